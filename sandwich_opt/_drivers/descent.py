@@ -1,0 +1,105 @@
+"""Drivers: damped descent, IRLS and annealing."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._modeling.checks import Array, check_schedule
+from .._modeling.losses import as_loss
+from .._modeling.result import Status
+from .loop import Follower, Step, Steps
+
+_MAX_REJECTIONS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A trial point, with its true objective and the decrease that the subproblem promised.
+
+    ``point`` is None if the solver gave none. ``status`` is the solver's.
+    """
+
+    point: Any
+    objective: float = np.inf
+    promised: float = np.nan
+    status: Status = Status.CONVERGED
+
+
+def descend(
+    start: Step,
+    propose: Callable[[Any, float], Proposal],
+    *,
+    tol: float = 1e-6,
+    damping: float = 1.0,
+) -> Steps:
+    """Accept ``propose(point, damping)`` only if the true objective falls; else damp it more.
+
+    The descent has converged when a solved subproblem promises less than ``tol`` of the
+    objective. If nothing descends although more is promised, it has stalled.
+    """
+    current, rejections, idle = start, 0, 0
+    yield current
+    while rejections < _MAX_REJECTIONS and idle < _MAX_REJECTIONS:
+        trial = propose(current.point, damping)
+        gain, small = current.objective - trial.objective, tol * abs(current.objective)
+        if gain > 0:
+            current = Step(trial.point, trial.objective, start.phase)
+            yield current
+        # Heavy damping shrinks any promise, so one made after many rejections proves nothing.
+        if trial.status.ok and abs(trial.promised) * 2**rejections <= small:
+            return Status.CONVERGED
+        if gain > 0:
+            rejections, idle = 0, idle + 1 if gain <= small / 10 else 0
+            agreement = gain / trial.promised if trial.promised > 0 else 0.5
+            damping *= 0.4 if agreement > 0.6 else 1.0 if agreement > 0.25 else 2.0
+        else:
+            rejections, damping = rejections + 1, damping * 4
+    at_limit = trial.status in (Status.MAX_ITER, Status.TIME_LIMIT)
+    return trial.status if at_limit else Status.STALLED
+
+
+def irls(
+    start: Any,
+    costs: Callable[[Any], Array],
+    refit: Callable[[Any, Array], Any],
+    loss: Any,
+    *,
+    tol: float = 1e-8,
+) -> Steps:
+    """Minimise the mean of ρ(costs(point)) by iteratively reweighted subproblems.
+
+    ``refit(point, weights)`` must lower Σ weights·costs. Since ρ is concave, that sum is a
+    tangent above the loss, and the loss falls too. The scale follows ``loss.schedule``.
+    """
+    loss = as_loss(loss)
+
+    def at_scale(point: Any, multiple: float) -> Steps:
+        fixed = loss.fixed(costs(point), multiple)
+
+        def propose(point: Any, _: float) -> Proposal:
+            before = costs(point)
+            weights = fixed.weight(before)
+            trial = refit(point, weights) if weights.any() else point
+            after = costs(trial)
+            promised = float(np.mean(weights * (before - after)))
+            return Proposal(trial, float(fixed(after).mean()), promised)
+
+        return descend(Step(point, float(fixed(costs(point)).mean()), "irls"), propose, tol=tol)
+
+    return anneal(start, at_scale, loss.schedule)
+
+
+def anneal(start: Any, stage: Callable[[Any, float], Steps], schedule: Iterable[float]) -> Steps:
+    """Run the driver ``stage(point, temperature)`` at each temperature, from the last point.
+
+    Each stage has its own objective, and so its own history. The status is the last stage's.
+    """
+    point, status = start, Status.CONVERGED
+    for temperature in check_schedule("schedule", list(schedule)):
+        inner = Follower(stage(point, temperature))
+        for index, step in enumerate(inner):
+            yield replace(step, reset=step.reset or index == 0)
+        point, status = inner.best.point, inner.status
+    return status

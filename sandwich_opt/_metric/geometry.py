@@ -1,0 +1,178 @@
+"""Squared distances under a map P, and their derivatives.
+
+Data are stacks of shape (n, p, D): the rows of each Hᵢᵀ, or one vector each. A *view* holds
+their images Lᵢᵀ = HᵢᵀP, of shape (n, p, d). Nothing here builds a D×D array.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._modeling.checks import Array
+from .._modeling.losses import Loss
+
+_CHUNK_ENTRIES = 2**19
+
+
+def images_of(data: Array, matrix: Array) -> Array:
+    return (data.reshape(-1, data.shape[2]) @ matrix).reshape(*data.shape[:2], -1)
+
+
+def chunks(count: int, entries_each: int) -> Iterator[slice]:
+    size = max(_CHUNK_ENTRIES // entries_each, 1)
+    return (slice(first, first + size) for first in range(0, count, size))
+
+
+class VectorView:
+    """Vectors, with the squared distance ‖Pᵀ(xᵢ − xⱼ)‖²."""
+
+    def __init__(self, images: Array) -> None:
+        self.images = images
+
+    @cached_property
+    def embedding(self) -> Array:
+        """Rows whose Euclidean distances are the learned ones."""
+        return self.images[:, 0]
+
+    def costs(self, pairs: Array) -> Array:
+        """The squared distance of each pair."""
+        parts = chunks(len(pairs), self._entries_per_pair())
+        return np.concatenate([np.zeros(0), *(self._costs(*pairs[part].T) for part in parts)])
+
+    def gradient(self, pairs: Array, weights: Array) -> Array:
+        """The derivative of Σ weights·costs with respect to the images."""
+        used = np.flatnonzero(weights)
+        total = np.zeros((len(self.images), self.images[0].size))
+        for part in chunks(len(used), self._entries_per_pair()):
+            rows = used[part]
+            for ends, blocks in zip(pairs[rows].T, self.blocks(*pairs[rows].T), strict=True):
+                starts = np.arange(len(rows) + 1)
+                scatter = sparse.csc_array((weights[rows], ends, starts), (len(total), len(rows)))
+                total += scatter @ blocks.reshape(len(rows), -1)
+        return total.reshape(self.images.shape)
+
+    def slopes(self, pairs: Array, moves: Array) -> Array:
+        """The derivative of each pair's cost along each of the images' ``moves`` (n, B, p·d)."""
+        slopes = np.zeros((len(pairs), moves.shape[1]))
+        for part in chunks(len(pairs), moves[0].size):
+            for ends, blocks in zip(pairs[part].T, self.blocks(*pairs[part].T), strict=True):
+                slopes[part] += (moves[ends] @ blocks.reshape(len(ends), -1, 1))[:, :, 0]
+        return slopes
+
+    def _entries_per_pair(self) -> int:
+        return int(self.images[0].size)
+
+    def _costs(self, i: Array, j: Array) -> Array:
+        difference = self.embedding[i] - self.embedding[j]
+        return np.einsum("md,md->m", difference, difference)
+
+    def blocks(self, i: Array, j: Array) -> tuple[Array, Array]:
+        """The derivatives of each pair's cost with respect to its two images."""
+        half = self.images[i] - self.images[j]
+        return 2 * half, -2 * half
+
+    def jacobians(self, i: Array, j: Array, moves: Array) -> Array:
+        """W∘J of each pair, shaped (pairs, B, entries): its cost's curvature is ‖(W∘J)Δ‖²."""
+        return moves[i] - moves[j]
+
+    def typical_size(self) -> float:
+        """The squared size that a move of the images is measured against."""
+        return 1.0
+
+
+class SubspaceView(VectorView):
+    """Subspaces, with the squared distance ½‖Πᵢ − Πⱼ‖² between their projectors.
+
+    With ``loss``, each entry e of Πᵢ − Πⱼ counts ρ(e²) in place of e². Rows of zeros stand for
+    the directions that a short set lacks.
+    """
+
+    def __init__(self, images: Array, loss: Loss | None = None) -> None:
+        self.images, self.loss = images, loss
+        values, vectors = np.linalg.eigh(images @ images.mT)
+        present = values > np.maximum(1e-12 * values[:, -1:], 1e-28)
+        inverse = (vectors * (present / np.sqrt(np.where(present, values, 1)))[:, None]).mT
+        bases = inverse @ images
+        polish = 1.5 * np.eye(images.shape[1]) - 0.5 * bases @ bases.mT  # undoes eigh's round-off
+        self.inverse, self.bases, self.ranks = polish @ inverse, polish @ bases, present.sum(axis=1)
+
+    @cached_property
+    def embedding(self) -> Array:
+        """The upper triangle of each projector, scaled to give Euclidean distances."""
+        size = self.bases.shape[2]
+        rows, columns = np.triu_indices(size)
+        scale = np.where(rows == columns, np.sqrt(0.5), 1.0)
+        embedding = np.empty((len(self.bases), len(rows)))
+        for part in chunks(len(embedding), size**2):
+            embedding[part] = self._projectors(part)[:, rows, columns] * scale
+        return embedding
+
+    def _projectors(self, sets: Array | slice) -> Array:
+        return self.bases[sets].mT @ self.bases[sets]
+
+    def differences(self, i: Array, j: Array) -> Array:
+        """E = Πᵢ − Πⱼ."""
+        return self._projectors(i) - self._projectors(j)
+
+    def _entries_per_pair(self) -> int:
+        return int(self.images.shape[2] ** 2 if self.loss else self.images[0].size)
+
+    def _costs(self, i: Array, j: Array) -> Array:
+        if self.loss:
+            return self.loss(self.differences(i, j) ** 2).sum(axis=(1, 2)) / 2
+        overlap = self.bases[i] @ self.bases[j].mT
+        costs = (self.ranks[i] + self.ranks[j]) / 2 - np.einsum("mab,mab->m", overlap, overlap)
+        return np.maximum(costs, 0)
+
+    def blocks(self, i: Array, j: Array) -> tuple[Array, Array]:
+        # dΠ = (I − Π)·dL·L⁺ + its transpose, so the derivative of ⟨S, Π⟩ is 2(I − Π)S·L⁺ᵀ.
+        first, second = self.bases[i], self.bases[j]
+        if self.loss:
+            entries = self.differences(i, j)
+            entries *= self.loss.weight(entries**2)
+            pulls = first @ entries, -second @ entries
+            pulls = pulls[0] - pulls[0] @ first.mT @ first, pulls[1] - pulls[1] @ second.mT @ second
+            return 2 * self.inverse[i].mT @ pulls[0], 2 * self.inverse[j].mT @ pulls[1]
+        overlap = first @ second.mT
+        return (
+            (2 * self.inverse[i].mT @ overlap) @ (overlap.mT @ first - second),
+            (2 * self.inverse[j].mT @ overlap.mT) @ (overlap @ second - first),
+        )
+
+    def jacobians(self, i: Array, j: Array, moves: Array) -> Array:
+        change = self._projector_moves(i, moves) - self._projector_moves(j, moves)
+        if self.loss:
+            change *= np.sqrt(self.loss.weight(self.differences(i, j) ** 2))[:, None]
+        return change.reshape(*change.shape[:2], -1) * np.sqrt(0.5)
+
+    def _projector_moves(self, sets: Array, moves: Array) -> Array:
+        bases = self.bases[sets, None]
+        turn = self.inverse[sets, None] @ moves[sets].reshape(len(sets), -1, *bases.shape[2:])
+        half = bases.mT @ (turn - turn @ bases.mT @ bases)
+        return half + half.mT
+
+    def typical_size(self) -> float:
+        return float(self.ranks.sum() / max(np.sum(self.inverse**2), 1e-300))
+
+
+def squared_distances(a: Array, b: Array, exact: bool = False) -> Array:
+    """Between the rows of two embeddings. ``exact`` recomputes what cancellation has spoilt."""
+    middle = b.mean(axis=0)
+    a, b = a - middle, b - middle
+    sizes = np.einsum("nd,nd->n", a, a)[:, None] + np.einsum("nd,nd->n", b, b)
+    squares = np.maximum(sizes - 2 * (a @ b.T), 0)
+    if exact:
+        rows, columns = np.nonzero(squares < 1e-6 * sizes)
+        for part in chunks(len(rows), a.shape[1]):
+            i, j = rows[part], columns[part]
+            squares[i, j] = np.sum((a[i] - b[j]) ** 2, axis=1)
+    return squares
+
+
+def distance_blocks(a: Array, b: Array) -> Iterator[tuple[slice, Array]]:
+    """``squared_distances`` for a block of rows of ``a`` at a time."""
+    size = max(2**22 // len(b), 1)
+    for first in range(0, len(a), size):
+        yield slice(first, first + size), squared_distances(a[first : first + size], b)

@@ -1,0 +1,128 @@
+"""Who should be near whom: targets, impostors, and the hinges that they define."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._modeling.checks import Array
+from .._modeling.limits import limits
+from .geometry import distance_blocks
+
+
+@dataclass(frozen=True, eq=False)
+class Hinges:
+    """Costs ``pull``·D + μ[``margins`` + ``push``·D]₊ of the squared distances D of ``pairs``.
+
+    Row t belongs to row t of ``members``: a triplet (i, j, l) or a pair (i, j). Its share of the
+    objective is ``mass[t]``.
+    """
+
+    members: Array
+    pairs: Array
+    pull: sparse.csr_array
+    push: sparse.csr_array
+    margins: Array
+    mass: Array
+
+    @property
+    def targets(self) -> Array:
+        """Indices of the pairs that are pulled together."""
+        return np.unique(self.pull.indices)
+
+
+def nearest(distances: Array, count: int) -> Array:
+    """Columns of the ``count`` least entries of each row, in order; −1 where they run out."""
+    count = min(count, distances.shape[1])
+    columns = np.argpartition(distances, count - 1, axis=1)[:, :count]
+    found = np.take_along_axis(distances, columns, 1)
+    order = np.argsort(found, axis=1, kind="stable")
+    return np.take_along_axis(np.where(np.isfinite(found), columns, -1), order, 1)
+
+
+def find_neighbors(
+    embedding: Array, labels: Array, n_targets: int, n_impostors: int | None, trusted: Array
+) -> tuple[Array, Array]:
+    """Each point's nearest trusted points of its own class (never itself), and of the others."""
+    n = len(labels)
+    count = min(n_impostors or n, n)
+    limits.require("subproblem_entries", n * n_targets * count, "The triplets", "Set n_impostors")
+    targets, impostors = [], []
+    for rows, distances in distance_blocks(embedding, embedding):
+        distances[:, ~trusted] = np.inf
+        distances[np.arange(len(distances)), np.arange(n)[rows]] = np.inf
+        same = labels[rows, None] == labels
+        targets.append(nearest(np.where(same, distances, np.inf), n_targets))
+        distances[same] = np.inf
+        impostors.append(nearest(distances, count))
+    return np.vstack(targets), np.vstack(impostors)
+
+
+def all_triplets(targets: Array, impostors: Array) -> Array:
+    anchors = np.arange(len(targets))[:, None, None]
+    grid = np.stack(np.broadcast_arrays(anchors, targets[:, :, None], impostors[:, None]), -1)
+    return grid[(grid >= 0).all(axis=-1)]
+
+
+def all_pairs(targets: Array, impostors: Array) -> Array:
+    """Rows (i, j, +1) for targets and (i, l, −1) for impostors."""
+    others = np.hstack([targets, impostors])
+    signs = np.repeat([1, -1], [targets.shape[1], impostors.shape[1]])
+    grid = np.stack(np.broadcast_arrays(np.arange(len(others))[:, None], others, signs), -1)
+    return grid[others >= 0]
+
+
+def _selectors(n: int, *groups: Array) -> tuple[Array, list[sparse.csr_array]]:
+    """The distinct pairs, and for each group a matrix that picks its rows' pairs."""
+    codes = np.concatenate([group.min(axis=1) * n + group.max(axis=1) for group in groups])
+    codes, where = np.unique(codes, return_inverse=True)
+    size = len(groups[0])
+    pick = [
+        sparse.csr_array((np.ones(size), columns, np.arange(size + 1)), (size, len(codes)))
+        for columns in where.reshape(len(groups), size)
+    ]
+    return np.column_stack(np.divmod(codes, n)), pick
+
+
+def triplet_hinges(triplets: Array, trust: Array, margin: float) -> Hinges:
+    """Equation 11: Dᵢⱼ/v + μ[margin + Dᵢⱼ − Dᵢₗ]₊, where the pair (i, j) has v impostors."""
+    n = len(trust)
+    pairs, (near, far) = _selectors(n, triplets[:, [0, 1]], triplets[:, [0, 2]])
+    _, which, counts = np.unique(triplets[:, :2] @ [n, 1], return_inverse=True, return_counts=True)
+    pull = sparse.csr_array(sparse.diags_array(1 / counts[which]) @ near)
+    mass = trust[triplets].prod(axis=1) / len(triplets)
+    return Hinges(triplets, pairs, pull, near - far, np.full(len(triplets), margin), mass)
+
+
+def pair_hinges(signed: Array, trust: Array, margin: float) -> Hinges:
+    """The pairwise model: Dᵢⱼ for similar pairs, and μ[1 + margin − Dᵢₗ]₊ for the others."""
+    pairs, (pick,) = _selectors(len(trust), signed[:, :2])
+    similar = (signed[:, 2] > 0).astype(float)
+    pull, push = (sparse.csr_array(sparse.diags_array(d) @ pick) for d in (similar, similar - 1))
+    pull.eliminate_zeros()
+    push.eliminate_zeros()
+    mass = trust[signed[:, :2]].prod(axis=1) / len(signed)
+    return Hinges(signed[:, :2], pairs, pull, push, np.where(similar, -1, 1 + margin), mass)
+
+
+def check_supervision(name: str, rows: Any, n: int) -> Array:
+    """Validate ``triplets`` (i, j, l) or ``pairs`` (i, j, ±1)."""
+    rows = np.asarray(rows)
+    if rows.ndim != 2 or rows.shape[1] != 3 or not len(rows) or rows.dtype.kind not in "iu":
+        raise ValueError(
+            f"{name} must be a non-empty integer array of shape (m, 3), "
+            f"got {rows.dtype} of shape {rows.shape}."
+        )
+    indices = rows if name == "triplets" else rows[:, :2]
+    faults = {
+        f"has an index outside 0 to {n - 1}": ((indices < 0) | (indices >= n)).any(axis=1),
+        "repeats an index": (np.diff(np.sort(indices, axis=1), axis=1) == 0).any(axis=1),
+        "must end in +1 (similar) or −1": (np.abs(rows[:, 2]) != 1) & (name == "pairs"),
+    }
+    for cause, bad in faults.items():
+        if bad.any():
+            raise ValueError(f"{name}[{bad.argmax()}] = {rows[bad.argmax()].tolist()} {cause}.")
+    if name == "pairs" and len(np.unique(rows[:, 2])) < 2:
+        raise ValueError("pairs must include both similar (+1) and dissimilar (−1) pairs.")
+    return rows.astype(np.intp)

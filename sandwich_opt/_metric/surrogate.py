@@ -1,0 +1,125 @@
+"""From a state and some directions to the declared P-step over them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._modeling.checks import Array
+from .._modeling.forms import HingeQP
+from .._modeling.limits import limits
+from .._modeling.terms import Penalty, Term
+from .geometry import chunks
+from .objective import State
+from .subproblems import MetricQP, MetricSOCP
+
+_MAX_HINGES = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    """Steps Bⱼ, flattened as the rows of ``steps``, and their images ``moves`` (n, B, p·d)."""
+
+    steps: Array
+    moves: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """A P-step. ``coefficients @ x`` weighs the directions, and it costs ``at_rest`` at x = 0.
+
+    The subproblem's objective is in units of ``level``.
+    """
+
+    subproblem: HingeQP
+    coefficients: Array
+    level: float
+    at_rest: float
+
+
+def sample_hinges(state: State, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Which hinges a step keeps, and the factor on each that makes up for the others.
+
+    A hinge differs from its tangent only once the step crosses its kink. So the subproblem has
+    the exact tangent of them all, and that difference for a sample, drawn near the kinks.
+    """
+    live = np.flatnonzero(state.weights * np.diff(state.objective.hinges.push.indptr))
+    if len(live) <= _MAX_HINGES:
+        return live, np.ones(len(live))
+    nearness = 1 / (np.abs(state.slacks[live]) + width) ** 2
+    chances = np.zeros(len(live))
+    for _ in range(4):  # hand out what the certain ones cannot use
+        unsure = chances < 1
+        share = (_MAX_HINGES - np.sum(~unsure)) / nearness[unsure].sum()
+        chances = np.where(unsure, np.minimum(nearness * share, 1), 1)
+    drawn = np.diff(np.floor(np.cumsum(chances) + rng.random()), prepend=0) > 0
+    return live[drawn], 1 / chances[drawn]
+
+
+def build(
+    state: State,
+    gradient: Array,
+    directions: Directions,
+    sample: tuple[Array, Array],
+    damping: float,
+    form: Any,
+    terms: tuple[Term, ...] = (),
+    charges: Array | None = None,
+) -> Surrogate:
+    """``terms`` are declared in the step. ``charges`` makes it a blend of candidates instead,
+    and holds the change of the penalties at each: by convexity a blend costs no more.
+    """
+    goal, level = state.objective, max(state.risk, 1e-9)
+    steps, moves = directions.steps, directions.moves
+    # The proximal term measures how far the images move, so it has no units.
+    moved = np.einsum("nbe,nce->bc", moves, moves, optimize=True) / len(moves)
+    metric = damping * moved / (state.view.typical_size() * goal.unit)
+    metric += (2 * goal.strength + damping * 1e-4 / np.sum(state.matrix**2).clip(1e-300)) * (steps @ steps.T)
+    units = np.sqrt(np.diag(metric)).clip(1e-150)
+    values, vectors = np.linalg.eigh(metric / np.outer(units, units))
+    kept = values > 1e-8 if charges is None else np.ones(len(values), dtype=bool)
+    coefficients = vectors[:, kept] / np.sqrt(values[kept].clip(1e-6) / level) / units[:, None]
+
+    rows, factors = sample
+    push = goal.hinges.push[rows]
+    used = np.unique(push.indices)
+    pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
+    weights = goal.push * state.weights[rows] * factors / level
+    offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push[:, used] @ pair_slopes)
+    linear = steps @ gradient.ravel() + (0 if charges is None else charges)
+    linear = linear @ coefficients / level - slopes[offsets > 0].sum(axis=0)
+    if not len(rows):
+        offsets, slopes = -np.ones(1), np.zeros((1, len(linear)))
+    extra: dict[str, Any] = {}
+    if charges is not None:
+        extra["mixture"] = coefficients
+    if terms:
+        scaled = (Penalty(t.regularizer, t.strength / level) if isinstance(t, Penalty) else t for t in terms)
+        extra |= {"matrix": state.matrix, "basis": steps.T @ coefficients, "terms": tuple(scaled)}
+    if issubclass(form, MetricSOCP):
+        extra |= _curvatures(state, moves, coefficients, rows, level)
+    form = MetricQP if extra and form is HingeQP else form
+    at_rest = np.maximum(offsets, 0).sum() + (state.penalty / level if terms else 0)
+    return Surrogate(form(linear, offsets, slopes, **extra), coefficients, level, at_rest)
+
+
+def _curvatures(
+    state: State, moves: Array, coefficients: Array, rows: Array, level: float
+) -> dict[str, Any]:
+    goal, size = state.objective, coefficients.shape[1]
+    targets, width = goal.hinges.targets, state.matrix.shape[1] ** 2
+    advice = "Use step='qp', or search='basis'"
+    limits.require("subproblem_entries", len(targets) * size**2, "The conic step", advice)
+    roots = []
+    for part in chunks(len(targets), moves.shape[1] * width):
+        jacobians = state.view.jacobians(*goal.hinges.pairs[targets[part]].T, moves)
+        roots.append(np.linalg.qr(jacobians.mT @ coefficients, mode="r") / np.sqrt(goal.unit))
+    nearer = goal.hinges.push.maximum(0)[:, targets]
+    outside = state.weights * goal.push * (state.slacks > 0)
+    outside[rows] = 0
+    in_sum = (state.weights @ goal.hinges.pull)[targets] + outside @ nearer
+    # A sampled hinge stands in for others' kinks, but not for their curvature.
+    own = goal.push * state.weights[rows] / level
+    in_hinges = sparse.diags_array(own) @ nearer[rows] if len(rows) else np.zeros((1, len(targets)))
+    return {"roots": np.concatenate(roots), "in_sum": in_sum / level, "in_hinges": in_hinges}

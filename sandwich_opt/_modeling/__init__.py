@@ -1,0 +1,1 @@
+"""What a problem is made of: subproblems, terms, losses and results. Nothing here solves."""

@@ -1,0 +1,114 @@
+"""What comes back: a Solution for one subproblem, a Result for a whole run."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from .checks import Array
+
+
+class Status(StrEnum):
+    """How a solve or a run ended. It means the same on every back end."""
+
+    #: Proved: the recomputed objective meets a recomputed lower bound.
+    OPTIMAL = "OPTIMAL"
+    #: A run reached a local fixed point; a solve met its tolerance, and our residuals agree.
+    CONVERGED = "CONVERGED"
+    MAX_ITER = "MAX_ITER"
+    TIME_LIMIT = "TIME_LIMIT"
+    #: No step descends, although the point is not known to be a fixed point.
+    STALLED = "STALLED"
+    INTERRUPTED = "INTERRUPTED"
+    #: The solver stopped by itself, but its point fails the recomputed residuals.
+    INACCURATE = "INACCURATE"
+    INFEASIBLE = "INFEASIBLE"
+    UNBOUNDED = "UNBOUNDED"
+    FAILED = "FAILED"
+    UNSUPPORTED = "UNSUPPORTED"
+
+    @property
+    def ok(self) -> bool:
+        """Whether the work is finished: ``OPTIMAL`` or ``CONVERGED``."""
+        return self in (Status.OPTIMAL, Status.CONVERGED)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A solver's answer to one subproblem.
+
+    A solver of your own need only give ``values``, a dict from each variable's name to its
+    array. ``objective`` and ``violation`` are recomputed from the declaration. ``duals`` follow
+    the order of the declared constraints, and ``fallbacks`` says what ``"auto"`` tried first.
+    """
+
+    values: dict[str, Array]
+    status: Status = Status.CONVERGED
+    objective: float = np.nan
+    violation: float = np.nan
+    duals: tuple[Any, ...] = field(default=(), repr=False)
+    solver: str = ""
+    raw_status: str = ""
+    iterations: int = 0
+    compile_time: float = 0.0
+    solve_time: float = 0.0
+    fallbacks: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> Array:
+        if not self.values:
+            raise KeyError(f"{self.solver} gave no point: {self.status} ({self.raw_status}).")
+        return self.values[name]
+
+
+@dataclass(frozen=True)
+class Record:
+    """One line of a history: the best true objective after ``iteration`` steps."""
+
+    iteration: int
+    objective: float
+    time: float
+    phase: str = ""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """The outcome of a run. Whatever the status, ``point`` is the best valid point seen.
+
+    ``history`` never rises. A run that redefines its objective (new triplets, a new loss
+    scale) starts a new history and keeps the former ones in ``earlier``. ``solves`` counts the
+    subproblems by solver, and ``notes`` records failures and fallbacks.
+    """
+
+    point: Any
+    status: Status
+    objective: float
+    history: tuple[Record, ...]
+    earlier: tuple[tuple[Record, ...], ...] = ()
+    lower_bound: float = -np.inf
+    total_time: float = 0.0
+    compile_time: float = 0.0
+    solve_time: float = 0.0
+    solves: dict[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def iterations(self) -> int:
+        """The number of outer steps."""
+        return self.history[-1].iteration
+
+    def _rows(self) -> list[tuple[str, str]]:
+        rows = [("status", str(self.status)), ("objective", f"{self.objective:.6g}")]
+        if np.isfinite(self.lower_bound):
+            rows.append(("lower_bound", f"{self.lower_bound:.6g}"))
+        rows += [("iterations", str(self.iterations)), ("time", f"{self.total_time:.3g} s")]
+        rows.append(("solves", ", ".join(f"{n} by {s}" for s, n in self.solves.items()) or "none"))
+        return rows + [("note", note) for note in self.notes]
+
+    def __repr__(self) -> str:
+        return f"Result({'; '.join(f'{name}: {text}' for name, text in self._rows())})"
+
+    def _repr_html_(self) -> str:
+        rows = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in self._rows())
+        return f"<table>{''.join(rows)}</table>"

@@ -1,0 +1,1 @@
+"""The minimum-margin sandwich: geometry, subproblems, methods, certificates and estimators."""

@@ -1,0 +1,109 @@
+"""Flats (affine subspaces), and the points that they are fitted to."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._modeling.checks import Array
+from .margin import Margin
+
+EPS = float(np.finfo(float).eps)
+
+
+def row_squares(rows: Array) -> Array:
+    return np.einsum("...j,...j->...", rows, rows)
+
+
+def orthonormalize(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal columns."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def complete(basis: Array, size: int) -> Array:
+    """``size`` orthonormal columns, the first of which span ``basis``."""
+    filler = np.eye(len(basis), size - basis.shape[1])
+    return np.linalg.qr(np.hstack([basis, filler]))[0]
+
+
+def leading_signs(directions: Array) -> Array:
+    """Signs that make each column's largest entry positive."""
+    largest = directions[np.abs(directions).argmax(axis=0), np.arange(directions.shape[1])]
+    return np.where(largest < 0, -1.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Flat:
+    """The points c + Wz, for an orthonormal ``basis`` W (D×k) and a ``center`` c.
+
+    ``duals`` are the weights α of the subproblem that found it, if there was one.
+    """
+
+    basis: Array
+    center: Array
+    duals: Array | None = field(default=None, repr=False)
+
+    def split(self, points: Array) -> tuple[Array, Array]:
+        """Each point's coordinates z along the flat, and its residual vector."""
+        centred = points - self.center
+        scores = centred @ self.basis
+        return scores, centred - scores @ self.basis.T
+
+    def errors(self, points: Array) -> Array:
+        """Squared distances r = ‖(I − WWᵀ)(x − c)‖²."""
+        centred = points - self.center
+        squares = row_squares(centred)
+        errors = squares - row_squares(centred @ self.basis)
+        cancelled = errors < 1e-4 * squares  # Pythagoras has lost too many digits here
+        if cancelled.any():
+            errors[cancelled] = row_squares(self.split(points[cancelled])[1])
+        return errors
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """The problem: fit a flat of dimension ``rank`` to ``points``.
+
+    ``floor`` is added to each squared distance: it is the part of a kernel's feature vector
+    that ``points`` leave out.
+    """
+
+    points: Array
+    rank: int
+    margin: Margin
+    free_center: bool = True
+    floor: Array | None = None
+
+    def subset(self, rows: Array) -> "Cloud":
+        floor = None if self.floor is None else self.floor[rows]
+        return replace(self, points=self.points[rows], margin=self.margin.subset(rows), floor=floor)
+
+    def errors(self, flat: Flat) -> Array:
+        errors = flat.errors(self.points)
+        return errors if self.floor is None else errors + self.floor
+
+    def objective(self, flat: Flat) -> float:
+        return self.margin.value(self.errors(flat))
+
+    @cached_property
+    def resolution(self) -> float:
+        """A distance below this is round-off."""
+        return 16 * EPS * np.sqrt(self.points.shape[1] * row_squares(self.points).max())
+
+    def weighted(self, weights: Array) -> tuple[Array, Array]:
+        """Rows √αᵢ(xᵢ − c) of the points with αᵢ > 0, and their weighted centre c."""
+        used = weights > 0
+        points, weights = self.points[used], weights[used] / weights.sum()
+        center = weights @ points if self.free_center else np.zeros(points.shape[1])
+        return np.sqrt(weights)[:, None] * (points - center), center
+
+    def principal(self, weights: Array) -> Flat:
+        """Weighted PCA: the flat that minimises Σ αᵢrᵢ."""
+        rows, center = self.weighted(weights)
+        if len(rows) >= rows.shape[1]:
+            values, vectors = np.linalg.eigh(rows.T @ rows)
+            if values[-1 - self.rank] > 1e-8 * values[-1]:  # else squaring lost the answer
+                return Flat(vectors[:, ::-1][:, : self.rank], center)
+        directions = np.linalg.svd(rows, full_matrices=False)[2][: self.rank].T
+        return Flat(complete(directions, self.rank), center)

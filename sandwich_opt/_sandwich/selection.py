@@ -1,0 +1,97 @@
+"""The ``"selection"`` method: one direction at a time, by 0/1 variables that choose signs.
+
+A line through the centre is within ε of xᵢ when |wᵀxᵢ| ≥ ρᵢ = √[‖xᵢ‖² − ε²]₊. Each choice of
+signs is a polyhedron, so the problem is convex over a union of polyhedra.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from .._modeling.checks import Array
+from .._modeling.forms import HingeQP, SelectionQP
+from .._solvers.ledger import Ledger
+from .geometry import Cloud, Flat, complete, row_squares
+
+SCHEDULE = (2.0, 1.0, 0.5, 0.25, 0.12, 0.05, 0.02)
+_MAX_POINTS = 150  # only the longest vectors constrain a direction
+
+
+def _reach(points: Array, direction: Array) -> Array:
+    """ρ for the half-thickness that ``direction`` attains."""
+    squares = row_squares(points)
+    return np.sqrt(np.maximum(squares - _worst(points, direction), 0))
+
+
+def _worst(points: Array, direction: Array) -> float:
+    return float(np.max(row_squares(points) - (points @ direction) ** 2))
+
+
+def mean_field(
+    points: Array, reach: Array, w: Array, schedule: Sequence[float], ledger: Ledger
+) -> Iterator[tuple[Array, Array]]:
+    """Alternate soft-assign and the QP as the temperature falls; yield the selections σ and w.
+
+    The QP is ½‖w‖² + C·Σ σᵢ[ρᵢ − uᵢ]₊ + (1 − σᵢ)[ρᵢ + uᵢ]₊ with u = Xw, and C = 1/T.
+    σ = ½ is a fixed point, so the starting ``w`` has to break the symmetry.
+    """
+    typical = float(np.sqrt(np.mean(reach**2))) or 1.0
+    for temperature in schedule:
+        u = points @ w
+        advantage = np.maximum(reach + u, 0) - np.maximum(reach - u, 0)
+        selection = expit(4 * advantage / (typical * temperature))
+        weights = np.concatenate([selection, 1 - selection]) / (typical * temperature)
+        offsets, slopes = weights * np.tile(reach, 2), weights[:, None] * np.vstack([-points, points])
+        solution = ledger.solve(HingeQP(np.zeros_like(w), offsets, slopes))
+        if solution.values and np.linalg.norm(solution["x"]) > 1e-6:
+            w = solution["x"]
+        yield selection, w
+
+
+def settle(points: Array, direction: Array, ledger: Ledger) -> Array:
+    """Search over ε with hard selections: while ‖w‖ < 1 there is slack, and ε shrinks."""
+    for _ in range(20):
+        signs = np.where(points @ direction < 0, -1.0, 1.0)
+        reach = _reach(points, direction)
+        if not reach.any():
+            break
+        solution = ledger.solve(SelectionQP(signs[:, None] * points, reach))
+        if not solution.values or not solution["w"].any():
+            break
+        trial = solution["w"] / np.linalg.norm(solution["w"])
+        gain = _worst(points, direction) - _worst(points, trial)
+        direction = trial if gain > 0 else direction
+        if gain < 1e-4 * _worst(points, direction):
+            break
+    return direction
+
+
+def select_flat(
+    cloud: Cloud, start: Flat, schedule: Sequence[float], ledger: Ledger, rng: np.random.Generator
+) -> Flat:
+    """Find directions through the start's centre one by one, deflating the points after each."""
+    errors = cloud.errors(start)
+    points = cloud.points[errors <= cloud.margin.threshold(errors)] - start.center
+    basis = np.zeros((points.shape[1], 0))
+    for _ in range(cloud.rank):
+        longest = points[np.argsort(-row_squares(points))[:_MAX_POINTS]]
+        if (length := np.linalg.norm(longest[0])) <= cloud.resolution:
+            break
+        longest = longest / length
+        _, spread, axes = np.linalg.svd(longest, full_matrices=False)
+        reach = np.maximum(_reach(longest, axes[0]), 0.1 * _reach_of_longest(longest))
+        axes = axes[spread > 1e-8 * spread[0]][:8]
+        w = rng.standard_normal(len(axes)) @ axes
+        w /= np.linalg.norm(w)
+        for _, w in mean_field(longest, reach, w, schedule, ledger):  # noqa: B007, B020
+            pass
+        direction = settle(longest, w / np.linalg.norm(w), ledger)
+        basis = np.column_stack([basis, direction])
+        points = points - np.outer(points @ direction, direction)
+    return Flat(complete(basis, cloud.rank), start.center)
+
+
+def _reach_of_longest(points: Array) -> Array:
+    """1 for the longest vectors: even a useless start must ask something of them."""
+    return (row_squares(points) > 0.999).astype(float)

@@ -1,0 +1,124 @@
+"""Solvers by name, and the ``"auto"`` solver."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._modeling.checks import UnsupportedError
+from .._modeling.result import Solution, Status
+from .._modeling.subproblem import Subproblem
+from .backend import Backend
+from .base import BuiltinSolver, Solver, checked_solve
+from .cones import cone_of, installed, psd_order
+from .direct import Coordinate, Direct
+
+# Best first, as measured in docs/solvers.md.
+_PREFERENCE = {
+    "LP": ("CLARABEL", "HIGHS", "SCS"),
+    "QP": ("CLARABEL", "PIQP", "SCS"),
+    "SOC": ("CLARABEL", "SCS"),
+    "EXP": ("CLARABEL", "SCS"),
+    "PSD": ("CLARABEL", "SCS"),
+}
+_SCS_FIRST_FROM_ORDER = 40
+
+
+@dataclass
+class Auto(BuiltinSolver):
+    """Choose by structure, cone and size; on a failure, move on and record it."""
+
+    _backends: dict[str, Backend] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @property
+    def name(self) -> str:
+        return "auto"
+
+    def _candidates(self, subproblem: Subproblem) -> Iterator[Solver]:
+        direct = Direct(**self.limits())
+        if direct.refusal(subproblem) is None:
+            yield direct
+        problem = subproblem.declare()
+        names = _PREFERENCE[cone_of(problem)]
+        for name in names[::-1] if psd_order(problem) >= _SCS_FIRST_FROM_ORDER else names:
+            if name in installed() and not (name == "PIQP" and self.time_limit):
+                yield self._backends.setdefault(name, Backend(name, **self.limits()))
+
+    def refusal(self, subproblem: Subproblem) -> str | None:
+        reasons = []
+        for solver in self._candidates(subproblem):
+            if (reason := solver.refusal(subproblem)) is None:
+                return None
+            reasons.append(reason)
+        return reasons[0]
+
+    def solve(self, subproblem: Subproblem) -> Solution:
+        tried: list[Solution] = []
+        for solver in self._candidates(subproblem):
+            try:
+                tried.append(solver.solve(subproblem))
+            except UnsupportedError:
+                continue
+            status = tried[-1].status
+            at_users_cap = status is Status.MAX_ITER and self.max_iter is not None
+            if status.ok or at_users_cap or status is Status.TIME_LIMIT:
+                break
+        if not tried:
+            raise UnsupportedError(self.refusal(subproblem))
+        best = min(tried, key=lambda s: (not s.status.ok, s.violation if s.values else np.inf))
+        return replace(
+            best,
+            compile_time=sum(each.compile_time for each in tried),
+            solve_time=sum(each.solve_time for each in tried),
+            fallbacks=tuple(f"{s.solver} ended {s.status}" for s in tried if s is not best),
+        )
+
+
+OWN_SOLVERS: dict[str, type[BuiltinSolver]] = {
+    "auto": Auto,
+    "direct": Direct,
+    "coordinate": Coordinate,
+}
+
+
+def get_solver(
+    name: str,
+    *,
+    tol: float = 1e-7,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    options: dict[str, Any] | None = None,
+) -> Solver:
+    """A solver by name, in any letter case, with its limits for one subproblem.
+
+    ``name`` is ``"auto"``, ``"direct"``, ``"coordinate"`` or any installed CVXPY solver.
+    ``options`` go to a CVXPY solver unchanged.
+    """
+    limits: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
+    if isinstance(name, str) and name.upper() in installed():
+        return Backend(name.upper(), dict(options or {}), **limits)
+    if not isinstance(name, str) or name.lower() not in OWN_SOLVERS:
+        raise ValueError(
+            f"solver must be a Solver or one of {', '.join([*OWN_SOLVERS, *installed()])}; "
+            f"got {name!r}, which is unknown or not installed."
+        )
+    if options:
+        raise ValueError(f"options belong to a CVXPY solver; {name!r} takes none.")
+    return OWN_SOLVERS[name.lower()](**limits)
+
+
+def as_solver(solver: str | Solver) -> Solver:
+    """A solver with no memory of earlier work, so that fits are repeatable."""
+    if isinstance(solver, Backend | Auto):
+        return replace(solver)
+    return solver if isinstance(solver, Solver) else get_solver(solver)
+
+
+def solve(subproblem: Subproblem, solver: str | Solver = "auto") -> Solution:
+    """Solve one subproblem. The status, objective and violation are recomputed from it."""
+    if not isinstance(subproblem, Subproblem):
+        raise TypeError(f"subproblem must be a Subproblem, got {type(subproblem).__name__}.")
+    return checked_solve(solver if isinstance(solver, Solver) else get_solver(solver), subproblem)

@@ -1,0 +1,160 @@
+"""Specialised solvers for the standard QPs. They skip CVXPY, and are tested against it."""
+
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, ClassVar
+
+import numpy as np
+import piqp
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from .._modeling.checks import Array
+from .._modeling.forms import HingeQP, OneClassQP, SelectionQP
+from .._modeling.result import Solution, Status
+from .._modeling.subproblem import Subproblem
+from .base import BuiltinSolver, judge
+
+Outcome = tuple[Array, Status, int, tuple[Any, ...]]  # point, status, iterations, duals
+
+
+class _Specialised(BuiltinSolver):
+    forms: ClassVar[tuple[type[Subproblem], ...]]
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def refusal(self, subproblem: Subproblem) -> str | None:
+        if type(subproblem) in self.forms:  # a subclass may declare something else
+            return None
+        known = ", ".join(form.__name__ for form in self.forms)
+        return (
+            f"{self.name} cannot take {type(subproblem).__name__}: it implements only {known}. "
+            "Use 'auto' or a CVXPY solver."
+        )
+
+    def solve(self, subproblem: Subproblem) -> Solution:
+        self.require(subproblem)
+        start = perf_counter()
+        point, status, iterations, duals = self._run(subproblem, start + (self.time_limit or np.inf))
+        elapsed = perf_counter() - start
+        variable, objective, violation = _measure(subproblem, point)
+        solution = Solution(
+            {variable: point},
+            status,
+            objective,
+            violation,
+            duals,
+            solver=self.name,
+            raw_status=str(status),
+            iterations=iterations,
+            solve_time=elapsed,
+        )
+        return judge(solution, subproblem, self.tol)
+
+    def _run(self, qp: Any, deadline: float) -> Outcome:
+        raise NotImplementedError
+
+
+def _measure(qp: Any, x: Array) -> tuple[str, float, float]:
+    """``Subproblem.evaluate`` in NumPy, because declaring takes longer than solving."""
+    if isinstance(qp, OneClassQP):
+        violation = max(abs(x.sum() - 1), -x.min(), (x - qp.caps).max())
+        return "alpha", float(x @ qp.gram @ x - qp.scores @ x), float(violation)
+    if isinstance(qp, HingeQP):
+        hinges = np.maximum(qp.offsets + qp.slopes @ x, 0).sum()
+        return "x", float(x @ x / 2 + qp.gradient @ x + hinges), 0.0
+    shortfall = (qp.reach - qp.signed_points @ x).max(initial=0)
+    return "w", float(x @ x / 2), float(shortfall / max(1, qp.reach.max()))
+
+
+@dataclass
+class Direct(_Specialised):
+    """Dense interior-point methods: PIQP's, and one that exploits the hinges' structure."""
+
+    forms = (OneClassQP, HingeQP, SelectionQP)
+
+    def _run(self, qp: Any, deadline: float) -> Outcome:
+        if isinstance(qp, HingeQP):
+            return self._hinges(qp, deadline)
+        solver = piqp.DenseSolver()
+        settings = solver.settings
+        settings.eps_abs = settings.eps_rel = self.tol / 100
+        settings.eps_duality_gap_abs = settings.eps_duality_gap_rel = self.tol / 100
+        settings.max_iter = self.max_iter or 100
+        if isinstance(qp, OneClassQP):
+            ones = np.ones((1, len(qp.scores)), order="F")
+            hessian = np.asfortranarray(2 * qp.gram)
+            caps = np.where(qp.caps < 1, qp.caps, np.inf)
+            solver.setup(hessian, -qp.scores, ones, np.ones(1), x_l=0 * qp.scores, x_u=caps)
+        else:
+            rows, size = np.asfortranarray(qp.signed_points), qp.signed_points.shape[1]
+            solver.setup(np.eye(size, order="F"), np.zeros(size), G=rows, h_l=qp.reach)
+        status = {
+            piqp.PIQP_SOLVED: Status.CONVERGED,
+            piqp.PIQP_MAX_ITER_REACHED: Status.MAX_ITER,
+            piqp.PIQP_PRIMAL_INFEASIBLE: Status.INFEASIBLE,
+        }.get(solver.solve(), Status.FAILED)
+        found = solver.result
+        duals = (found.y[0], found.z_bl, found.z_bu) if isinstance(qp, OneClassQP) else (found.z_l,)
+        return np.array(found.x), status, found.info.iter, tuple(map(np.array, duals))
+
+    def _hinges(self, qp: HingeQP, deadline: float) -> Outcome:
+        """Mehrotra's method on the conditions x + g + Jᵀu = 0, with 0 ≤ u ≤ 1.
+
+        The Newton matrix is I + JᵀDJ, so an iteration is linear in the number of hinges.
+        """
+        g, a, slopes = qp.gradient, qp.offsets, qp.slopes
+        bounds = np.full((2, len(a)), 0.5)  # u and 1 − u
+        x = np.zeros(len(g))
+        prices = np.maximum([-a, a], 0) + np.abs(a).mean() + np.abs(slopes @ g).mean() + 1e-9
+        sign = np.array([[1.0], [-1.0]])
+        for iteration in range(self.max_iter or 100):
+            slack, residual = a + slopes @ x, x + g + bounds[0] @ slopes
+            gap = np.maximum(slack, 0).sum() - bounds[0] @ slack + residual @ residual / 2
+            if gap <= self.tol * (1 + x @ x / 2):
+                return x, Status.CONVERGED, iteration, ()
+            if perf_counter() > deadline:
+                return x, Status.TIME_LIMIT, iteration, ()
+            ratio = prices / bounds
+            scaling = 1 / ratio.sum(axis=0)
+            factor = dpotrf(np.eye(len(g)) + (slopes.T * scaling) @ slopes)[0]
+            mean, target = np.mean(bounds * prices), np.zeros_like(bounds)
+            for _ in ("predictor", "corrector"):
+                right = scaling * (slack + target[0] - target[1])
+                step = -dpotrs(factor, residual + right @ slopes)[0]
+                move = sign * (right + scaling * (slopes @ step))
+                change = target - prices - ratio * move
+                length = 0.995 / max(0.995, -(move / bounds).min(), -(change / prices).min())
+                after = np.mean((bounds + length * move) * (prices + length * change))
+                target = (mean * (after / mean) ** 3 - move * change) / bounds
+            x, bounds, prices = x + length * step, bounds + length * move, prices + length * change
+        return x, Status.MAX_ITER, iteration + 1, ()
+
+
+@dataclass
+class Coordinate(_Specialised):
+    """The closed-form dual updates αᵢ ← clip(αᵢ + (ρᵢ − sᵢwᵀxᵢ)/‖xᵢ‖²), most violated first."""
+
+    forms = (SelectionQP, HingeQP)
+
+    def _run(self, qp: Any, deadline: float) -> Outcome:
+        if isinstance(qp, SelectionQP):
+            rows, reach, cap = qp.signed_points, qp.reach, np.inf
+            w = np.zeros(rows.shape[1])
+        else:  # a hinge is a soft constraint, whose multiplier is at most 1
+            rows, reach, cap, w = -qp.slopes, qp.offsets, 1.0, -qp.gradient
+        squares = np.maximum(np.einsum("ij,ij->i", rows, rows), 1e-300)
+        alpha, status = np.zeros(len(rows)), Status.MAX_ITER
+        for iteration in range(self.max_iter or 20_000):  # noqa: B007
+            moves = np.clip(alpha + (reach - rows @ w) / squares, 0, cap) - alpha
+            i = np.argmax(moves**2 * squares)
+            if abs(moves[i]) * np.sqrt(squares[i]) <= self.tol / 10:
+                status = Status.CONVERGED
+                break
+            if perf_counter() > deadline:
+                status = Status.TIME_LIMIT
+                break
+            alpha[i] += moves[i]
+            w = w + moves[i] * rows[i]
+        return w, status, iteration + 1, (alpha,) if isinstance(qp, SelectionQP) else ()

@@ -1,0 +1,51 @@
+"""The account of one run's solves."""
+
+from collections import Counter
+from dataclasses import replace
+
+from .._modeling.checks import UnsupportedError
+from .._modeling.result import Result, Solution
+from .._modeling.subproblem import Subproblem
+from .base import Solver, checked_solve
+from .choice import as_solver
+
+
+class Ledger:
+    """Solves subproblems, and keeps their times, counts and mishaps for the Result."""
+
+    def __init__(self, solver: str | Solver) -> None:
+        self.solver = as_solver(solver)
+        self._compile_time = self._solve_time = 0.0
+        self._solves: Counter[str] = Counter()
+        self._notes: Counter[str] = Counter()
+
+    def require(self, subproblem: Subproblem) -> None:
+        """Refuse now what would be refused later."""
+        if reason := self.solver.refusal(subproblem):
+            raise UnsupportedError(reason)
+
+    def solve(self, subproblem: Subproblem, solver: Solver | None = None) -> Solution:
+        solution = checked_solve(solver or self.solver, subproblem)
+        self._compile_time += solution.compile_time
+        self._solve_time += solution.solve_time
+        self._solves[solution.solver] += 1
+        kind = type(subproblem).__name__
+        for fallback in solution.fallbacks:
+            self.note(f"{kind}: {fallback}, so {solution.solver} was used")
+        if not solution.status.ok:
+            self.note(f"{kind}: {solution.solver} ended {solution.status} ({solution.raw_status})")
+        return solution
+
+    def note(self, text: str) -> None:
+        self._notes[text] += 1
+
+    def sign(self, result: Result) -> Result:
+        """The result, with this account written into it."""
+        notes = (text if n == 1 else f"{text}, {n} times" for text, n in self._notes.items())
+        return replace(
+            result,
+            compile_time=self._compile_time,
+            solve_time=self._solve_time,
+            solves=dict(self._solves),
+            notes=(*result.notes, *notes),
+        )
