@@ -1,5 +1,61 @@
+"""Every public name. What is not listed here, or in a public submodule, may change."""
+
+from ._drivers.descent import anneal, irls
+from ._drivers.loop import Step, run
+from ._metric.evaluation import Verification, generalization_bound
+from ._metric.lmnn import LMNN
+from ._metric.representations import ImagePatches, SpaceTimePatches, Subspaces, TimeLagged
+from ._metric.rlmnn import RLMNN
+from ._metric.subproblems import MetricQP, MetricSDP, MetricSOCP
+from ._modeling.checks import TooLargeError, UnsupportedError
+from ._modeling.forms import HingeQP, OneClassQP, SelectionQP
+from ._modeling.limits import limits
+from ._modeling.losses import Loss
+from ._modeling.result import Result, Solution, Status
+from ._modeling.subproblem import Subproblem
+from ._modeling.terms import Bound, Constraint, Penalty
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.slab import Slab
-from ._modeling.terms import *
-from ._solvers.choice import *
-__all__=["Sandwich","Slab","Penalty","Bound","Constraint","get_solver"]
+from ._sandwich.subproblems import SandwichQCQP, SandwichQP, SandwichSDP
+from ._solvers.base import Solver
+from ._solvers.choice import get_solver, solve
+
+__all__ = [
+    "LMNN",
+    "RLMNN",
+    "Bound",
+    "Constraint",
+    "HingeQP",
+    "ImagePatches",
+    "Loss",
+    "MetricQP",
+    "MetricSDP",
+    "MetricSOCP",
+    "OneClassQP",
+    "Penalty",
+    "Result",
+    "Sandwich",
+    "SandwichQCQP",
+    "SandwichQP",
+    "SandwichSDP",
+    "SelectionQP",
+    "Slab",
+    "Solution",
+    "Solver",
+    "SpaceTimePatches",
+    "Status",
+    "Step",
+    "Subproblem",
+    "Subspaces",
+    "TimeLagged",
+    "TooLargeError",
+    "UnsupportedError",
+    "Verification",
+    "anneal",
+    "generalization_bound",
+    "get_solver",
+    "irls",
+    "limits",
+    "run",
+    "solve",
+]

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ._modeling.checks import Array, check_array
+from ._modeling.linalg import row_squares
 from ._modeling.result import Status
 from ._sandwich.annulus import least_squares_center, thinnest_annulus
-from ._sandwich.geometry import Cloud, row_squares
+from ._sandwich.geometry import Cloud
 from ._sandwich.margin import Margin
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.search import GAP

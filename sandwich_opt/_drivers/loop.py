@@ -118,6 +118,12 @@ def run(
 _CTRL_C = "stopped by Ctrl-C"
 
 
+def interrupt(steps: Steps) -> Steps:
+    """Pass on a Ctrl-C that came before the run, once there is a starting point to keep."""
+    yield next(steps)
+    raise KeyboardInterrupt
+
+
 def _progress_bar() -> Any:
     from tqdm import tqdm
 
@@ -129,5 +135,7 @@ def announce(result: Result) -> None:
     if _CTRL_C in result.notes:
         raise KeyboardInterrupt
     if not result.status.ok:
-        text = "; ".join([f"The fit ended {result.status}, and keeps its best point", *result.notes])
+        text = "; ".join(
+            [f"The fit ended {result.status}, and keeps its best point", *result.notes]
+        )
         warnings.warn(f"{text}.", ConvergenceWarning, stacklevel=3)

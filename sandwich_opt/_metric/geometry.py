@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from .._modeling.checks import Array
+from .._modeling.limits import limits
 from .._modeling.losses import Loss
 
 _CHUNK_ENTRIES = 2**19
@@ -102,6 +103,8 @@ class SubspaceView(VectorView):
     def embedding(self) -> Array:
         """The upper triangle of each projector, scaled to give Euclidean distances."""
         size = self.bases.shape[2]
+        entries = len(self.bases) * size * (size + 1) / 2
+        limits.require("kernel_entries", entries, "The embedding", "Lower n_components")
         rows, columns = np.triu_indices(size)
         scale = np.where(rows == columns, np.sqrt(0.5), 1.0)
         embedding = np.empty((len(self.bases), len(rows)))

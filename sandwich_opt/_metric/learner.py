@@ -13,12 +13,15 @@ from .._modeling.checks import Array
 from .._modeling.losses import Loss
 from .._modeling.result import Status
 from .._modeling.terms import Term, worst_violation
-from .._solvers.ledger import Ledger
 from .geometry import SubspaceView, VectorView, images_of
 from .neighbors import Hinges, all_pairs, all_triplets, find_neighbors, pair_hinges, triplet_hinges
 from .objective import Objective, State
 from .proximal import check_bounds
-from .steps import Spectrum, Stepper
+from .steps import Stepper
+
+
+class NothingToLearn(ValueError):
+    """The labels define no target neighbour."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,7 @@ class Settings:
     loss: Loss
     entry_loss: Loss | None
     terms: tuple[Term, ...]
-    form: Any
     full: bool
-    learn_rate: float
     n_rounds: int
     tol: float
 
@@ -55,78 +56,111 @@ class Task:
 
 
 class Learner:
-    """Learns P from ``start``. Subspaces are gauged to it; vectors are free."""
+    """Learns P from ``start``.
 
-    def __init__(
-        self,
-        task: Task,
-        settings: Settings,
-        start: Array,
-        spectrum: Spectrum,
-        ledger: Ledger,
-        rng: np.random.Generator,
-    ) -> None:
-        self.task, self.settings, self.start = task, settings, start
+    Subspaces are gauged to the start, and get new targets in each round. Vectors are free, and
+    keep their first targets, so that the rounds only grow a working set of one convex problem.
+    """
+
+    def __init__(self, task: Task, settings: Settings, start: Array, stepper: Stepper) -> None:
+        self.task, self.settings, self.start, self.stepper = task, settings, start, stepper
         self.anchor = start * settings.subspaces
-        self.stepper = Stepper(ledger, spectrum, settings.form, settings.full, settings.learn_rate, rng)
         self.view: Callable[..., VectorView] = SubspaceView if settings.subspaces else VectorView
         self._unit = None if settings.subspaces else 1.0
+        self._targets: Array | None = None
         check_bounds(settings.terms, self.anchor)
 
-    def hinges(self, view: VectorView) -> Hinges | None:
-        """None if the labels leave nothing to learn from."""
+    def hinges(self, view: VectorView, last: State | None = None) -> Hinges:
         task, settings, rows = self.task, self.settings, self.task.given
         if rows is None:
-            neighbors = find_neighbors(
-                view.embedding, task.labels, settings.n_neighbors, settings.n_impostors, task.trust > 0.1
+            counts = settings.n_neighbors, settings.n_impostors
+            targets, impostors = find_neighbors(
+                view.embedding, task.labels, *counts, task.trust > 0.1
             )
-            rows = (all_pairs if settings.pairwise else all_triplets)(*neighbors)
-        build = pair_hinges if settings.pairwise else triplet_hinges
-        hinges = build(rows, task.trust, settings.margin) if len(rows) else None
-        return hinges if hinges and len(hinges.targets) else None
+            if not settings.subspaces:
+                self._targets = targets = self._first_targets()
+            if (targets < 0).all():
+                raise NothingToLearn("y has no class with two members, so there are no targets.")
+            rows = (all_pairs if settings.pairwise else all_triplets)(targets, impostors)
+        if settings.pairwise:
+            return pair_hinges(rows, task.trust, settings.margin)
+        if last and task.given is None and not settings.subspaces:
+            near = last.objective.hinges.members[last.slacks > -settings.margin / 2]
+            shape = (len(task.data),) * 3
+            codes = np.unique(np.ravel_multi_index(np.vstack([rows, near]).T, shape))
+            rows = np.column_stack(np.unravel_index(codes, shape))
+        return triplet_hinges(rows, task.trust, settings.margin, per_pair=not settings.subspaces)
 
-    def state(self, matrix: Array, strength: float, remaining: int = 0) -> State | None:
+    def _first_targets(self) -> Array:
+        if self._targets is not None:
+            return self._targets
+        task, count = self.task, self.settings.n_neighbors
+        return find_neighbors(task.data[:, 0], task.labels, count, 1, task.trust > 0.1)[0]
+
+    def state(
+        self, matrix: Array, strength: float, remaining: int = 0, last: State | None = None
+    ) -> State:
         """The objective of a round that starts at ``matrix``, with ``remaining`` more to come."""
-        settings, view = self.settings, self.view
-        seen = view(images_of(self.task.data, matrix))
-        if (hinges := self.hinges(seen)) is None:
-            return None
+        settings, view, data = self.settings, self.view, self.task.data
+        seen = view(images_of(data, matrix))
+        hinges = self.hinges(seen, last)
         targets = hinges.pairs[hinges.targets]
         if settings.entry_loss and isinstance(seen, SubspaceView):
             entries = seen.differences(*targets[:: 1 + len(targets) // 500].T) ** 2
             view = partial(SubspaceView, loss=_annealed(settings.entry_loss, entries, remaining))
             seen = view(seen.images)
-        if self._unit is None or settings.entry_loss:
-            first = view(images_of(self.task.data, self.start))
-            self._unit = max(float(first.costs(targets).mean()), 1e-3 * first.costs(hinges.pairs).mean(), 1e-12)
+        if self._unit is None or settings.entry_loss:  # the mean target distance at the start
+            costs = view(images_of(data, self.start)).costs(hinges.pairs)
+            self._unit = max(costs[hinges.targets].mean(), 1e-3 * costs.mean(), 1e-12)
         goal = Objective(
-            self.task.data, view, hinges, self._unit, settings.push, settings.loss, self.anchor, strength, settings.terms
+            data,
+            view,
+            hinges,
+            self._unit,
+            settings.push,
+            settings.loss,
+            self.anchor,
+            strength,
+            settings.terms,
         )
         loss = _annealed(settings.loss, State(goal, matrix, seen).costs, remaining)
         return State(replace(goal, loss=loss), matrix, seen)
 
-    def steps(self, matrix: Array, strength: float, rounds: int | None = None) -> Steps:
+    def scaled(self, matrix: Array) -> Array:
+        """The multiple of ``matrix`` that vectors like best, so that their units do not matter."""
+        state = self.state(matrix, 0.0)
+        hinges = state.objective.hinges
+        typical = state.distances[hinges.targets].mean() or state.distances.mean() or 1.0
+        pull, push = hinges.mass @ (hinges.pull @ state.distances), hinges.push @ state.distances
+
+        def cost(factor: float) -> float:
+            hinged = hinges.mass @ np.maximum(hinges.margins + factor * push, 0)
+            return factor * pull + self.settings.push * hinged
+
+        return matrix * np.sqrt(min(np.geomspace(1, 100, 9) / typical, key=cost))
+
+    def steps(self, matrix: Array, strength: float) -> Steps:
+        """Descend from ``matrix``. An infinite ``strength`` stays there."""
         settings, stepper = self.settings, self.stepper
+        if np.isinf(strength):
+            state = self.state(matrix, 0.0)
+            yield Step(state, state.value, "start")
+            return Status.CONVERGED
         schedules = [len(loss.schedule) for loss in (settings.loss, settings.entry_loss) if loss]
-        rounds = rounds or max(settings.n_rounds, *schedules, 2 if settings.terms else 1)
-        status = Status.CONVERGED
+        rounds, last = max(settings.n_rounds, *schedules, 2 if settings.terms else 1), None
         for index in range(rounds):
-            remaining, moves = rounds - 1 - index, np.isfinite(strength)
-            state = self.state(matrix, strength if moves else 0.0, remaining if moves else 0)
-            if state is None:
-                raise ValueError("y has no class with two members, so there is nothing to learn from.")
+            remaining = rounds - 1 - index
+            state = self.state(matrix, strength, remaining, last)
             stepper.restart(state.objective)
             if settings.terms:
                 state = self._feasible(state, sparsify=index > 0 and not settings.full)
             first = Step(state, state.value, f"round {index + 1}", reset=True)
-            if not moves:
-                yield first
-                break
             tol = settings.tol * (3 if remaining else 1)
             descent = Follower(descend(first, stepper.propose, tol=tol, damping=stepper.damping))
             yield from descent
-            matrix, status = descent.best.point.matrix, descent.status
-        return status
+            last = descent.best.point
+            matrix = last.matrix
+        return descent.status
 
     def _feasible(self, state: State, sparsify: bool) -> State:
         """A start that meets the terms. A proximal step also clears what blends have left of P₀."""

@@ -85,13 +85,16 @@ def _selectors(n: int, *groups: Array) -> tuple[Array, list[sparse.csr_array]]:
     return np.column_stack(np.divmod(codes, n)), pick
 
 
-def triplet_hinges(triplets: Array, trust: Array, margin: float) -> Hinges:
-    """Equation 11: Dᵢⱼ/v + μ[margin + Dᵢⱼ − Dᵢₗ]₊, where the pair (i, j) has v impostors."""
+def triplet_hinges(triplets: Array, trust: Array, margin: float, per_pair: bool = False) -> Hinges:
+    """Equation 11: Dᵢⱼ/v + μ[margin + Dᵢⱼ − Dᵢₗ]₊, where the pair (i, j) has v impostors.
+
+    The costs are averaged over the triplets or, with ``per_pair``, over the target pairs.
+    """
     n = len(trust)
     pairs, (near, far) = _selectors(n, triplets[:, [0, 1]], triplets[:, [0, 2]])
     _, which, counts = np.unique(triplets[:, :2] @ [n, 1], return_inverse=True, return_counts=True)
     pull = sparse.csr_array(sparse.diags_array(1 / counts[which]) @ near)
-    mass = trust[triplets].prod(axis=1) / len(triplets)
+    mass = trust[triplets].prod(axis=1) / len(counts if per_pair else triplets)
     return Hinges(triplets, pairs, pull, near - far, np.full(len(triplets), margin), mass)
 
 

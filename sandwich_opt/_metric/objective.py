@@ -94,4 +94,6 @@ class State:
         weights = self.pair_weights(self.slacks > 0 if active is None else active)
         moves = self.view.gradient(goal.hinges.pairs, weights)
         rows = goal.data.reshape(-1, goal.data.shape[2])
-        return rows.T @ moves.reshape(len(rows), -1) + 2 * goal.strength * (self.matrix - goal.anchor)
+        return rows.T @ moves.reshape(len(rows), -1) + 2 * goal.strength * (
+            self.matrix - goal.anchor
+        )

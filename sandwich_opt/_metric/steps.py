@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from .._drivers.descent import Proposal
 from .._modeling.checks import Array
 from .._modeling.limits import limits
+from .._modeling.linalg import complete, leading_signs
 from .._modeling.result import Status
 from .._modeling.terms import total_penalty, worst_violation
 from .._solvers.ledger import Ledger
@@ -39,6 +40,15 @@ class Spectrum:
         values, vectors = values[kept], vectors[:, kept]
         return cls(values / len(data), rows.T @ vectors / np.sqrt(values) if wide else vectors)
 
+    def principal(self, count: int, whiten: float) -> Array:
+        """The leading directions, each divided by its singular value to the power ``whiten``."""
+        values, vectors = self.values[:count], self.vectors[:, :count]
+        vectors = vectors * leading_signs(vectors)
+        if count > len(values):  # the data do not reach the rest, so any will do
+            vectors = complete(vectors, count)
+            values = np.pad(values, (0, count - len(values)), mode="edge")
+        return vectors * np.maximum(values / values[0], 1e-6) ** (-whiten / 2)
+
     def solve(self, right: Array, factor: float, shift: float) -> Array:
         """About (factor·moment + shift·I)⁻¹·right: the eigenvalues left out count as the least."""
         inverse = 1 / (factor * self.values + shift)
@@ -65,6 +75,10 @@ class Stepper:
     _width: float = 0.1  # how far the slacks moved in the last step
     _state: State | None = None
     _gradient: Any = None
+
+    def fresh(self) -> "Stepper":
+        """The same settings, with no memory of earlier steps."""
+        return Stepper(self.ledger, self.spectrum, self.form, self.full, self.learn_rate, self.rng)
 
     def propose(self, state: State, damping: float) -> Proposal:
         goal, self.damping = state.objective, damping
@@ -151,7 +165,9 @@ class Stepper:
         goal, (gradient, length) = state.objective, self.step_length(state)
         multiples = (1, 8, 64) if all(map(is_named, goal.terms)) else (8,)
         for multiple in multiples:
-            found = self.proximal(goal, state.matrix - multiple * length * gradient, multiple * length)
+            found = self.proximal(
+                goal, state.matrix - multiple * length * gradient, multiple * length
+            )
             if found is not None:
                 self._recent.append((found, total_penalty(goal.terms, found)))
         steps = np.array([(found - state.matrix).ravel() for found, _ in self._recent])

@@ -115,8 +115,15 @@ class Proximal(Subproblem):
 class MetricSDP(Subproblem):
     """LMNN exactly, as a convex problem in M = PPᵀ (equations 1 to 3).
 
-    ``differences`` has one row xᵢ − xⱼ for each pair. ``pull`` weighs their squared distances,
-    and ``push`` maps them to the hinges, which have ``margins`` and ``weights``.
+    Attributes
+    ----------
+    differences
+        One row xᵢ − xⱼ for each pair, with the features standardised.
+    pull, push, margins, weights
+        The weight of each pair's squared distance; the map from those distances to the hinges;
+        and the hinges' margins and weights.
+    units, terms
+        ``units * metric`` is M in the data's own units. The terms act on it.
     """
 
     differences: Array
@@ -124,17 +131,21 @@ class MetricSDP(Subproblem):
     push: Any
     margins: Array
     weights: Array
-    trace_cost: Array
+    units: Array
+    terms: tuple[Term, ...] = ()
 
     latex = (
         r"\min_{M\succeq0}\ \sum_{ij} D_M(x_i,x_j) + \mu\sum_{ijl}"
-        r"\big[1 + D_M(x_i,x_j) - D_M(x_i,x_l)\big]_+ + \lambda\operatorname{tr}M"
+        r"\big[1 + D_M(x_i,x_j) - D_M(x_i,x_l)\big]_+ + \lambda\Lambda(M)"
     )
 
     def declare(self) -> cp.Problem:
-        metric = cp.Variable(self.trace_cost.shape, symmetric=True, name="metric")
+        metric = cp.Variable(self.units.shape, symmetric=True, name="metric")
         distances = cp.Variable(self.pull.shape, name="distances")
-        hinges = self.weights @ cp.pos(self.margins + self.push @ distances)
-        objective = self.pull @ distances + hinges + cp.sum(cp.multiply(self.trace_cost, metric))
         measured = cp.sum(cp.multiply(self.differences @ metric, self.differences), axis=1)
-        return cp.Problem(cp.Minimize(objective), [distances == measured, metric >> 0])
+        hinges = self.weights @ cp.pos(self.margins + self.push @ distances)
+        penalty, constraints = declare_terms(self.terms, cp.multiply(self.units, metric))
+        objective = self.pull @ distances + hinges + penalty
+        return cp.Problem(
+            cp.Minimize(objective), [distances == measured, metric >> 0, *constraints]
+        )

@@ -75,7 +75,9 @@ def build(
     # The proximal term measures how far the images move, so it has no units.
     moved = np.einsum("nbe,nce->bc", moves, moves, optimize=True) / len(moves)
     metric = damping * moved / (state.view.typical_size() * goal.unit)
-    metric += (2 * goal.strength + damping * 1e-4 / np.sum(state.matrix**2).clip(1e-300)) * (steps @ steps.T)
+    metric += (2 * goal.strength + damping * 1e-4 / np.sum(state.matrix**2).clip(1e-300)) * (
+        steps @ steps.T
+    )
     units = np.sqrt(np.diag(metric)).clip(1e-150)
     values, vectors = np.linalg.eigh(metric / np.outer(units, units))
     kept = values > 1e-8 if charges is None else np.ones(len(values), dtype=bool)
@@ -95,7 +97,10 @@ def build(
     if charges is not None:
         extra["mixture"] = coefficients
     if terms:
-        scaled = (Penalty(t.regularizer, t.strength / level) if isinstance(t, Penalty) else t for t in terms)
+        scaled = (
+            Penalty(t.regularizer, t.strength / level) if isinstance(t, Penalty) else t
+            for t in terms
+        )
         extra |= {"matrix": state.matrix, "basis": steps.T @ coefficients, "terms": tuple(scaled)}
     if issubclass(form, MetricSOCP):
         extra |= _curvatures(state, moves, coefficients, rows, level)
@@ -109,7 +114,7 @@ def _curvatures(
 ) -> dict[str, Any]:
     goal, size = state.objective, coefficients.shape[1]
     targets, width = goal.hinges.targets, state.matrix.shape[1] ** 2
-    advice = "Use step='qp', or search='basis'"
+    advice = "Use method='qp', or search='basis'"
     limits.require("subproblem_entries", len(targets) * size**2, "The conic step", advice)
     roots = []
     for part in chunks(len(targets), moves.shape[1] * width):

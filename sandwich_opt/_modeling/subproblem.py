@@ -117,7 +117,9 @@ def constraint_violation(constraint: cp.Constraint) -> float:
 
 
 def _relative(excess: Any, sides: list[Any]) -> float:
-    return float(np.max(np.abs(excess)) / max(1.0, *(abs(side).max() for side in map(_dense, sides))))
+    return float(
+        np.max(np.abs(excess)) / max(1.0, *(abs(side).max() for side in map(_dense, sides)))
+    )
 
 
 def _dense(value: Any) -> Array:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._modeling.checks import Array
-from .geometry import Cloud, Flat, row_squares
+from .._modeling.linalg import row_squares
+from .geometry import Cloud, Flat
 from .margin import capped_softmax
 
 SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008)
@@ -60,7 +61,9 @@ class SoftMaximum:
         """The values, minus half the gradients Rᵀdiag(α)Z̃, and the metrics Z̃ᵀdiag(α)Z̃."""
         errors, scores = self.errors(flats)
         margin = self.cloud.margin
-        alpha, values = capped_softmax(errors / temperature[:, None], margin.caps(errors), margin.mass)
+        alpha, values = capped_softmax(
+            errors / temperature[:, None], margin.caps(errors), margin.mass
+        )
         weighted = scores * alpha[:, None]
         pull = (weighted.reshape(-1, alpha.shape[1]) @ self.cloud.points).reshape(flats.mT.shape).mT
         metric = weighted @ scores.mT

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from .._modeling.checks import Array
-from .geometry import row_squares
+from .._modeling.linalg import row_squares
 
 _MAX_WORKING_SET = 60  # the candidates grow as its fourth power
 

@@ -13,12 +13,13 @@ from .._drivers.loop import Step, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import OneClassQP
+from .._modeling.linalg import EPS, complete
 from .._modeling.result import Status
 from .._modeling.terms import check_terms, worst_violation
 from .._solvers.ledger import Ledger
 from .exact import exact_refusal
 from .generalization import compression_bound, held_out_bound
-from .geometry import EPS, Flat, complete
+from .geometry import Flat
 from .kernels import KERNELS, Features, Kernel, kernel_features
 from .margin import Margin
 from .passes import Passes, squared_distances, weighted_mean
@@ -174,7 +175,15 @@ class MarginModel(OutlierMixin, BaseEstimator):
         """Run the driver; set ``result_`` and ``support_``; return the flat and its errors."""
         plan, ledger = self._plan(data.shape[1], rank), Ledger(self.solver)
         passes = Passes(
-            data, origin, rank, self._margin(mass), bool(self.center), floor, plan, ledger, self._rng
+            data,
+            origin,
+            rank,
+            self._margin(mass),
+            bool(self.center),
+            floor,
+            plan,
+            ledger,
+            self._rng,
         )
         if self.callback is not None and not callable(self.callback):
             raise ValueError(f"callback must be a function of one Step, got {self.callback!r}.")
@@ -208,14 +217,18 @@ class MarginModel(OutlierMixin, BaseEstimator):
 
     def _fit_with_kernel(self, X: Array, mass: Array) -> Array:
         if self.terms or self.init is not None:
-            raise ValueError("terms and init refer to input features, so they need kernel='linear'.")
+            raise ValueError(
+                "terms and init refer to input features, so they need kernel='linear'."
+            )
         if self.n_landmarks is not None:
             checks.check_integer("n_landmarks", self.n_landmarks, 1)
         if self.kernel == "precomputed":
             if X.shape[0] != X.shape[1]:
                 raise ValueError(f"A precomputed kernel X must be square, got shape {X.shape}.")
             diagonal = np.diag(X).copy()
-            features = kernel_features(lambda rows: X[:, rows], diagonal, self.n_landmarks, self._rng)
+            features = kernel_features(
+                lambda rows: X[:, rows], diagonal, self.n_landmarks, self._rng
+            )
             constant = np.ptp(diagonal) <= 1e-6 * diagonal.max()
             self._diagonal = float(diagonal.mean()) if constant else None
         else:
@@ -227,13 +240,17 @@ class MarginModel(OutlierMixin, BaseEstimator):
             checks.check_number("coef0", self.coef0)
             kernel = self._kernel()
             diagonal = kernel.diagonal(X)
-            features = kernel_features(lambda r: kernel(X, X[r]), diagonal, self.n_landmarks, self._rng)
+            features = kernel_features(
+                lambda r: kernel(X, X[r]), diagonal, self.n_landmarks, self._rng
+            )
         if not features.points.shape[1]:
             raise ValueError("The kernel matrix of X is zero.")
         self.landmarks_ = self._fit_kernel(features, mass)
         if self.kernel != "precomputed":
             self.landmark_points_ = X[self.landmarks_]
-        self._noise = float(1e3 * EPS * diagonal.max() * (1 + np.abs(self.dual_coef_).sum(axis=1).max()))
+        self._noise = float(
+            1e3 * EPS * diagonal.max() * (1 + np.abs(self.dual_coef_).sum(axis=1).max())
+        )
         return diagonal
 
     def _kernel(self) -> Kernel:
@@ -245,7 +262,9 @@ class MarginModel(OutlierMixin, BaseEstimator):
             return X[:, self.landmarks_] @ self.dual_coef_.T
         kernel, size = self._kernel(), max(2**19 // len(self.landmarks_), 1)
         parts = (X[first : first + size] for first in range(0, len(X), size))
-        return np.vstack([kernel(part, self.landmark_points_) @ self.dual_coef_.T for part in parts])
+        return np.vstack(
+            [kernel(part, self.landmark_points_) @ self.dual_coef_.T for part in parts]
+        )
 
     def distance(self, X: Any, diagonal: Any = None) -> Array:
         """Each row's distance from the middle of the sandwich.
@@ -309,7 +328,9 @@ def _shifted(origin: Array, span: Array | None = None) -> Callable[[Flat], Flat]
 def _check_weights(weights: Any, n: int) -> Array:
     if weights is None:
         return np.full(n, 1 / n)
-    weights = checks.check_array("sample_weight", np.full(n, weights) if np.isscalar(weights) else weights, 1)
+    weights = checks.check_array(
+        "sample_weight", np.full(n, weights) if np.isscalar(weights) else weights, 1
+    )
     if len(weights) != n:
         raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows.")
     if weights.min() < 0 or not weights.any():

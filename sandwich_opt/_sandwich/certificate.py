@@ -7,8 +7,9 @@ from scipy.special import expit
 
 from .._modeling.checks import Array
 from .._modeling.limits import limits
+from .._modeling.linalg import row_squares
 from .._solvers.ledger import Ledger
-from .geometry import Cloud, Flat, row_squares
+from .geometry import Cloud, Flat
 from .margin import Margin, capped_softmax, into_simplex
 from .subproblems import SandwichSDP
 

@@ -10,8 +10,9 @@ from scipy.spatial import ConvexHull, QhullError
 
 from .._modeling.checks import Array
 from .._modeling.forms import OneClassQP
+from .._modeling.linalg import row_squares
 from .._solvers.ledger import Ledger
-from .geometry import Cloud, Flat, row_squares
+from .geometry import Cloud, Flat
 from .margin import into_simplex
 
 _MAX_SLAB_FEATURES, _MAX_LINE_FEATURES = 8, 4

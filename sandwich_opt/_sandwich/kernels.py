@@ -8,7 +8,8 @@ import numpy as np
 
 from .._modeling.checks import Array, check_finite
 from .._modeling.limits import limits
-from .geometry import Flat, row_squares
+from .._modeling.linalg import row_squares
+from .geometry import Flat
 
 KERNELS = ("linear", "poly", "rbf", "precomputed")
 _EXACT_UP_TO, _LANDMARKS = 1500, 300
@@ -126,7 +127,9 @@ def kernel_features(
     return Features(np.ascontiguousarray(points[:, :rank]), landmarks, kept, np.maximum(floor, 0))
 
 
-def onto_support(features: Features, flat: Flat, support: Array, edge: float) -> tuple[Array, Array, Flat]:
+def onto_support(
+    features: Features, flat: Flat, support: Array, edge: float
+) -> tuple[Array, Array, Flat]:
     """Re-express an exact model on its support points; return them, the coefficients and the flat.
 
     Projecting the flat onto their span moves it no farther from any of them. Other points may

@@ -75,7 +75,9 @@ def capped_softmax(logits: Array, caps: Array, mass: Array) -> tuple[Array, Arra
         ordered_caps = np.take_along_axis(caps, order, -1)
         left = 1 - (ordered_caps.cumsum(axis=-1) - ordered_caps)
         tails = np.logaddexp.accumulate(np.take_along_axis(levels, order, -1)[..., ::-1], axis=-1)
-        shifts = np.where((left > 1e-12) & (ordered_caps > 0), tails[..., ::-1] - np.log(left), np.inf)
+        shifts = np.where(
+            (left > 1e-12) & (ordered_caps > 0), tails[..., ::-1] - np.log(left), np.inf
+        )
         weights = np.minimum(caps, np.exp(np.minimum(levels - shifts.min(-1, keepdims=True), 0)))
         weights /= weights.sum(axis=-1, keepdims=True)
         gains = np.where(weights > 0, weights * (levels - np.log(weights)), 0)

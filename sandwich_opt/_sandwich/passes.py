@@ -74,7 +74,10 @@ class Passes:
         """Squared distances of all the data. The last answer is kept: a pass is dear."""
         if getattr(self, "_measured", None) is not flat:
             errors = squared_distances(self.data, replace(flat, center=flat.center + self.origin))
-            self._measured, self._errors = flat, errors if self.floor is None else errors + self.floor
+            self._measured, self._errors = (
+                flat,
+                errors if self.floor is None else errors + self.floor,
+            )
         return self._errors
 
     def steps(self, start: Flat | None, explore: bool) -> Steps:

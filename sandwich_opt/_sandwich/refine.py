@@ -10,11 +10,12 @@ from .._drivers.loop import Step, Steps
 from .._modeling.checks import Array
 from .._modeling.forms import OneClassQP, fill_largest
 from .._modeling.limits import limits
+from .._modeling.linalg import orthonormalize, row_squares
 from .._modeling.result import Status
 from .._modeling.subproblem import Subproblem
 from .._modeling.terms import Term, total_penalty, worst_violation
 from .._solvers.ledger import Ledger
-from .geometry import Cloud, Flat, orthonormalize, row_squares
+from .geometry import Cloud, Flat
 from .margin import capped_softmax, into_simplex
 from .subproblems import SandwichQCQP
 

@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import null_space
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._modeling.checks import Array, check_array, check_integer
+from .._modeling.linalg import leading_signs, orthonormalize, row_squares
 from .base import MarginModel
-from .geometry import Cloud, Flat, complete, leading_signs, orthonormalize, row_squares
+from .geometry import Flat
 from .kernels import Features, onto_support
-from .margin import Margin
 from .passes import checked_blocks, squared_distances
 
 
@@ -223,5 +222,3 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         if Z.ndim != 2 or Z.shape[1] != rank:
             raise ValueError(f"Z must have {rank} columns, got shape {Z.shape}.")
         return Z @ self.components_ + self.center_
-
-

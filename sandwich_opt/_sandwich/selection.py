@@ -11,8 +11,9 @@ from scipy.special import expit
 
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP, SelectionQP
+from .._modeling.linalg import complete, row_squares
 from .._solvers.ledger import Ledger
-from .geometry import Cloud, Flat, complete, row_squares
+from .geometry import Cloud, Flat
 
 SCHEDULE = (2.0, 1.0, 0.5, 0.25, 0.12, 0.05, 0.02)
 _MAX_POINTS = 150  # only the longest vectors constrain a direction
@@ -42,7 +43,10 @@ def mean_field(
         advantage = np.maximum(reach + u, 0) - np.maximum(reach - u, 0)
         selection = expit(4 * advantage / (typical * temperature))
         weights = np.concatenate([selection, 1 - selection]) / (typical * temperature)
-        offsets, slopes = weights * np.tile(reach, 2), weights[:, None] * np.vstack([-points, points])
+        offsets, slopes = (
+            weights * np.tile(reach, 2),
+            weights[:, None] * np.vstack([-points, points]),
+        )
         solution = ledger.solve(HingeQP(np.zeros_like(w), offsets, slopes))
         if solution.values and np.linalg.norm(solution["x"]) > 1e-6:
             w = solution["x"]

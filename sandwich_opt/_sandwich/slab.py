@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from .._modeling.checks import Array, check_array, check_integer
+from .._modeling.linalg import complete, leading_signs
 from .base import MarginModel
-from .geometry import Cloud, Flat, complete, leading_signs, orthonormalize, row_squares
-from .kernels import Features, onto_support
+from .geometry import Cloud, Flat
+from .kernels import Features
 from .margin import Margin
-from .passes import checked_blocks, squared_distances
+from .passes import checked_blocks
 
 
 class Slab(MarginModel):

@@ -36,7 +36,9 @@ class _Specialised(BuiltinSolver):
     def solve(self, subproblem: Subproblem) -> Solution:
         self.require(subproblem)
         start = perf_counter()
-        point, status, iterations, duals = self._run(subproblem, start + (self.time_limit or np.inf))
+        point, status, iterations, duals = self._run(
+            subproblem, start + (self.time_limit or np.inf)
+        )
         elapsed = perf_counter() - start
         variable, objective, violation = _measure(subproblem, point)
         solution = Solution(

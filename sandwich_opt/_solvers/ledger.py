@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from .._modeling.checks import UnsupportedError
-from .._modeling.result import Result, Solution
+from .._modeling.result import Result, Solution, Status
 from .._modeling.subproblem import Subproblem
 from .base import Solver, checked_solve
 from .choice import as_solver
@@ -17,6 +17,7 @@ class Ledger:
         self.solver = as_solver(solver)
         self._compile_time = self._solve_time = 0.0
         self._solves: Counter[str] = Counter()
+        self._failures: Counter[Status] = Counter()
         self._notes: Counter[str] = Counter()
 
     def require(self, subproblem: Subproblem) -> None:
@@ -33,8 +34,16 @@ class Ledger:
         for fallback in solution.fallbacks:
             self.note(f"{kind}: {fallback}, so {solution.solver} was used")
         if not solution.status.ok:
+            self._failures[solution.status] += 1
             self.note(f"{kind}: {solution.solver} ended {solution.status} ({solution.raw_status})")
         return solution
+
+    def trouble(self) -> Status | None:
+        """The status that a run deserves if most of its solves went wrong."""
+        if 2 * self._failures.total() <= self._solves.total():
+            return None
+        status = self._failures.most_common(1)[0][0]
+        return status if status in (Status.MAX_ITER, Status.TIME_LIMIT) else Status.STALLED
 
     def note(self, text: str) -> None:
         self._notes[text] += 1

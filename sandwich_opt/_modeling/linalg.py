@@ -1,0 +1,29 @@
+"""Small pieces of linear algebra that both model families use."""
+
+import numpy as np
+
+from .checks import Array
+
+EPS = float(np.finfo(float).eps)
+
+
+def row_squares(rows: Array) -> Array:
+    return np.einsum("...j,...j->...", rows, rows)
+
+
+def orthonormalize(matrix: Array) -> Array:
+    """The nearest matrix with orthonormal columns."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def complete(basis: Array, size: int) -> Array:
+    """``size`` orthonormal columns, the first of which span ``basis``."""
+    filler = np.eye(len(basis), size - basis.shape[1])
+    return np.linalg.qr(np.hstack([basis, filler]))[0]
+
+
+def leading_signs(directions: Array) -> Array:
+    """Signs that make each column's largest entry positive."""
+    largest = directions[np.abs(directions).argmax(axis=0), np.arange(directions.shape[1])]
+    return np.where(largest < 0, -1.0, 1.0)
