@@ -16,18 +16,16 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP
 from .._modeling.losses import Loss, as_loss
-from .._modeling.terms import Term
+from .._modeling.terms import Term, check_terms
 from .._solvers.ledger import Ledger
 from .evaluation import Verification
 from .geometry import squared_distances
 from .learner import Settings, Task
 from .neighbors import check_supervision
 from .objective import State
-from .proximal import is_named
-from .steps import Spectrum, Stepper
+from .proximal import is_ridge
+from .steps import STEP_TOL, Spectrum, Stepper, check_whole_space
 from .subproblems import MetricQP, MetricSOCP
-
-_FULL_UP_TO = 300  # entries of P
 
 
 class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -72,21 +70,27 @@ class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         shared = dict.fromkeys(defaults, replace(loss, scale=None))
         return shared | {"triplets": loss, "entries": Loss("squared")}
 
-    def _settings(self, terms: tuple[Term, ...], size: int, **specific: Any) -> Settings:
-        search = checks.check_choice("search", self.search, ("auto", "basis", "full"))
-        small = size <= _FULL_UP_TO and not all(map(is_named, terms))
+    def _settings(
+        self, terms: tuple[Term, ...], data: Array, width: int, **specific: Any
+    ) -> Settings:
+        search = checks.check_choice("search", self.search, ("basis", "full"))
+        if full := search == "full" and self.method in ("qp", "conic"):
+            check_whole_space(data, width)
         if self.n_impostors is not None:
             checks.check_integer("n_impostors", self.n_impostors, 1)
         return Settings(
             n_neighbors=checks.check_integer("n_neighbors", self.n_neighbors, 1),
             n_impostors=self.n_impostors,
             terms=terms,
-            full=self.method != "subgradient"
-            and (search == "full" or (search == "auto" and small)),
+            full=full,
             n_rounds=checks.check_integer("n_rounds", self.n_rounds, 1),
             tol=checks.check_number("tol", self.tol, positive=True),
             **specific,
         )
+
+    def _ledger(self) -> Ledger:
+        exacting = self.method == "sdp" or not all(map(is_ridge, check_terms(self.terms)))
+        return Ledger(self.solver) if exacting else Ledger(self.solver, STEP_TOL)
 
     def _stepper(self, spectrum: Spectrum, full: bool, ledger: Ledger, rng: Any) -> Stepper:
         form = {"qp": HingeQP, "conic": MetricSOCP}.get(self.method)
@@ -133,6 +137,9 @@ class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         elapsed = perf_counter() - began
         self.result_ = replace(ledger.sign(result), point=state.matrix, total_time=elapsed)
         return state
+
+    def _can_resume(self, shape: tuple[int, ...]) -> bool:
+        return bool(self.warm_start) and getattr(self, "components_", np.zeros(0)).T.shape == shape
 
     def _check_limits(self) -> None:
         checks.check_integer("max_iter", self.max_iter, 0)

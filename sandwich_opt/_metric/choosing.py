@@ -1,37 +1,49 @@
-"""Settings chosen on the training data: the start, the pull towards it, and the decision rule."""
+"""Settings chosen on the training data: the start, and the strength of the pull towards it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
-from .._modeling.checks import Array
+from .._modeling.checks import Array, check_choice, check_number
+from .._modeling.forms import HingeQP
+from .._solvers.ledger import Ledger
+from .base import check_init
 from .geometry import SubspaceView, images_of, squared_distances
-from .learner import Learner, NothingToLearn, Task
-from .rules import MAX_KERNEL_SAMPLES, fit_kernel_rule, held_out_scores, soft_errors
+from .learner import Learner, NothingToLearn, Settings, Task
+from .rules import fit_kernel_rule, held_out_scores, soft_errors
+from .steps import STEP_TOL, Spectrum, Stepper
 
-WHITENINGS = (0.0, 0.5, 1.0)
+WHITENINGS = (0.0, 1.0)
 STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from the start"
 _STEPS = 12  # for each strength, warm from the one before
 _FOLDS = 3
-_ONE_FOLD_FROM = 600
-_SAMPLE = 600  # sets that judge a start
+_SAMPLE = 600  # sets that judge a start; past this, one fold is held out, not each in turn
 
-
-@dataclass(frozen=True)
-class Candidate:
-    """One choice of settings, and its smoothed error on the held-out folds."""
-
-    whiten: float
-    strength: float
-    classifier: str
-    error: float
+Errors = dict[tuple[float, float], Array]  # from (whiten, strength) to each held-out set's error
 
 
 def embed(data: Array, matrix: Array) -> Array:
     return SubspaceView(images_of(data, matrix)).embedding
+
+
+def make_starts(
+    init: Any, whiten: Any, spectrum: Spectrum, width: int, least: int | None
+) -> dict[float, Array]:
+    """P₀ for each whitening to try, with ‖P₀‖² = d. With ``least``, d shrinks to the data's rank."""
+    size, auto = len(spectrum.vectors), isinstance(whiten, str) and whiten == "auto"
+    powers = WHITENINGS if auto else [check_number("whiten (if not 'auto')", whiten, 0, 2)]
+    if not isinstance(init, str):
+        starts = {0.0: check_init(init, (width, size))}
+    elif check_choice("init (if not an array)", init, ("pca", "identity")) == "identity":
+        starts = {0.0: np.eye(size, width)}
+    else:
+        width = min(width, max(len(spectrum.values), least or width))
+        starts = {power: spectrum.principal(width, power) for power in powers}
+    return {power: start * np.sqrt(width / np.sum(start**2)) for power, start in starts.items()}
 
 
 def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:
@@ -44,47 +56,66 @@ def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:
     def error(whiten: float) -> float:
         embedding = embed(task.data, starts[whiten])
         squares = squared_distances(embedding, embedding)
-        return task.trust @ soft_errors(
-            fit_kernel_rule(squares, task.labels, task.trust)[1], task.labels
-        )
+        left_out = fit_kernel_rule(squares, task.labels, task.trust)[1]
+        return task.trust @ soft_errors(left_out, task.labels)
 
     return sorted(starts, key=error) if len(starts) > 1 else list(starts)
 
 
-def cross_validate(
-    task: Task,
-    starts: dict[float, Array],
-    strengths: Sequence[float],
-    rules: Sequence[str],
-    make_learner: Callable[[Task, Array], Learner],
-    rng: np.random.Generator,
-    deadline: float,
-) -> list[Candidate]:
-    """Every candidate, best first. Empty if the classes are too small, or time runs out."""
-    n = len(task.labels)
-    order = rng.permutation(n)
-    folds = np.empty(n, dtype=int)
-    folds[order[np.argsort(task.labels[order], kind="stable")]] = np.arange(n) % _FOLDS
-    folds[np.bincount(task.labels)[task.labels] < 2] = -1
-    rules = [r for r in rules if r == "nearest" or n <= MAX_KERNEL_SAMPLES] or ["nearest"]
-    errors: dict[tuple[float, float, str], list[Array]] = {}
-    for fold in range(_FOLDS if n < _ONE_FOLD_FROM else 1):
-        train, test = task.subset(folds != fold), task.subset(folds == fold)
-        for whiten, matrix in starts.items() if len(test.labels) else ():
-            learner = make_learner(train, matrix)
-            for strength in strengths:
-                if perf_counter() > deadline:
-                    return []
-                try:
-                    if np.isfinite(strength):
+@dataclass(frozen=True)
+class Trials:
+    """Short runs that ``classifier`` judges on held-out folds.
+
+    They leave out the terms and use the built-in QP step, so every solver gets the same choice.
+    """
+
+    settings: Settings
+    stepper: Stepper
+    classifier: str
+    deadline: float
+
+    def errors(self, task: Task, starts: dict[float, Array], strengths: Sequence[float]) -> Errors:
+        """Empty if the classes are too small, or time runs out."""
+        settings = replace(self.settings, terms=(), n_rounds=1, full=False)
+        stepper = replace(self.stepper, ledger=Ledger("auto", STEP_TOL), form=HingeQP, full=False)
+        axes = stepper.spectrum.vectors
+        if all(np.allclose(axes @ (axes.T @ start), start) for start in starts.values()):
+            # The leading principal coordinates hold the starts, and are enough to judge by.
+            task = replace(task, data=images_of(task.data, axes))
+            starts = {whiten: axes.T @ start for whiten, start in starts.items()}
+            stepper.spectrum = Spectrum(stepper.spectrum.values, np.eye(axes.shape[1]))
+        found: dict[tuple[float, float], list[Array]] = {}
+        for held_out in _folds(task.labels, stepper.rng):
+            train, test = task.subset(~held_out), task.subset(held_out)
+            for whiten, matrix in starts.items():
+                learner = Learner(train, settings, matrix, stepper.fresh())
+                for strength in strengths:
+                    if perf_counter() > self.deadline:
+                        return {}
+                    try:
                         *_, last = islice(learner.steps(matrix, strength), _STEPS + 1)
-                        matrix = last.point.matrix
-                except NothingToLearn:
-                    return []
-                known, new = embed(train.data, matrix), embed(test.data, matrix)
-                for rule in rules:
-                    scores = held_out_scores(rule, known, train.labels, train.trust, new)
-                    found = test.trust * soft_errors(scores, test.labels)
-                    errors.setdefault((whiten, strength, rule), []).append(found)
-    candidates = [Candidate(*key, float(np.concatenate(e).mean())) for key, e in errors.items()]
-    return sorted(candidates, key=lambda candidate: candidate.error)
+                    except NothingToLearn:
+                        return {}
+                    matrix = last.point.matrix
+                    known, new = embed(train.data, matrix), embed(test.data, matrix)
+                    scores = held_out_scores(self.classifier, known, train.labels, train.trust, new)
+                    errors = test.trust * soft_errors(scores, test.labels)
+                    found.setdefault((whiten, strength), []).append(errors)
+        return {key: np.concatenate(errors) for key, errors in found.items()}
+
+
+def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:
+    """Stratified masks. A class of one is never held out."""
+    order, folds = rng.permutation(len(labels)), np.empty(len(labels), dtype=int)
+    folds[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % _FOLDS
+    folds[np.bincount(labels)[labels] < 2] = -1
+    masks = [folds == fold for fold in range(_FOLDS) if fold in folds]
+    return masks if len(labels) <= _SAMPLE else masks[:1]
+
+
+def winner(errors: Errors) -> tuple[float, float]:
+    """The least error; but moving has to beat the best start by half a standard error."""
+    ranked = sorted(errors, key=lambda key: errors[key].mean())
+    unmoved = next((key for key in ranked if np.isinf(key[1])), ranked[0])
+    gains = errors[unmoved] - errors[ranked[0]]
+    return ranked[0] if gains.mean() > max(gains.std() / np.sqrt(len(gains)) / 2, 1e-3) else unmoved

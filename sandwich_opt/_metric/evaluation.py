@@ -39,25 +39,25 @@ class Verification:
 
 def generalization_bound(
     n: int,
+    n_components: int,
+    subspace_dim: int,
     *,
     strength: float,
     n_neighbors: int = 3,
-    n_impostors: int = 10,
+    n_impostors: int = 20,
     push: float = 0.5,
-    gamma: float = 1.0,
-    g_star: float = 2.0,
     delta: float = 0.05,
 ) -> float:
     """Theorem 1 of the RLMNN paper: a bound on the expected loss less the training loss.
 
-    In its letters, ``strength`` is λ, ``push`` is μ, and ``g_star`` is the largest squared dual
-    norm of a Gᵢⱼ (2p for the Frobenius norm at an orthonormal P). The paper leaves u and v
-    undefined: we read them as ``n_neighbors`` and ``n_impostors``. At real sizes the bound is
-    far above the largest possible loss.
+    In its letters ``strength`` is λ and ``push`` is μ. We take γ = d², which bounds ‖W‖², and
+    G* = 2p, which bounds ‖Gᵢⱼ‖² at an orthonormal P. The paper leaves u and v undefined: we read
+    them as ``n_neighbors`` and ``n_impostors``. At real sizes the bound is vacuous.
     """
     n, u = check_integer("n", n, 3), check_integer("n_neighbors", n_neighbors, 1)
     v = check_integer("n_impostors", n_impostors, 1)
-    size = check_number("gamma", gamma) * check_number("g_star", g_star)
+    size = 2.0 * check_integer("subspace_dim", subspace_dim, 1)
+    size *= check_integer("n_components", n_components, 1) ** 2
     size /= check_number("strength", strength, positive=True) ** 2
     push, delta = check_number("push", push), check_number("delta", delta, 0, 1, positive=True)
     phi = 2 * (n * v + n * u + u * v) / (n * (n - 1) * (n - 2)) * (size / v + push * (1 + 4 * size))

@@ -16,7 +16,7 @@ from .._modeling.terms import Term, worst_violation
 from .geometry import SubspaceView, VectorView, images_of
 from .neighbors import Hinges, all_pairs, all_triplets, find_neighbors, pair_hinges, triplet_hinges
 from .objective import Objective, State
-from .proximal import check_bounds
+from .proximal import check_bounds, is_ridge
 from .steps import Stepper
 
 
@@ -69,6 +69,9 @@ class Learner:
         self._unit = None if settings.subspaces else 1.0
         self._targets: Array | None = None
         check_bounds(settings.terms, self.anchor)
+        # Under the gauge ‖P‖² = ‖P − P₀‖² + ‖P₀‖², so this penalty is only more strength.
+        self._ridge = sum(t.strength for t in settings.terms if is_ridge(t))
+        self.settings = replace(settings, terms=tuple(t for t in settings.terms if not is_ridge(t)))
 
     def hinges(self, view: VectorView, last: State | None = None) -> Hinges:
         task, settings, rows = self.task, self.settings, self.task.given
@@ -120,8 +123,9 @@ class Learner:
             settings.push,
             settings.loss,
             self.anchor,
-            strength,
+            strength + self._ridge,
             settings.terms,
+            self._ridge * float(np.sum(self.anchor**2)),
         )
         loss = _annealed(settings.loss, State(goal, matrix, seen).costs, remaining)
         return State(replace(goal, loss=loss), matrix, seen)
@@ -155,7 +159,12 @@ class Learner:
             if settings.terms:
                 state = self._feasible(state, sparsify=index > 0 and not settings.full)
             first = Step(state, state.value, f"round {index + 1}", reset=True)
-            tol = settings.tol * (3 if remaining else 1)
+            # Blends of proximal points promise little at a time.
+            tol = (
+                settings.tol
+                * (3 if remaining else 1)
+                / (5 if settings.terms and not settings.full else 1)
+            )
             descent = Follower(descend(first, stepper.propose, tol=tol, damping=stepper.damping))
             yield from descent
             last = descent.best.point

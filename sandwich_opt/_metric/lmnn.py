@@ -11,7 +11,6 @@ from .._drivers.loop import announce
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.terms import check_terms
-from .._solvers.ledger import Ledger
 from .base import MetricModel, check_init
 from .learner import Learner, Task
 from .sdp import on_metric, sdp_steps
@@ -57,11 +56,12 @@ class LMNN(MetricModel):
         metric_terms: Any = (),
         init: Any = "auto",
         method: str = "qp",
-        search: str = "auto",
+        search: str = "basis",
         subproblem: Any = None,
         learn_rate: float = 1.0,
         n_rounds: int = 4,
         solver: Any = "auto",
+        warm_start: bool = False,
         max_iter: int = 1000,
         tol: float = 1e-3,
         time_limit: float | None = None,
@@ -83,6 +83,7 @@ class LMNN(MetricModel):
         self.learn_rate = learn_rate
         self.n_rounds = n_rounds
         self.solver = solver
+        self.warm_start = warm_start
         self.max_iter = max_iter
         self.tol = tol
         self.time_limit = time_limit
@@ -114,7 +115,8 @@ class LMNN(MetricModel):
             raise ValueError("method='sdp' learns a full M, so it needs n_components=None.")
         settings = self._settings(
             () if self.method == "sdp" else terms,
-            size * width,
+            X[:, None],
+            width,
             subspaces=False,
             pairwise=pairs is not None,
             margin=1.0,
@@ -130,13 +132,15 @@ class LMNN(MetricModel):
             if labels is None
             else label_weights(data[:, 0], labels, losses["labels"])
         )
-        task, ledger = Task(data, labels, given, trust), Ledger(self.solver)
+        task, ledger = Task(data, labels, given, trust), self._ledger()
         rng, spectrum = checks.make_rng(self.random_state), Spectrum.of(data, max(width, 256))
         start = self._start(spectrum, (size, width), rng)
         learner = Learner(
             task, settings, start, self._stepper(spectrum, settings.full, ledger, rng)
         )
-        if isinstance(self.init, str):
+        if self._can_resume(start.shape):
+            start = self.components_.T
+        elif isinstance(self.init, str):
             start = learner.scaled(start)
         if self.method == "sdp":
             steps = sdp_steps(

@@ -30,6 +30,7 @@ class Objective:
     anchor: Array
     strength: float
     terms: tuple[Term, ...] = ()
+    constant: float = 0.0
 
     def at(self, matrix: Array) -> "State":
         return State(self, matrix, self.view(images_of(self.data, matrix)))
@@ -71,7 +72,7 @@ class State:
     def value(self) -> float:
         goal = self.objective
         pull = goal.strength * np.sum((self.matrix - goal.anchor) ** 2) if goal.strength else 0.0
-        return float(self.risk + pull + self.penalty)
+        return float(self.risk + pull + self.penalty + goal.constant)
 
     @cached_property
     def penalty(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
+from typing import TypeGuard
 
 import numpy as np
 from scipy.optimize import brentq
@@ -19,6 +20,10 @@ from .subproblems import Proximal
 
 def is_named(term: Term) -> bool:
     return not isinstance(term, Constraint) and isinstance(term.regularizer, str)
+
+
+def is_ridge(term: Term) -> TypeGuard[Penalty]:
+    return isinstance(term, Penalty) and term.regularizer == "frobenius"
 
 
 def check_bounds(terms: tuple[Term, ...], anchor: Array) -> None:

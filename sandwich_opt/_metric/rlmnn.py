@@ -1,6 +1,6 @@
 """The RLMNN estimator."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from time import perf_counter
 from typing import Any, Self
 
@@ -14,20 +14,19 @@ from .._modeling.checks import Array
 from .._modeling.limits import limits
 from .._modeling.losses import Loss
 from .._modeling.terms import Penalty, check_terms
-from .._solvers.ledger import Ledger
-from .base import MetricModel, check_init, check_labels
-from .choosing import STRENGTHS, WHITENINGS, Candidate, cross_validate, embed, rank_starts
+from .base import MetricModel, check_labels
+from .choosing import STRENGTHS, Trials, embed, make_starts, rank_starts, winner
 from .geometry import SubspaceView, distance_blocks, images_of, squared_distances
 from .learner import Learner, Settings, Task
 from .neighbors import all_triplets, find_neighbors, nearest, triplet_hinges
 from .printed import printed_steps
 from .rules import MAX_KERNEL_SAMPLES, fit_kernel_rule
 from .sets import bases_of, check_sets, default_subspace_dim
-from .steps import Spectrum, Stepper
+from .steps import Spectrum
 from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
-_COMPONENTS = 64
+_COMPONENTS = 100
 
 
 class RLMNN(ClassifierMixin, MetricModel):
@@ -39,7 +38,7 @@ class RLMNN(ClassifierMixin, MetricModel):
     Parameters
     ----------
     n_components
-        d, the number of columns of P. None is 64, or the data's rank if that is less.
+        d, the number of columns of P. None is 100, or the data's rank if that is less.
     subspace_dim
         p, the dimension of each subspace. None is about the square root of a set's length.
     n_neighbors, n_impostors
@@ -58,7 +57,8 @@ class RLMNN(ClassifierMixin, MetricModel):
         P₀: ``"pca"``, ``"identity"`` or an array like ``components_``. The principal directions
         are divided by their singular values to the power ``whiten``, which ``"auto"`` chooses.
     classifier
-        ``"nearest"``, ``"kernel"`` (ridge regression on the learned distance), or ``"auto"``.
+        ``"nearest"``, ``"kernel"`` (ridge regression on the learned distance), or ``"auto"``,
+        which is ``"kernel"`` for up to 2,000 training sets.
     model
         ``"triplet"`` (equation 12) or ``"pairwise"`` (equation 8).
     margin, push
@@ -67,13 +67,13 @@ class RLMNN(ClassifierMixin, MetricModel):
         The P-step: ``"qp"``, ``"conic"``, ``"subgradient"`` (equation 15, with ``learn_rate``),
         or ``"printed"`` (see :meth:`as_printed`).
     search
-        ``"basis"`` steps within a dozen recent directions, and ``"full"`` in all of P's.
-        ``"auto"`` is ``"full"`` only for a small P with terms of the user's own.
+        ``"basis"`` steps within a dozen recent directions, and ``"full"`` in all of P's,
+        which suits only a small P.
     subproblem
         A subclass of ``HingeQP``, ``MetricQP`` or ``MetricSOCP`` to use for each step.
     n_rounds
         Descents, with the neighbours and the losses' scales refreshed between them.
-    solver, max_iter, tol, time_limit, callback, verbose, random_state
+    solver, warm_start, max_iter, tol, time_limit, callback, verbose, random_state
         As in :class:`Sandwich`.
 
     Attributes
@@ -107,11 +107,12 @@ class RLMNN(ClassifierMixin, MetricModel):
         margin: float = 1.0,
         push: float = 0.5,
         method: str = "qp",
-        search: str = "auto",
+        search: str = "basis",
         subproblem: Any = None,
         learn_rate: float = 1.0,
         n_rounds: int = 2,
         solver: Any = "auto",
+        warm_start: bool = False,
         max_iter: int = 500,
         tol: float = 1e-3,
         time_limit: float | None = None,
@@ -138,6 +139,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         self.learn_rate = learn_rate
         self.n_rounds = n_rounds
         self.solver = solver
+        self.warm_start = warm_start
         self.max_iter = max_iter
         self.tol = tol
         self.time_limit = time_limit
@@ -165,53 +167,49 @@ class RLMNN(ClassifierMixin, MetricModel):
         labels, given = self._supervision(len(sets), y, triplets, pairs)
         self._check_limits()
         checks.check_choice("method", self.method, ("qp", "conic", "subgradient", "printed"))
-        checks.check_choice("classifier", self.classifier, ("auto", "nearest", "kernel"))
-        losses, ledger = self._losses(_LOSSES), Ledger(self.solver)
-        rng, wanted = checks.make_rng(self.random_state), self._dimensions(sets)
-        self._frame_loss = losses["frames"]
+        losses, ledger, wanted = self._losses(_LOSSES), self._ledger(), self._dimensions(sets)
+        self.classifier_, self._frame_loss = self._classifier(len(sets)), losses["frames"]
         data, self.frame_weights_ = bases_of(sets, self.subspace_dim_, self._frame_loss)
         if not data.any():
             raise ValueError("X is all zeros, so its sets span no subspace.")
         spectrum = Spectrum.of(data, max(wanted, 256))
-        starts = self._starts(spectrum, wanted)
+        starts = make_starts(self.init, self.whiten, spectrum, wanted, self._least_components())
         shape = next(iter(starts.values())).shape
-        model = checks.check_choice("model", self.model, ("triplet", "pairwise"))
-        settings = self._settings(
-            check_terms(self.terms, shape),
-            shape[0] * shape[1],
-            subspaces=True,
-            pairwise=model == "pairwise" if given is None else pairs is not None,
-            margin=checks.check_number("margin", self.margin),
-            push=checks.check_number("push", self.push),
-            loss=losses["triplets"],
-            entry_loss=None if losses["entries"].shape == "squared" else losses["entries"],
+        settings = self._rlmnn_settings(
+            data, shape, losses, None if given is None else pairs is not None
         )
-        if self.method == "printed" and settings.terms:
-            raise ValueError("method='printed' takes no terms: its only regulariser is strength.")
-        stepper = self._stepper(spectrum, settings.full, ledger, rng)
-        task = Task(data, labels, given, np.ones(len(data)))
+        stepper = self._stepper(spectrum, settings.full, ledger, checks.make_rng(self.random_state))
+        task, strengths = (
+            Task(data, labels, given, np.ones(len(data))),
+            self._strengths(settings, shape[1]),
+        )
+        if warm := self._can_resume(shape):
+            starts = {self.whiten_: self.init_components_.T}
+            strengths = [self.strength_] if len(strengths) > 1 else strengths
         if labels is not None:
             order = rank_starts(task, starts)
             trust = label_weights(embed(data, starts[order[0]]), labels, losses["labels"])
-            task, starts = replace(task, trust=trust), {w: starts[w] for w in order[:2]}
-        choice, interrupted = self._choose(task, starts, settings, stepper, began)
-        self.whiten_, self.strength_, start = choice.whiten, choice.strength, starts[choice.whiten]
-        learner = Learner(task, settings, start, stepper.fresh())
+            task, starts = replace(task, trust=trust), {w: starts[w] for w in order}
+        trials = Trials(
+            settings, stepper, self.classifier_, began + (self.time_limit or np.inf) / 2
+        )
+        interrupted = self._choose(trials, task, starts, strengths)
+        start = starts[self.whiten_]
+        learner = Learner(task, settings, start, stepper)
         if self.method == "printed":
             steps = printed_steps(learner, self.strength_, self.learn_rate)
         else:
-            steps = learner.steps(start, self.strength_)
+            steps = learner.steps(self.components_.T if warm else start, self.strength_)
         state = self._run(interrupt(steps) if interrupted else steps, task, ledger, began)
-        if np.isinf(self.strength_) and self.cv_results_ and (trouble := ledger.trouble()):
-            self.result_ = replace(self.result_, status=trouble)  # it may be why learning lost
         self.init_components_, self._unit = start.T, state.objective.unit
-        self._remember(task, choice.classifier)
+        self._remember(task)
         announce(self.result_)
         return self
 
     def _dimensions(self, sets: list[Array]) -> int:
         """Set p, and return d."""
-        size = self.n_features_in_
+        if (size := self.n_features_in_) < 2:
+            raise ValueError("X has n_features = 1, but subspaces need at least 2.")
         wanted = (
             min(size, _COMPONENTS) if isinstance(self.init, str) else len(np.atleast_2d(self.init))
         )
@@ -226,84 +224,69 @@ class RLMNN(ClassifierMixin, MetricModel):
         self.subspace_dim_ = checks.check_integer("subspace_dim", rank, 1, wanted - 1, why)
         return wanted
 
-    def _starts(self, spectrum: Spectrum, wanted: int) -> dict[float, Array]:
-        """P₀ for each whitening to try, scaled to ‖P₀‖² = d."""
-        size, auto = self.n_features_in_, isinstance(self.whiten, str) and self.whiten == "auto"
-        powers = (
-            WHITENINGS
-            if auto
-            else [checks.check_number("whiten (if not 'auto')", self.whiten, 0, 2)]
+    def _least_components(self) -> int | None:
+        """How far a default d may shrink to the data's rank."""
+        return self.subspace_dim_ + 1 if self.n_components is None else None
+
+    def _classifier(self, n: int) -> str:
+        rule = checks.check_choice("classifier", self.classifier, ("auto", "nearest", "kernel"))
+        if rule == "kernel":
+            limits.require(
+                "kernel_entries", 4 * n**2, "The kernel rule", "Use classifier='nearest'"
+            )
+        return rule if rule != "auto" else "kernel" if n <= MAX_KERNEL_SAMPLES else "nearest"
+
+    def _rlmnn_settings(
+        self, data: Array, shape: Any, losses: dict[str, Loss], pairs: bool | None
+    ) -> Settings:
+        model = checks.check_choice("model", self.model, ("triplet", "pairwise"))
+        if (terms := check_terms(self.terms, shape)) and self.method == "printed":
+            raise ValueError("method='printed' takes no terms: its only regulariser is strength.")
+        return self._settings(
+            terms,
+            data,
+            shape[1],
+            subspaces=True,
+            pairwise=model == "pairwise" if pairs is None else pairs,
+            margin=checks.check_number("margin", self.margin),
+            push=checks.check_number("push", self.push),
+            loss=losses["triplets"],
+            entry_loss=None if losses["entries"].shape == "squared" else losses["entries"],
         )
-        if not isinstance(self.init, str):
-            starts = {0.0: check_init(self.init, (wanted, size))}
-        elif (
-            checks.check_choice("init (if not an array)", self.init, ("pca", "identity"))
-            == "identity"
-        ):
-            starts = {0.0: np.eye(size, wanted)}
-        else:
-            if self.n_components is None:
-                wanted = min(wanted, max(len(spectrum.values), self.subspace_dim_ + 1))
-            starts = {power: spectrum.principal(wanted, power) for power in powers}
-        return {
-            power: start * np.sqrt(wanted / np.sum(start**2)) for power, start in starts.items()
-        }
 
-    def _choose(
-        self,
-        task: Task,
-        starts: dict[float, Array],
-        settings: Settings,
-        stepper: Stepper,
-        began: float,
-    ) -> tuple[Candidate, bool]:
-        """The settings to use, and whether Ctrl-C cut their search short."""
-        width, strengths = next(iter(starts.values())).shape[1], [self.strength]
-        if not isinstance(self.strength, str) or self.strength != "auto":
-            if self.strength != np.inf or settings.terms:
-                checks.check_number("strength (if not 'auto')", self.strength)
-        elif any(isinstance(term, Penalty) for term in settings.terms):
-            strengths = [0.0]
-        else:  # a bound may forbid staying at the start
-            strengths = [
-                s / width for s in STRENGTHS[bool(settings.terms) or self.method == "printed" :]
-            ]
-        rules = ["kernel", "nearest"] if self.classifier == "auto" else [self.classifier]
-        found, interrupted = [], False
-        if len(strengths) > 1 and task.given is None:
-            quick = replace(settings, terms=(), n_rounds=1, full=self.search == "full")
+    def _strengths(self, settings: Settings, width: int) -> list[float]:
+        must_move = bool(settings.terms or self.subproblem) or self.method == "printed"
+        if isinstance(self.strength, str) and self.strength == "auto":
+            penalised = any(isinstance(term, Penalty) for term in settings.terms)
+            return [0.0] if penalised else [s / width for s in STRENGTHS[must_move:]]
+        if self.strength == np.inf and not must_move:
+            return [np.inf]
+        return [checks.check_number("strength (if not 'auto')", self.strength)]
 
-            def make_learner(part: Task, start: Array) -> Learner:
-                return Learner(part, quick, start, replace(stepper.fresh(), full=quick.full))
-
-            deadline = began + (self.time_limit or np.inf) / 2
+    def _choose(self, trials: Trials, task: Task, starts: dict, strengths: list[float]) -> bool:
+        """Set the whitening and the strength. True if Ctrl-C cut their search short."""
+        errors, interrupted = {}, False
+        if len(strengths) > 1:
             try:
-                found = cross_validate(
-                    task, starts, strengths, rules, make_learner, stepper.rng, deadline
-                )
+                errors = trials.errors(task, starts, strengths) if task.given is None else {}
             except KeyboardInterrupt:
                 interrupted = True
-            if not found:
-                stepper.ledger.note("strength was not cross-validated")
-        self.cv_results_ = [asdict(candidate) for candidate in found]
-        strength = float(strengths[-2] if len(strengths) > 1 else strengths[0])
-        rule = rules[0] if len(task.data) <= MAX_KERNEL_SAMPLES else rules[-1]
-        return found[0] if found else Candidate(
-            next(iter(starts)), strength, rule, np.nan
-        ), interrupted
+            if not errors:
+                trials.stepper.ledger.note("strength was not cross-validated")
+        fallback = next(iter(starts)), strengths[-2:][0]
+        self.whiten_, self.strength_ = winner(errors) if errors else fallback
+        self.cv_results_ = [
+            {"whiten": whiten, "strength": strength, "error": float(found.mean())}
+            for (whiten, strength), found in errors.items()
+        ]
+        return interrupted
 
-    def _remember(self, task: Task, classifier: str) -> None:
+    def _remember(self, task: Task) -> None:
         """Keep what prediction and retrieval need of the training sets."""
         self._images, self._labels = images_of(task.data, self.components_.T), task.labels
         self._n_features_out = len(self.components_) * (len(self.components_) + 1) // 2
-        self.classifier_, self._rule = classifier, None
-        if classifier == "kernel" and task.labels is not None:
-            limits.require(
-                "kernel_entries",
-                4 * len(task.data) ** 2,
-                "The kernel rule",
-                "Use classifier='nearest'",
-            )
+        self._rule = None
+        if self.classifier_ == "kernel" and task.labels is not None:
             known = SubspaceView(self._images).embedding
             self._rule = fit_kernel_rule(squared_distances(known, known), task.labels, task.trust)[
                 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._modeling.checks import Array
-from .geometry import distance_blocks, squared_distances
+from .geometry import squared_distances
 
 MAX_KERNEL_SAMPLES = 2000
 _WIDTHS, _RIDGES = (1.0, 0.25, 3.0), (0.03, 0.3, 0.003)
@@ -47,25 +47,11 @@ def soft_errors(scores: Array, labels: Array) -> Array:
     return 0.5 - 0.5 * np.tanh(lead / (0.25 * np.mean(np.abs(lead)) or 1.0))
 
 
-def class_distances(squares: Array, labels: Array, trust: Array) -> Array:
-    """From each row to the nearest trusted member of each class; inf if there is none."""
-    squares = np.where(trust > 0.5, squares, np.inf)
-    return np.column_stack(
-        [squares[:, labels == c].min(axis=1, initial=np.inf) for c in range(labels.max() + 1)]
-    )
-
-
-def left_out_class_distances(embedding: Array, labels: Array, trust: Array) -> Array:
-    found = []
-    for rows, squares in distance_blocks(embedding, embedding):
-        squares[np.arange(len(squares)), np.arange(len(labels))[rows]] = np.inf
-        found.append(class_distances(squares, labels, trust))
-    return np.vstack(found)
-
-
 def held_out_scores(rule: str, train: Array, labels: Array, trust: Array, test: Array) -> Array:
     """Class scores of the ``test`` embedding; the highest wins."""
     squares = squared_distances(test, train)
-    if rule == "nearest":
-        return -np.sqrt(class_distances(squares, labels, trust))
-    return fit_kernel_rule(squared_distances(train, train), labels, trust)[0].scores(squares)
+    if rule == "kernel":
+        return fit_kernel_rule(squared_distances(train, train), labels, trust)[0].scores(squares)
+    squares[:, trust <= 0.5] = np.inf
+    classes = range(labels.max() + 1)
+    return -np.sqrt([squares[:, labels == c].min(axis=1, initial=np.inf) for c in classes]).T

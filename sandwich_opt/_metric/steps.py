@@ -21,6 +21,8 @@ from .subproblems import Proximal
 from .surrogate import Directions, build, sample_hinges
 
 FEASIBLE = 1e-6
+#: A step is judged on the true objective, so its subproblem needs few digits.
+STEP_TOL = 1e-4
 _MEMORY = 12
 
 
@@ -111,7 +113,7 @@ class Stepper:
         step = (shares @ directions.steps).reshape(state.matrix.shape)
         matrix = state.matrix + step
         if goal.terms:  # round-off and solvers leave dust where the terms ask for zeros
-            matrix[np.abs(matrix) < (1e-8 if self.full else 1e-14) * np.abs(matrix).max()] = 0
+            matrix[np.abs(matrix) < (1e-6 if self.full else 1e-14) * np.abs(matrix).max()] = 0
         elif not self.full:
             self._remember(goal, step)
         promised = model.level * (model.at_rest - solution.objective)
@@ -149,9 +151,6 @@ class Stepper:
         return Directions(np.stack(steps), np.stack(moves, axis=1))
 
     def _whole_space(self, goal: Objective) -> Directions:
-        (n, rank, _), size = goal.data.shape, goal.anchor.size
-        entries = size * max(n * rank * goal.anchor.shape[1], 10 * size)
-        limits.require("subproblem_entries", entries, "The full-space step", "Use search='basis'")
         return _directions(goal, null_space(goal.anchor.reshape(1, -1)).T)
 
     def step_length(self, state: State) -> tuple[Array, float]:
@@ -194,6 +193,12 @@ class Stepper:
         self.damping = float(np.clip(self.damping, 0.1, 10))
         if goal.terms:
             self._recent.clear()
+
+
+def check_whole_space(data: Array, width: int) -> None:
+    (n, rank, features), size = data.shape, data.shape[2] * width
+    entries = size * max(n * rank * width, 10 * features * width)
+    limits.require("subproblem_entries", entries, "The full-space step", "Use search='basis'")
 
 
 def _directions(goal: Objective, steps: Array) -> Directions:

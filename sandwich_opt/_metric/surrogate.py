@@ -14,7 +14,7 @@ from .geometry import chunks
 from .objective import State
 from .subproblems import MetricQP, MetricSOCP
 
-_MAX_HINGES = 500
+_MAX_HINGES = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,11 @@ def _curvatures(
     roots = []
     for part in chunks(len(targets), moves.shape[1] * width):
         jacobians = state.view.jacobians(*goal.hinges.pairs[targets[part]].T, moves)
-        roots.append(np.linalg.qr(jacobians.mT @ coefficients, mode="r") / np.sqrt(goal.unit))
+        _, values, right = np.linalg.svd(jacobians.mT @ coefficients, full_matrices=False)
+        roots.append(values[:, :, None] * right / np.sqrt(goal.unit))
+    stack = np.concatenate(roots)
+    sizes = np.abs(stack).max(axis=(0, 2))
+    stack = stack[:, sizes >= 1e-8 * sizes[0]]  # a pair's Jacobian has low rank
     nearer = goal.hinges.push.maximum(0)[:, targets]
     outside = state.weights * goal.push * (state.slacks > 0)
     outside[rows] = 0
@@ -127,4 +131,4 @@ def _curvatures(
     # A sampled hinge stands in for others' kinks, but not for their curvature.
     own = goal.push * state.weights[rows] / level
     in_hinges = sparse.diags_array(own) @ nearer[rows] if len(rows) else np.zeros((1, len(targets)))
-    return {"roots": np.concatenate(roots), "in_sum": in_sum / level, "in_hinges": in_hinges}
+    return {"roots": stack, "in_sum": in_sum / level, "in_hinges": in_hinges}

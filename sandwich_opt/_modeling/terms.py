@@ -138,11 +138,13 @@ def worst_violation(terms: Iterable[Term], matrix: Array) -> float:
     return max((t.violation(matrix) for t in terms if not isinstance(t, Penalty)), default=0.0)
 
 
-def check_terms(terms: Any, shape: tuple[int, int]) -> tuple[Term, ...]:
+def check_terms(terms: Any, shape: tuple[int, int] | None = None) -> tuple[Term, ...]:
     """Return ``terms`` as a tuple, after declaring each on a matrix of that shape."""
     terms = () if terms is None else (terms,) if isinstance(terms, Term) else terms
     if not isinstance(terms, list | tuple) or not all(isinstance(t, Term) for t in terms):
         raise ValueError(f"terms must be a list of Penalty, Bound or Constraint, got {terms!r}.")
+    if shape is None:
+        return tuple(terms)
     for term in terms:
         if 0 in shape:
             raise ValueError(f"{term!r} has nothing to act on: there are no directions.")

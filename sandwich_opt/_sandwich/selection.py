@@ -17,6 +17,7 @@ from .geometry import Cloud, Flat
 
 SCHEDULE = (2.0, 1.0, 0.5, 0.25, 0.12, 0.05, 0.02)
 _MAX_POINTS = 150  # only the longest vectors constrain a direction
+_FLIP_UP_TO = 30  # among more points, one flip seldom leaves a feasible selection
 
 
 def _reach(points: Array, direction: Array) -> Array:
@@ -54,20 +55,27 @@ def mean_field(
 
 
 def settle(points: Array, direction: Array, ledger: Ledger) -> Array:
-    """Search over ε with hard selections: while ‖w‖ < 1 there is slack, and ε shrinks."""
-    for _ in range(20):
-        signs = np.where(points @ direction < 0, -1.0, 1.0)
-        reach = _reach(points, direction)
+    """Search over ε with hard selections: while ‖w‖ < 1 there is slack, and ε shrinks.
+
+    When it stops shrinking, try flipping the selection of one of the farthest points.
+    """
+    flips: list[int] = []
+    for _ in range(40):
+        along, reach = points @ direction, _reach(points, direction)
         if not reach.any():
             break
-        solution = ledger.solve(SelectionQP(signs[:, None] * points, reach))
-        if not solution.values or not solution["w"].any():
-            break
-        trial = solution["w"] / np.linalg.norm(solution["w"])
+        signs = np.where(along < 0, -1.0, 1.0)
+        signs[flips[:1]] *= -1
+        w = ledger.solve(SelectionQP(signs[:, None] * points, reach)).values.get("w", direction)
+        trial = w / np.linalg.norm(w) if w.any() else direction
         gain = _worst(points, direction) - _worst(points, trial)
         direction = trial if gain > 0 else direction
-        if gain < 1e-4 * _worst(points, direction):
+        if gain > 1e-4 * _worst(points, direction):
+            flips = []
+        elif len(flips) == 1 or len(points) > _FLIP_UP_TO:
             break
+        else:
+            flips = flips[1:] or list(np.argsort(np.abs(along) - reach)[: points.shape[1]])
     return direction
 
 

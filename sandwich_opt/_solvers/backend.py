@@ -132,7 +132,7 @@ class Backend(BuiltinSolver):
         start = perf_counter()
         problem, options = self._problem(subproblem), self._options()
         compiled, raw = start, None
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), np.errstate(invalid="ignore", over="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             try:
                 data, chain, inverse = problem.get_problem_data(self.name, solver_opts=options)

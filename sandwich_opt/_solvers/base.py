@@ -60,7 +60,8 @@ class BuiltinSolver(Solver):
 
 def judge(solution: Solution, subproblem: Subproblem, tol: float) -> Solution:
     """Set the status from the recomputed objective, violation and gap, not from the claim."""
-    if not solution.values or not np.isfinite(solution.objective):
+    pointless = solution.status in (Status.INFEASIBLE, Status.UNBOUNDED)
+    if pointless or not solution.values or not np.isfinite(solution.objective):
         status = Status.FAILED if solution.status.ok else solution.status
         return replace(solution, values={}, status=status)
     if not solution.status.ok:

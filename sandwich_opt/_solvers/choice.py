@@ -64,7 +64,10 @@ class Auto(BuiltinSolver):
                 continue
             status = tried[-1].status
             at_users_cap = status is Status.MAX_ITER and self.max_iter is not None
-            if status.ok or at_users_cap or status is Status.TIME_LIMIT:
+            agreed = status is Status.INFEASIBLE and (
+                isinstance(solver, Direct) or (len(tried) > 1 and tried[-2].status is status)
+            )
+            if status.ok or agreed or at_users_cap or status is Status.TIME_LIMIT:
                 break
         if not tried:
             raise UnsupportedError(self.refusal(subproblem))
@@ -110,11 +113,11 @@ def get_solver(
     return OWN_SOLVERS[name.lower()](**limits)
 
 
-def as_solver(solver: str | Solver) -> Solver:
+def as_solver(solver: str | Solver, tol: float = Solver.tol) -> Solver:
     """A solver with no memory of earlier work, so that fits are repeatable."""
     if isinstance(solver, Backend | Auto):
         return replace(solver)
-    return solver if isinstance(solver, Solver) else get_solver(solver)
+    return solver if isinstance(solver, Solver) else get_solver(solver, tol=tol)
 
 
 def solve(subproblem: Subproblem, solver: str | Solver = "auto") -> Solution:

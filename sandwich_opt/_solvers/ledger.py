@@ -13,11 +13,11 @@ from .choice import as_solver
 class Ledger:
     """Solves subproblems, and keeps their times, counts and mishaps for the Result."""
 
-    def __init__(self, solver: str | Solver) -> None:
-        self.solver = as_solver(solver)
+    def __init__(self, solver: str | Solver, tol: float = Solver.tol) -> None:
+        """``tol`` is for a solver given by name."""
+        self.solver = as_solver(solver, tol)
         self._compile_time = self._solve_time = 0.0
         self._solves: Counter[str] = Counter()
-        self._failures: Counter[Status] = Counter()
         self._notes: Counter[str] = Counter()
 
     def require(self, subproblem: Subproblem) -> None:
@@ -31,19 +31,12 @@ class Ledger:
         self._solve_time += solution.solve_time
         self._solves[solution.solver] += 1
         kind = type(subproblem).__name__
-        for fallback in solution.fallbacks:
+        for fallback in solution.fallbacks if solution.values else ():
             self.note(f"{kind}: {fallback}, so {solution.solver} was used")
-        if not solution.status.ok:
-            self._failures[solution.status] += 1
+        # An infeasible selection is an answer, not a mishap.
+        if not solution.status.ok and (kind, solution.status) != ("SelectionQP", Status.INFEASIBLE):
             self.note(f"{kind}: {solution.solver} ended {solution.status} ({solution.raw_status})")
         return solution
-
-    def trouble(self) -> Status | None:
-        """The status that a run deserves if most of its solves went wrong."""
-        if 2 * self._failures.total() <= self._solves.total():
-            return None
-        status = self._failures.most_common(1)[0][0]
-        return status if status in (Status.MAX_ITER, Status.TIME_LIMIT) else Status.STALLED
 
     def note(self, text: str) -> None:
         self._notes[text] += 1

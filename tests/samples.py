@@ -1,0 +1,47 @@
+"""Small data and mock solvers that several test files use."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.datasets import load_wine
+from sklearn.preprocessing import scale
+
+import sandwich_opt as so
+
+BACKENDS = ["SCS", "OSQP", "CLARABEL"]
+WINE = scale(load_wine().data)
+
+
+def cloud(n=60, size=4, seed=0):
+    return np.random.default_rng(seed).standard_normal((n, size)) * np.geomspace(3, 0.5, size)
+
+
+def lit_sets(per_class=10, size=16, frames=3, seed=0):
+    """Planes whose class shows in four weak features, under each set's own glare in four more."""
+    rng, y = np.random.default_rng(seed), np.tile(np.arange(4), per_class)
+    planes = 0.1 * rng.standard_normal((len(y), 2, size))
+    planes[:, :, :4] += np.random.default_rng(99).standard_normal((4, 2, 4))[y]
+    planes[:, :, 4:8] += 2.5 * rng.standard_normal((len(y), 2, 4))
+    return rng.standard_normal((len(y), frames, 2)) @ planes, y
+
+
+def objectives(history):
+    return np.array([record.objective for record in history])
+
+
+def never_rises(result):
+    return all((np.diff(objectives(h)) <= 0).all() for h in (*result.earlier, result.history))
+
+
+@dataclass
+class Liar(so.Solver):
+    """Claims "optimal" for a wrong point, after ``honest`` good answers."""
+
+    honest: int = 0
+
+    def solve(self, subproblem):
+        values = so.solve(subproblem).values
+        self.honest -= 1
+        if self.honest < 0:
+            values = {name: 3 - 5 * value[::-1] for name, value in values.items()}
+        return so.Solution(values, status=so.Status.OPTIMAL, objective=-1e9)

@@ -1,0 +1,170 @@
+"""Hard and bad inputs to the sandwich, and its manners as a scikit-learn estimator."""
+
+import pickle
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import BACKENDS, WINE, Liar, cloud, never_rises
+from scipy.stats import ortho_group
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import sandwich_opt as so
+
+X = cloud()
+
+
+def spoilt(value):
+    bad = X.copy()
+    bad[3, 1] = value
+    return bad
+
+
+@pytest.mark.parametrize(
+    ("settings", "data", "message"),
+    [
+        ({}, spoilt(np.nan), r"X contains NaN at index \[3, 1\]"),
+        ({}, spoilt(np.inf), "X contains infinity"),
+        ({}, np.zeros((0, 3)), "X is empty"),
+        ({}, X[:, 0], "Expected 2D array"),
+        ({}, np.ma.masked_greater(X, 2), "X has masked"),
+        ({"n_components": 4}, X, "n_components.*0 to 3"),
+        ({"nu": 1}, X, "nu must"),
+        ({"method": "fast"}, X, "method.*'saddle'"),
+        ({"init": np.ones((2, 4))}, X, "init are not independent"),
+        ({"terms": ["l1"]}, X, "terms must"),
+        ({"method": "qcqp", "solver": "OSQP"}, X, "second-order cone.*CLARABEL"),
+        ({"method": "exact", "nu": 0.1}, X, "exact.*nu=0"),
+        ({"terms": [so.Bound("l1", 0.5)]}, X, "Bound"),
+    ],
+)
+def test_errors_name_the_argument_and_the_cause(settings, data, message):
+    with pytest.raises(ValueError, match=message):
+        so.Sandwich(**settings).fit(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [np.ones((1, 3)), np.ones((9, 3)), cloud(3, 20), np.c_[cloud(20, 2), np.ones(20)]],
+    ids=["one point", "duplicates", "wide", "constant column"],
+)
+@pytest.mark.parametrize(
+    "model", [so.Sandwich(2), so.Slab(), so.Sandwich(2, method="selection")], ids=str
+)
+def test_degenerate_data_has_no_thickness(data, model):
+    model = clone(model).fit(data)
+    assert model.thickness_ < 1e-12 and model.result_.status == "OPTIMAL"
+    assert (model.predict(data) == 1).all()
+
+
+@pytest.mark.parametrize("solver", [*BACKENDS, "auto"])
+def test_a_thin_slab_far_from_the_origin(solver):
+    flat = np.random.default_rng(0).uniform(-1, 1, (100, 3)) * [1, 1, 1e-8]
+    flat[:8] = np.array(list(product((-1, 1), repeat=3))) * [1, 1, 1e-8]
+    points = flat @ ortho_group.rvs(3, random_state=0) + 3
+    model = so.Slab(solver=solver, method="saddle").fit(points)
+    assert model.thickness_ == pytest.approx(2e-8, rel=1e-4)
+
+
+def test_the_corners_of_a_box():
+    model = so.Slab().fit(np.array(list(product((0, 4), (0, 2), (0, 1)))))
+    assert (model.thickness_, model.lower_bound_) == pytest.approx((1, 1))
+    assert model.result_.status == "OPTIMAL" and len(model.support_) == 8
+
+
+def test_a_back_end_that_turns_bad_stalls_at_the_best_point():
+    with pytest.warns(ConvergenceWarning, match="STALLED"):
+        model = so.Sandwich(2, solver=Liar(honest=2), n_init=1, schedule=()).fit(WINE)
+    assert model.thickness_ < 12.03 and never_rises(model.result_)
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [{"max_iter": 2}, *({"solver": so.get_solver(s, max_iter=2)} for s in BACKENDS)],
+    ids=str,
+)
+def test_limits_give_a_valid_model_and_restarting_is_never_worse(limit):
+    with pytest.warns(ConvergenceWarning, match="MAX_ITER"):
+        model = so.Sandwich(2, warm_start=True, **limit).fit(WINE)
+    before = model.thickness_
+    assert (model.predict(WINE) == 1).all()
+    assert model.set_params(max_iter=500, solver="auto").fit(WINE).thickness_ <= before
+
+
+def test_ctrl_c_stores_the_model_and_is_raised():
+    def press(step):
+        if step.phase == "saddle":
+            raise KeyboardInterrupt
+
+    model = so.Sandwich(2, callback=press)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(WINE)
+    assert model.result_.status == "INTERRUPTED" and (model.predict(WINE) == 1).all()
+
+
+def test_a_failed_sdp_is_recorded_and_the_bound_still_holds():
+    model = so.Sandwich(2, certificate="sdp", solver=so.get_solver("SCS", max_iter=60))
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(max_iter=3).fit(WINE)
+    assert any("SandwichSDP: SCS ended" in note for note in model.result_.notes)
+    assert 7 < model.lower_bound_ < 7.6869
+
+
+@pytest.mark.parametrize("solver", BACKENDS)
+def test_copies_predict_the_same(solver):
+    model = so.Sandwich(1, solver=so.get_solver(solver)).fit(X)
+    for copy in (pickle.loads(pickle.dumps(model)), clone(model).fit(X)):
+        assert copy.distance(X) == pytest.approx(model.distance(X))
+
+
+def test_pipelines_grid_search_and_frames():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    pipeline = make_pipeline(StandardScaler(), so.Sandwich()).set_output(transform="pandas")
+    search = GridSearchCV(pipeline, {"sandwich__n_components": [1, 3]}, cv=2, n_jobs=2).fit(frame)
+    assert list(search.transform(frame)) == ["sandwich0", "sandwich1", "sandwich2"]
+    with pytest.raises(ValueError, match="same order"):
+        so.Slab().fit(frame).predict(frame[list("dcba")])
+
+
+def test_memory_maps_and_dask_arrays_give_the_same_answer(tmp_path):
+    distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
+    big = cloud(30_000, 6).astype("float32")
+    np.save(tmp_path / "big.npy", big)
+    expected = so.Sandwich(2).fit(big).thickness_
+    assert so.Sandwich(2).fit(np.load(tmp_path / "big.npy", mmap_mode="r")).thickness_ == expected
+    with distributed.Client(processes=False, n_workers=2, dashboard_address=None):
+        assert so.Sandwich(2).fit(da.from_array(big, (7000, 6))).thickness_ == pytest.approx(
+            expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("settings", "shape"),
+    [({"certificate": "sdp"}, (700, 600)), ({"kernel": "rbf", "n_landmarks": 10**5}, (10**5, 2))],
+)
+def test_hopeless_requests_are_refused(settings, shape):
+    with pytest.raises(so.TooLargeError, match="size.*limits"):
+        so.Sandwich(1, **settings).fit(cloud(*shape))
+
+
+def expected_failures(_):
+    reason = "equal up to the search's tolerance and a direction's sign, not to 1e-7"
+    return {"check_sample_weight_equivalence_on_dense_data": reason}
+
+
+@parametrize_with_checks(
+    [
+        so.Sandwich(1, nu=0.1, n_init=2),
+        so.Slab(nu=0.1, n_init=2),
+        so.Sandwich(1, nu=0.1, kernel="rbf", n_init=1),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
