@@ -1,5 +1,9 @@
 """Every public name. What is not listed here, or in a public submodule, may change."""
 
+from ._compare.checkers import check_loss, check_regularizer, check_solver
+from ._compare.compare import compare
+from ._compare.recording import record
+from ._compare.study import Study
 from ._drivers.descent import anneal, irls
 from ._drivers.loop import Step, run
 from ._metric.evaluation import Verification, generalization_bound
@@ -7,7 +11,7 @@ from ._metric.lmnn import LMNN
 from ._metric.representations import ImagePatches, SpaceTimePatches, Subspaces, TimeLagged
 from ._metric.rlmnn import RLMNN
 from ._metric.subproblems import MetricQP, MetricSDP, MetricSOCP
-from ._modeling.checks import TooLargeError, UnsupportedError
+from ._modeling.checks import InputError, TooLargeError, UnsupportedError
 from ._modeling.forms import HingeQP, OneClassQP, SelectionQP
 from ._modeling.limits import limits
 from ._modeling.losses import Loss
@@ -19,6 +23,7 @@ from ._sandwich.slab import Slab
 from ._sandwich.subproblems import SandwichQCQP, SandwichQP, SandwichSDP
 from ._solvers.base import Solver
 from ._solvers.choice import get_solver, solve
+from .io._models import load, save
 
 __all__ = [
     "LMNN",
@@ -27,6 +32,7 @@ __all__ = [
     "Constraint",
     "HingeQP",
     "ImagePatches",
+    "InputError",
     "Loss",
     "MetricQP",
     "MetricSDP",
@@ -45,6 +51,7 @@ __all__ = [
     "SpaceTimePatches",
     "Status",
     "Step",
+    "Study",
     "Subproblem",
     "Subspaces",
     "TimeLagged",
@@ -52,10 +59,17 @@ __all__ = [
     "UnsupportedError",
     "Verification",
     "anneal",
+    "check_loss",
+    "check_regularizer",
+    "check_solver",
+    "compare",
     "generalization_bound",
     "get_solver",
     "irls",
     "limits",
+    "load",
+    "record",
     "run",
+    "save",
     "solve",
 ]

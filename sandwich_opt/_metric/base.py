@@ -16,6 +16,7 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP
 from .._modeling.losses import Loss, as_loss
+from .._modeling.result import Summarized
 from .._modeling.terms import Term, check_terms
 from .._solvers.ledger import Ledger
 from .evaluation import Verification
@@ -28,7 +29,7 @@ from .steps import STEP_TOL, Spectrum, Stepper, check_whole_space
 from .subproblems import MetricQP, MetricSOCP
 
 
-class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Base of the metric learners. A subclass writes ``fit`` and ``_embed``."""
 
     def _embed(self, X: Any) -> Array:
@@ -162,6 +163,14 @@ class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         distances = self.pairwise_distances(X)
         y, (i, j) = check_labels(y, len(distances)), np.triu_indices(len(distances), 1)
         return Verification.of(distances[i, j], y[i] == y[j])
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "components": len(self.components_),
+            "triplets": len(self.triplets_),
+            "active_triplets": self.n_active_,
+            "distrusted_labels": int(np.sum(self.label_weights_ <= 0.5)),
+        }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -114,8 +114,9 @@ def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:
 
 
 def winner(errors: Errors) -> tuple[float, float]:
-    """The least error; but moving has to beat the best start by half a standard error."""
+    """The least error; but moving must gain half a standard error, and more than two sets."""
     ranked = sorted(errors, key=lambda key: errors[key].mean())
     unmoved = next((key for key in ranked if np.isinf(key[1])), ranked[0])
     gains = errors[unmoved] - errors[ranked[0]]
-    return ranked[0] if gains.mean() > max(gains.std() / np.sqrt(len(gains)) / 2, 1e-3) else unmoved
+    clear = gains.sum() > max(gains.std() * np.sqrt(len(gains)) / 2, 2.5)
+    return ranked[0] if clear else unmoved

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._modeling.checks import Array, check_array, check_integer
 from .._modeling.limits import limits
 from .._modeling.losses import as_loss
-from .sets import bases_of, check_sets, default_subspace_dim, samples_of
+from .sets import bases_of, check_sets, default_subspace_dim, samples_of, weight_table
 
 
 class _Stateless(TransformerMixin, BaseEstimator):
@@ -106,10 +106,11 @@ class Subspaces(TransformerMixin, BaseEstimator):
             default_subspace_dim(sets, size) if self.subspace_dim is None else self.subspace_dim
         )
         self.subspace_dim_ = check_integer("subspace_dim", wanted, 1, size)
+        self._frame_table = weight_table(as_loss(self.loss))
         return self
 
     def transform(self, X: Any) -> Array:
         """The bases, shaped (sets, subspace_dim, D)."""
         check_is_fitted(self)
         sets = check_sets(X, self.n_features_in_, type(self).__name__)
-        return bases_of(sets, self.subspace_dim_, as_loss(self.loss))[0]
+        return bases_of(sets, self.subspace_dim_, self._frame_table)[0]

@@ -21,7 +21,7 @@ from .learner import Learner, Settings, Task
 from .neighbors import all_triplets, find_neighbors, nearest, triplet_hinges
 from .printed import printed_steps
 from .rules import MAX_KERNEL_SAMPLES, fit_kernel_rule
-from .sets import bases_of, check_sets, default_subspace_dim
+from .sets import bases_of, check_sets, default_subspace_dim, weight_table
 from .steps import Spectrum
 from .trust import label_weights
 
@@ -168,8 +168,11 @@ class RLMNN(ClassifierMixin, MetricModel):
         self._check_limits()
         checks.check_choice("method", self.method, ("qp", "conic", "subgradient", "printed"))
         losses, ledger, wanted = self._losses(_LOSSES), self._ledger(), self._dimensions(sets)
-        self.classifier_, self._frame_loss = self._classifier(len(sets)), losses["frames"]
-        data, self.frame_weights_ = bases_of(sets, self.subspace_dim_, self._frame_loss)
+        self.classifier_, self._frame_table = (
+            self._classifier(len(sets)),
+            weight_table(losses["frames"]),
+        )
+        data, self.frame_weights_ = bases_of(sets, self.subspace_dim_, self._frame_table)
         if not data.any():
             raise ValueError("X is all zeros, so its sets span no subspace.")
         spectrum = Spectrum.of(data, max(wanted, 256))
@@ -297,7 +300,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         sets = check_sets(X, self.n_features_in_, type(self).__name__)
         if hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True)
-        return bases_of(sets, self.subspace_dim_, self._frame_loss)[0]
+        return bases_of(sets, self.subspace_dim_, self._frame_table)[0]
 
     def _embed(self, X: Any) -> Array:
         return embed(self._bases(X), self.components_.T)
@@ -344,6 +347,15 @@ class RLMNN(ClassifierMixin, MetricModel):
         distances = view.costs(hinges.pairs) / self._unit
         pushed = np.maximum(hinges.margins + hinges.push @ distances, 0)
         return float(np.mean(hinges.pull @ distances + self.push * pushed))
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {
+            "distrusted_frames": int(sum(np.sum(each <= 0.5) for each in self.frame_weights_)),
+            "subspace_dim": self.subspace_dim_,
+            "strength": self.strength_,
+            "whiten": self.whiten_,
+            "classifier": self.classifier_,
+        }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -71,11 +71,20 @@ def default_subspace_dim(sets: list[Array], n_components: int) -> int:
     return int(max(min(np.round(np.sqrt(typical)), 10, n_components // 4), 1))
 
 
-def frame_weights(frames: Array, loss: Loss) -> Array:
+def weight_table(loss: Loss) -> Array | None:
+    """Rows: a frame's oddness, and its weight. A saved model keeps this in place of the loss."""
+    if loss.shape == "squared":
+        return None
+    excess = np.append(0, np.geomspace(0.02, 50, 200))
+    weights = replace(loss, scale=loss.scale or 1.0).weight(excess**2)
+    return np.array([_ODD_FROM + excess, weights / (weights[0] or 1.0)])
+
+
+def frame_weights(frames: Array, table: Array | None) -> Array:
     """ρ′ of how unusually far each frame is, in angle, from its second nearest neighbour."""
     lengths = np.sqrt(np.einsum("td,td->t", frames, frames))
     weights, lit = np.ones(len(frames)), lengths > 0
-    if loss.shape == "squared" or lit.sum() < _MIN_FRAMES:
+    if table is None or lit.sum() < _MIN_FRAMES:
         return weights
     units = frames[lit] / lengths[lit, None]
     every = -(-len(units) // _MAX_REFERENCE)
@@ -85,19 +94,17 @@ def frame_weights(frames: Array, loss: Loss) -> Array:
     sines = np.sqrt(np.maximum(1 - cosines.max(axis=1) ** 2, 0))
     typical = np.median(sines)
     spread = max(1.48 * np.median(np.abs(sines - typical)), 0.3 * typical, 0.02)
-    costs = np.maximum((sines - typical) / spread - _ODD_FROM, 0) ** 2
-    loss = replace(loss, scale=loss.scale or 1.0)
-    weights[lit] = loss.weight(costs) / loss.weight(np.zeros(1))
+    weights[lit] = np.interp((sines - typical) / spread, *table)
     return weights
 
 
-def bases_of(sets: list[Array], rank: int, loss: Loss) -> tuple[Array, list[Array]]:
+def bases_of(sets: list[Array], rank: int, table: Array | None) -> tuple[Array, list[Array]]:
     """The bases Hᵢᵀ, shaped (n, rank, D), and each set's frame weights."""
     bases, weights = np.zeros((len(sets), rank, sets[0].shape[1])), []
     for basis, frames in zip(bases, sets, strict=True):
         frames = frames / (float(max(frames.max(), -float(frames.min()))) or 1.0)
         frames = frames.astype(float, copy=False)
-        weights.append(frame_weights(frames, loss))
+        weights.append(frame_weights(frames, table))
         rows = frames * np.sqrt(weights[-1])[:, None]
         wide = len(rows) < rows.shape[1]
         values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)

@@ -27,23 +27,22 @@ def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
     if loss.shape == "squared" or judged.sum() <= _VOTERS:
         return weights
     voters = _voters(embedding)
-    for _ in range(4):
+    for index in range(4):
         votes = np.zeros((n, others + 1))
         np.add.at(
             votes,
             (np.arange(n)[:, None], labels[voters]),
             weights[voters] / np.arange(1, _VOTERS + 1),
         )
-        chances, rate = _noise_model(votes[judged], labels[judged])
-        if rate is None and loss.scale is None:
-            return np.ones(n)
-        rate = rate or _NOISE_RATES[0]
+        # Wrong labels blur the first votes, so only the last round decides if there is noise.
+        chances, rate, evidence = _noise_model(votes[judged], labels[judged])
+        rate = rate if index else max(rate, 0.1)
         scaled = replace(loss, scale=loss.scale or (1 - rate) * others / rate)
         odds = (1 - chances) / np.maximum(chances, 1e-12)
         weights[judged] = scaled.weight(odds) / scaled.weight(np.zeros(1))
         for label in np.setdiff1d(labels, labels[weights > 0.5]):  # never lose a whole class
             weights[labels == label] = 1
-    return weights
+    return weights if evidence > _EVIDENCE or loss.scale else np.ones(n)
 
 
 def _voters(embedding: Array) -> Array:
@@ -54,13 +53,11 @@ def _voters(embedding: Array) -> Array:
     return np.vstack(found)
 
 
-def _noise_model(votes: Array, labels: Array) -> tuple[Array, float | None]:
-    """Each label's chance under the best β, and the best ε; None if clean labels do as well."""
+def _noise_model(votes: Array, labels: Array) -> tuple[Array, float, float]:
+    """Each label's chance under the best β, the best ε, and its gain over clean labels."""
     betas, own = np.geomspace(0.3, 12, 12)[:, None], votes[np.arange(len(votes)), labels]
     chances = np.exp(betas * own - [logsumexp(beta * votes, axis=1) for beta in betas])
     rates = _NOISE_RATES[:, None, None]
     fits = np.log((1 - rates) * chances + rates * (1 - chances) / (votes.shape[1] - 1)).sum(axis=2)
     rate, beta = np.unravel_index(fits.argmax(), fits.shape)
-    return chances[beta], float(_NOISE_RATES[rate]) if fits.max() > fits[
-        0
-    ].max() + _EVIDENCE else None
+    return chances[beta], float(_NOISE_RATES[rate]), float(fits.max() - fits[0].max())

@@ -15,6 +15,10 @@ class UnsupportedError(ValueError):
     """A solver cannot take a subproblem. Raised before any work."""
 
 
+class InputError(ValueError):
+    """A file cannot be read as asked. The message says where and why."""
+
+
 class TooLargeError(ValueError):
     """A request passes one of ``sandwich_opt.limits``. Raised before allocating."""
 

@@ -18,7 +18,7 @@ class Limits:
     #: Entries of a dense kernel or feature matrix.
     kernel_entries: int = 200_000_000
     #: Bytes of one input, after unpacking.
-    input_bytes: int = 4 * 2**30
+    input_bytes: int = 2 * 2**30
 
     def require(self, limit: str, size: float, what: str, alternative: str) -> None:
         """Raise :class:`TooLargeError` if ``size`` passes the limit of that name."""

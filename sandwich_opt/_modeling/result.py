@@ -110,5 +110,26 @@ class Result:
         return f"Result({'; '.join(f'{name}: {text}' for name, text in self._rows())})"
 
     def _repr_html_(self) -> str:
-        rows = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in self._rows())
-        return f"<table>{''.join(rows)}</table>"
+        return _table(self._rows())
+
+
+class Summarized:
+    """Lets an estimator say how its fit went, in a notebook and on the command line."""
+
+    def _facts(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        rows = [("model", repr(self))]
+        if result := getattr(self, "result_", None):
+            rows += [
+                (k, f"{v:.6g}" if isinstance(v, float) else str(v))
+                for k, v in self._facts().items()
+            ]
+            rows += [row for row in result._rows() if row[0] != "lower_bound"]
+        return {"text/plain": repr(self), "text/html": _table(rows)}
+
+
+def _table(rows: list[tuple[str, str]]) -> str:
+    cells = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in rows)
+    return f"<table>{''.join(cells)}</table>"

@@ -14,7 +14,7 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import OneClassQP
 from .._modeling.linalg import EPS, complete
-from .._modeling.result import Status
+from .._modeling.result import Status, Summarized
 from .._modeling.terms import check_terms, worst_violation
 from .._solvers.ledger import Ledger
 from .exact import exact_refusal
@@ -28,7 +28,7 @@ from .search import METHODS, Plan, gap_closed
 from .subproblems import SandwichQCQP, SandwichQP
 
 
-class MarginModel(OutlierMixin, BaseEstimator):
+class MarginModel(Summarized, OutlierMixin, BaseEstimator):
     """Base of the sandwich estimators. A subclass says which flat it fits, and in what space."""
 
     def _rank(self, size: int) -> int:
@@ -312,6 +312,15 @@ class MarginModel(OutlierMixin, BaseEstimator):
         if self.kernel != "linear":
             count += len(np.setdiff1d(self.landmarks_, self.support_))
         return count
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "thickness": self.thickness_,
+            "lower_bound": self.lower_bound_,
+            "gap": self.gap_,
+            "support_points": len(self.support_),
+            "outside": self.n_outside_,
+        }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -5,6 +5,7 @@ signs is a polyhedron, so the problem is convex over a union of polyhedra.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -54,6 +55,24 @@ def mean_field(
         yield selection, w
 
 
+def selections(points: Array, schedule: Any, rng: np.random.Generator) -> Array:
+    """σ at each temperature of one run from a random direction, for the longest points."""
+    points = points[np.argsort(-row_squares(points), kind="stable")[:_MAX_POINTS]]
+    points = points / (np.linalg.norm(points[0]) or 1.0)
+    reach, w = _first_guess(points, rng)
+    return np.array([found for found, _ in mean_field(points, reach, w, schedule, Ledger("auto"))])
+
+
+def _first_guess(points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """ρ for PCA's thickness, and a random direction. The longest point must have length 1."""
+    _, spread, axes = np.linalg.svd(points, full_matrices=False)
+    # Even a useless guess must ask something of the longest vectors.
+    reach = np.maximum(_reach(points, axes[0]), 0.1 * (row_squares(points) > 0.999))
+    axes = axes[spread >= 1e-8 * spread[0]][:8]
+    w = rng.standard_normal(len(axes)) @ axes
+    return reach, w / np.linalg.norm(w)
+
+
 def settle(points: Array, direction: Array, ledger: Ledger) -> Array:
     """Search over ε with hard selections: while ‖w‖ < 1 there is slack, and ε shrinks.
 
@@ -91,19 +110,10 @@ def select_flat(
         if (length := np.linalg.norm(longest[0])) <= cloud.resolution:
             break
         longest = longest / length
-        _, spread, axes = np.linalg.svd(longest, full_matrices=False)
-        reach = np.maximum(_reach(longest, axes[0]), 0.1 * _reach_of_longest(longest))
-        axes = axes[spread > 1e-8 * spread[0]][:8]
-        w = rng.standard_normal(len(axes)) @ axes
-        w /= np.linalg.norm(w)
+        reach, w = _first_guess(longest, rng)
         for _, w in mean_field(longest, reach, w, schedule, ledger):  # noqa: B007, B020
             pass
         direction = settle(longest, w / np.linalg.norm(w), ledger)
         basis = np.column_stack([basis, direction])
         points = points - np.outer(points @ direction, direction)
     return Flat(complete(basis, cloud.rank), start.center)
-
-
-def _reach_of_longest(points: Array) -> Array:
-    """1 for the longest vectors: even a useless start must ask something of them."""
-    return (row_squares(points) > 0.999).astype(float)

@@ -1,7 +1,7 @@
 """The account of one run's solves."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from .._modeling.checks import UnsupportedError
 from .._modeling.result import Result, Solution, Status
@@ -10,12 +10,21 @@ from .base import Solver, checked_solve
 from .choice import as_solver
 
 
+@dataclass
+class Recorder:
+    """Stands for ``solver`` in a model, and collects the subproblems of its fit."""
+
+    solver: str | Solver
+    subproblems: list[Subproblem] = field(default_factory=list)
+
+
 class Ledger:
     """Solves subproblems, and keeps their times, counts and mishaps for the Result."""
 
-    def __init__(self, solver: str | Solver, tol: float = Solver.tol) -> None:
+    def __init__(self, solver: str | Solver | Recorder, tol: float = Solver.tol) -> None:
         """``tol`` is for a solver given by name."""
-        self.solver = as_solver(solver, tol)
+        self._recorder = solver if isinstance(solver, Recorder) else None
+        self.solver = as_solver(solver.solver if isinstance(solver, Recorder) else solver, tol)
         self._compile_time = self._solve_time = 0.0
         self._solves: Counter[str] = Counter()
         self._notes: Counter[str] = Counter()
@@ -26,6 +35,8 @@ class Ledger:
             raise UnsupportedError(reason)
 
     def solve(self, subproblem: Subproblem, solver: Solver | None = None) -> Solution:
+        if self._recorder:
+            self._recorder.subproblems.append(subproblem)
         solution = checked_solve(solver or self.solver, subproblem)
         self._compile_time += solution.compile_time
         self._solve_time += solution.solve_time

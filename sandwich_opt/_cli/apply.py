@@ -1,0 +1,77 @@
+"""``sandwich-opt apply``."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..io._models import load
+from ..io._writing import csv_text, write_csv
+from .report import check_outputs, picture, show
+from .samples import Samples, read_samples, results
+
+
+def run(args: Namespace) -> int:
+    check_outputs(args)
+    model = load(args.saved)
+    if not hasattr(model, "result_"):
+        raise ValueError(
+            f"{args.saved} holds a {type(model).__name__}, which only Python can apply."
+        )
+    samples = _matching_samples(args, model)
+    frame, facts = results(model, samples)
+    if args.plot:
+        picture(args.plot, lambda ax: _draw(model, samples, frame, ax))
+    facts["notes"] = samples.notes
+    if args.output:
+        write_csv(frame, args.output)
+    elif args.json:
+        facts["rows"] = frame.to_dict("records")
+    else:
+        sys.stdout.write(csv_text(frame))
+    show(facts, args.json, None if args.output or args.json else sys.stderr)
+    return 0
+
+
+def _matching_samples(args: Namespace, model: Any) -> Samples:
+    """The model's columns by name, unless the user chose others; images at the model's size."""
+    names = getattr(model, "feature_names_in_", getattr(model, "_columns", None))
+    if len(shape := getattr(model, "_frame_shape", ())) == 2:
+        args.size = args.size or shape[::-1]
+    if names is not None and args.columns is None:
+        args.columns = list(names)
+    try:
+        samples = read_samples(args, model, labelled=False)
+    except ValueError as error:
+        if "has no column" in str(error) and isinstance(args.columns, list):
+            raise ValueError(
+                f"{error} The model needs {', '.join(args.columns)}: give theirs with --columns."
+            ) from None
+        raise
+    if isinstance(samples.X, list):
+        return samples
+    values = np.asarray(samples.X)
+    if values.shape[1] != model.n_features_in_:
+        raise ValueError(
+            f"{args.input} has {values.shape[1]} coordinates, but the model needs {model.n_features_in_}. Choose them with --columns."
+        )
+    return replace(samples, X=values if names is None else pd.DataFrame(values, columns=names))
+
+
+def _draw(model: Any, samples: Samples, frame: pd.DataFrame, ax: Any) -> None:
+    from .. import plots
+    from ..plots._style import BLUE, RED
+
+    if "distance" in frame:
+        ax.plot(frame.index + 1, frame["distance"], ".", color=BLUE)
+        ax.axhline(model.thickness_ / 2, color=RED, linestyle="--", label="boundary")
+        ax.set(xlabel="row", ylabel="distance")
+        ax.legend()
+    else:
+        labels = (
+            frame.get("predicted", ["samples"] * len(frame)) if samples.y is None else samples.y
+        )
+        plots.embedding(model, samples.X, labels, ax)

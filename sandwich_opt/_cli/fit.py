@@ -1,0 +1,63 @@
+"""``sandwich-opt fit``."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from ..io._models import save
+from ..io._writing import write_csv
+from .report import INTERRUPTED, UNFINISHED, check_outputs, picture, show
+from .samples import Samples, model_and_samples, results
+
+
+def run(args: Namespace) -> int:
+    check_outputs(args)
+    model, samples = model_and_samples(args)
+    try:
+        model.set_params(verbose=sys.stderr.isatty()).fit(samples.X, samples.y)
+    except KeyboardInterrupt:
+        if getattr(getattr(model, "result_", None), "status", "") != "INTERRUPTED":
+            raise  # there is no model yet
+    result = model.set_params(verbose=False).result_
+    if args.model == "rlmnn":  # so that apply can match columns, or resize images
+        model._columns, model._frame_shape = samples.names, samples.X[0].shape[1:]
+    if args.save:
+        save(model, args.save)
+    if args.output:
+        write_csv(results(model, samples)[0], args.output)
+    if args.plot:
+        _draw(args.plot, model, samples)
+    facts = {
+        "model": args.model,
+        "status": result.status,
+        "samples": len(samples.carried),
+        "columns": samples.names,
+    }
+    facts |= model._facts() | {
+        name: getattr(model, f"{name}_")
+        for name in ("normal", "center")
+        if hasattr(model, f"{name}_")
+    }
+    facts |= {
+        "objective": result.objective,
+        "iterations": result.iterations,
+        "seconds": round(result.total_time, 3),
+    }
+    show(facts | {"notes": [*samples.notes, *result.notes]}, args.json)
+    return 0 if result.status.ok else INTERRUPTED if result.status == "INTERRUPTED" else UNFINISHED
+
+
+def _draw(path: str, model: Any, samples: Samples) -> None:
+    from .. import plots
+
+    panels, in_3d = [lambda ax: plots.convergence(model, ax)], False
+    if not hasattr(model, "kernel"):
+        panels.insert(0, lambda ax: plots.embedding(model, samples.X, samples.y, ax))
+    elif model.kernel == "linear":
+        panels.insert(0, lambda ax: plots.sandwich(model, samples.X, ax))
+        in_3d = np.shape(samples.X)[1] == 3
+    elif np.shape(samples.X)[1] == 2:
+        panels.insert(0, lambda ax: plots.contours(model, samples.X, ax))
+    picture(path, *panels, in_3d=in_3d)

@@ -1,0 +1,30 @@
+"""The entry point: run a command, and turn what goes wrong into one message and an exit code."""
+
+import os
+import sys
+import warnings
+from importlib import import_module
+
+from .parser import make_parser
+from .report import INTERRUPTED, MISTAKE, printable
+
+
+def main(arguments: list[str] | None = None) -> int:
+    args = make_parser().parse_args(arguments)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: print(
+                printable(f"warning: {text}"), file=sys.stderr
+            )
+            return int(import_module(f".{args.command}", __package__).run(args))
+    except BrokenPipeError:  # the reader has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ValueError, OSError, MemoryError) as error:
+        print(printable(f"sandwich-opt: {error or 'out of memory'}"), file=sys.stderr)
+        return MISTAKE
+    except KeyboardInterrupt:
+        print("sandwich-opt: interrupted", file=sys.stderr)
+        return INTERRUPTED

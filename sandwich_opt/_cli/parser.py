@@ -1,0 +1,161 @@
+"""The commands' arguments and help."""
+
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    RawDescriptionHelpFormatter,
+)
+from typing import Any
+
+from .. import __version__
+
+MODELS = {"sandwich": "Sandwich", "slab": "Slab", "rlmnn": "RLMNN", "lmnn": "LMNN"}
+_EXIT_CODES = (
+    "exit codes: 0 done; 1 out of tolerance; 2 a mistake in the command or the input;\n"
+    "3 stopped at a limit, with the best model so far; 130 interrupted"
+)
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        "sandwich-opt",
+        description="Minimum-margin sandwiches, minimum zones and robust metric learning.",
+        epilog=f"example:\n  sandwich-opt demo\n\n{_EXIT_CODES}",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str, example: str, plot: bool = True) -> ArgumentParser:
+        epilog = f"example:\n  sandwich-opt {name} {example}\n\n{_EXIT_CODES}"
+        sub = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            epilog=epilog,
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+        if plot:
+            sub.add_argument("--plot", metavar="FILE", help="write a picture (.png, .svg or .pdf)")
+        return sub
+
+    command(
+        "demo", "fit both models to built-in data, on three solvers", "--plot demo.png"
+    ).set_defaults(plot="sandwich-demo.png")
+
+    fit = command("fit", "fit a model to a file", "slab points.csv --save slab.model")
+    _model(fit)
+    fit.add_argument("--solver", help="auto, SCS, OSQP, CLARABEL, ...")
+    fit.add_argument("--save", metavar="FILE", help="write the model")
+    fit.add_argument("--output", "-o", metavar="FILE", help="write each sample's result as CSV")
+    _reading(fit)
+
+    apply = command(
+        "apply",
+        "project, score or classify new data with a saved model",
+        "slab.model new.csv -o scores.csv",
+    )
+    apply.add_argument("saved", help="a file written by fit --save")
+    apply.add_argument("input", help="the new data; columns are matched by name")
+    apply.add_argument(
+        "--output", "-o", metavar="FILE", help="write the CSV here, not to standard output"
+    )
+    _reading(apply)
+
+    zone = command(
+        "zone", "measure a minimum zone", "flatness scan.csv --columns x,y,z --tolerance 0.15"
+    )
+    zone.add_argument("kind", choices=["flatness", "straightness", "roundness"])
+    zone.add_argument("input", help="a table of points; - is standard input")
+    zone.add_argument("--tolerance", type=float, help="pass if the zone is at most this wide")
+    zone.add_argument("--output", "-o", metavar="FILE", help="write each point's deviation as CSV")
+    _reading(zone, sets=False)
+
+    compare = command(
+        "compare", "compare solvers on a model", "sandwich points.csv -k 1 --html report.html"
+    )
+    _model(compare)
+    add = compare.add_argument
+    add("--solvers", default="SCS,OSQP,CLARABEL", help="default: %(default)s")
+    add(
+        "--mode",
+        choices=["fit", "replay"],
+        default="fit",
+        help="whole fits, or the same subproblems",
+    )
+    add(
+        "--grid",
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="try each value of a parameter",
+    )
+    add("--repeats", type=int, default=1, help="runs with successive seeds")
+    add("--timeout", type=float, default=600, help="seconds for one run")
+    add("--jobs", type=int, help="parallel runs; they inflate the times")
+    add("--journal", metavar="FILE", help="keep finished rows here, and resume from them")
+    add("--output", "-o", metavar="FILE", help="write the rows as CSV")
+    add("--html", metavar="FILE", help="write a self-contained report")
+    _reading(compare)
+
+    command(
+        "solvers",
+        "list the installed solvers and the subproblems that each takes",
+        "--json",
+        plot=False,
+    )
+    return parser
+
+
+def _model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("input", help="a table (- is standard input), or a class/set/frame folder")
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--components",
+        "-k",
+        dest="n_components",
+        type=int,
+        metavar="K",
+        help="the dimension to keep",
+    )
+    add("--nu", type=float, help="the share of points that may lie outside (sandwich, slab)")
+    add("--trim", type=float, help="the share of outliers to ignore (sandwich, slab)")
+    add("--kernel", choices=["linear", "poly", "rbf"], help="(sandwich, slab)")
+    add("--subspace-dim", type=int, metavar="P", help="directions of each set (rlmnn)")
+    add("--time-limit", type=float, metavar="SECONDS")
+    add("--seed", dest="random_state", type=int, metavar="SEED")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any other parameter, such as gamma=0.5",
+    )
+
+
+def _reading(parser: ArgumentParser, sets: bool = True) -> None:
+    add = parser.add_argument_group("reading (worked out from the file unless given)").add_argument
+    add("--columns", help="the coordinates, by name or by position from 1: x,y,z or 2-4")
+    add("--carry", metavar="COLUMNS", help="identifiers, to copy to the output and not fit")
+    add("--rows", help="the rows of data to use, such as 1-26")
+    add("--header", action=BooleanOptionalAction, help="whether there is a row of names")
+    add("--skip", type=int, default=0, metavar="LINES", help="ignore the first lines")
+    add("--delimiter", help="one character, or tab or space")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal point or comma")
+    add("--encoding", help="such as cp1250")
+    add("--key", help="the worksheet or array to read")
+    if sets:
+        add("--label", metavar="COLUMN", help="the classes")
+        add("--group", metavar="COLUMN", help="rows that share it form a set (rlmnn)")
+        add("--size", type=_size, metavar="WxH", help="resize images and video frames (rlmnn)")
+
+
+def _size(text: str) -> Any:
+    sides = text.lower().split("x")
+    if len(sides) != 2 or not all(side.isdecimal() and int(side) for side in sides):
+        raise ArgumentTypeError(f"expected a width and a height, such as 24x24; got {text!r}")
+    return tuple(map(int, sides))

@@ -1,0 +1,84 @@
+"""What commands print and write."""
+
+import json
+import math
+import re
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+OUT_OF_TOLERANCE, MISTAKE, UNFINISHED, INTERRUPTED = 1, 2, 3, 130
+
+
+def printable(text: str) -> str:
+    """A file's text must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def show(facts: dict[str, Any], as_json: bool, file: Any = None) -> None:
+    facts = _plain(facts)
+    if as_json:
+        print(json.dumps(facts, allow_nan=False), file=file)
+        return
+    for name, value in facts.items():
+        for line in value if name == "notes" else [] if value is None else [value]:
+            label = "note" if name == "notes" else name.replace("_", " ")
+            print(printable(f"{label:<21}{_text(line)}"), file=file)
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_text, value[:12])) + f", ... ({len(value)} in all)" * (
+            len(value) > 12
+        )
+    return f"{value:.9g}" if isinstance(value, float) else str(value)
+
+
+def check_outputs(args: Namespace) -> None:
+    """Refuse before the work what would fail, or destroy an input, after it."""
+    taken = [
+        Path(name).resolve() for key in ("input", "saved") if (name := getattr(args, key, None))
+    ]
+    for flag in ("save", "output", "plot", "html", "journal"):
+        if name := getattr(args, flag, None):
+            path = Path(name).resolve()
+            if path in taken:
+                raise ValueError(f"--{flag} {name} would overwrite another file of this command.")
+            if path.is_dir() or not path.parent.is_dir():
+                raise ValueError(f"--{flag} {name} must be a file in a folder that exists.")
+            if flag == "plot" and path.suffix.lower() not in (".png", ".svg", ".pdf"):
+                raise ValueError(f"--plot {name} must end in .png, .svg or .pdf.")
+            if flag == "output" and path.suffix.lower() in (".xlsx", ".npy", ".npz", ".mat"):
+                raise ValueError(f"--output writes CSV, so {name} would be misnamed.")
+            taken.append(path)
+
+
+def picture(path: str | None, *panels: Callable[[Any], Any], in_3d: bool = False) -> None:
+    """Draw each panel on Axes of its own. ``in_3d`` applies to the first."""
+    if not path:
+        return
+    from matplotlib.figure import Figure
+
+    from ..io._writing import atomic
+
+    figure = Figure((5.5 * len(panels), 4.4), layout="constrained")
+    for index, draw in enumerate(panels):
+        draw(
+            figure.add_subplot(
+                1, len(panels), index + 1, projection="3d" if in_3d and not index else None
+            )
+        )
+    with atomic(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)

@@ -1,0 +1,130 @@
+"""From a command's arguments to a model and its samples, and from a model to a table of results."""
+
+from argparse import Namespace
+from ast import literal_eval
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import _public
+from ..io import read_sets, read_table
+from ..io._sets import find_column
+from ..io._sources import reading
+from ..io._table import LABEL_NAMES
+from .parser import MODELS
+
+_READING = ("columns", "carry", "rows", "header", "skip", "delimiter", "decimal", "encoding", "key")
+_SETTINGS = (
+    "n_components",
+    "nu",
+    "trim",
+    "kernel",
+    "subspace_dim",
+    "time_limit",
+    "random_state",
+    "solver",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    X: Any
+    y: Any
+    names: list[str] | None
+    carried: pd.DataFrame
+    notes: list[str]
+
+
+def reading_options(args: Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in _READING}
+
+
+def read_samples(args: Namespace, model: Any, labelled: bool) -> Samples:
+    options = reading_options(args)
+    if isinstance(model, _public.RLMNN):
+        sets = read_sets(args.input, group=args.group, label=args.label, size=args.size, **options)
+        carried = pd.DataFrame(
+            {"set": sets.ids} | ({} if sets.labels is None else {"label": sets.labels})
+        )
+        samples = Samples(sets.frames, sets.labels, sets.names, carried, sets.notes)
+    else:
+        if args.group or args.size:
+            raise ValueError("--group and --size apply only to rlmnn.")
+        options["carry"] = ",".join(filter(None, dict.fromkeys([args.carry, args.label]))) or None
+        table, y = read_table(args.input, **options), None
+        if isinstance(model, _public.LMNN):
+            with reading(args.input, "a table"):
+                y = find_column(table, args.label, LABEL_NAMES | {"y"}, "labels")
+        named = table.names and len(set(table.names)) == len(table.names)
+        X = pd.DataFrame(table.values, columns=table.names, copy=False) if named else table.values
+        samples = Samples(X, y, table.names, table.carried, table.notes)
+    if labelled and samples.y is None:
+        raise ValueError(
+            f"{args.input} has no labels. Name their column with --label, or lay folders out as class/set/frame."
+        )
+    return samples
+
+
+def literal(text: str) -> Any:
+    try:
+        return literal_eval(text)
+    except (ValueError, SyntaxError):
+        return {"inf": np.inf, "true": True, "false": False, "none": None}.get(text.lower(), text)
+
+
+def assignments(texts: list[str], flag: str) -> dict[str, str]:
+    if bad := [text for text in texts if "=" not in text]:
+        raise ValueError(f"{flag} takes NAME=VALUE, got {bad[0]!r}.")
+    return {
+        name.strip().replace("-", "_"): value.strip()
+        for name, _, value in (text.partition("=") for text in texts)
+    }
+
+
+def model_and_samples(args: Namespace) -> tuple[Any, Samples]:
+    model = getattr(_public, MODELS[args.model])()
+    settings = {
+        name: value for name in _SETTINGS if (value := getattr(args, name, None)) is not None
+    }
+    settings |= {name: literal(value) for name, value in assignments(args.set, "--set").items()}
+    if unknown := set(settings) - set(model.get_params()):
+        raise ValueError(
+            f"{args.model} has no setting {min(unknown)}. It has {', '.join(model.get_params())}."
+        )
+    samples = read_samples(args, model, labelled=args.model in ("rlmnn", "lmnn"))
+    if args.model == "sandwich" and settings.get("kernel", "linear") == "linear":
+        settings.setdefault("n_components", min(model.n_components, samples.X.shape[1] - 1))
+    return model.set_params(**settings), samples
+
+
+def results(model: Any, samples: Samples) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The carried columns beside each sample's result, and a summary."""
+    found: dict[str, Any] = {}
+    facts: dict[str, Any] = {"samples": len(samples.carried)}
+    if isinstance(model, _public.RLMNN):
+        if hasattr(model, "classes_"):
+            found["predicted"] = model.predict(samples.X).astype(str)
+            if samples.y is not None:
+                facts["accuracy"] = float(np.mean(found["predicted"] == samples.y))
+        found["nearest_distance"] = model.kneighbors(samples.X, 1)[0][:, 0]
+    else:
+        if hasattr(model, "distance"):
+            found["distance"] = model.distance(samples.X)
+            found["inside"] = found["distance"] <= -model.offset_
+            facts |= {
+                "outside": int(np.sum(~found["inside"])),
+                "largest_distance": found["distance"].max(),
+            }
+        if hasattr(model, "transform"):
+            found |= {
+                f"component_{j + 1}": column
+                for j, column in enumerate(np.asarray(model.transform(samples.X)).T)
+            }
+    return beside(samples.carried, found), facts
+
+
+def beside(carried: pd.DataFrame, found: dict[str, Any]) -> pd.DataFrame:
+    carried = carried.rename(columns=lambda name: f"{name}_input" if name in found else name)
+    return pd.concat([carried, pd.DataFrame(found)], axis=1)

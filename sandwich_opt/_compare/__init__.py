@@ -1,0 +1,1 @@
+"""The workbench: recording subproblems, checking users' parts, and comparing solvers."""

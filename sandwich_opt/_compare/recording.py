@@ -1,0 +1,60 @@
+"""Taking the subproblems out of a fit, and a small specimen of each kind."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._metric.lmnn import LMNN
+from .._metric.rlmnn import RLMNN
+from .._modeling.subproblem import Subproblem
+from .._modeling.terms import Penalty
+from .._sandwich.sandwich import Sandwich
+from .._solvers.ledger import Recorder
+
+
+def record(estimator: Any, X: Any, y: Any = None) -> list[Subproblem]:
+    """Fit a copy of the estimator, and return every subproblem that it posed, in order."""
+    name = solver_parameter(estimator)
+    recorder = Recorder(estimator.get_params()[name])
+    clone(estimator).set_params(**{name: recorder}).fit(X, y)
+    return recorder.subproblems
+
+
+def solver_parameter(estimator: Any) -> str:
+    """``"solver"``, or its name inside a pipeline."""
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    owners = {"": estimator} | {f"{name}__": value for name, value in parameters.items()}
+    ours = [key for key, value in owners.items() if hasattr(value, "subproblem")]
+    if len(ours) != 1:
+        raise ValueError(
+            "estimator must be a Sandwich, Slab, RLMNN or LMNN, or a pipeline that holds exactly "
+            f"one; got {estimator!r}."
+        )
+    return f"{ours[0]}solver"
+
+
+def specimens(n: int = 24, size: int = 4) -> dict[str, Subproblem]:
+    """One subproblem of each kind, from short fits to n points with ``size`` features."""
+    rng, y = np.random.default_rng(0), np.arange(n) % 3
+    X = rng.standard_normal((n, size)) * np.geomspace(2, 0.5, size) + np.eye(size)[y]
+    sets, rank = X[:, None] + 0.3 * rng.standard_normal((n, 3, size)), max(size // 4, 1)
+    sandwich: dict[str, Any] = {"n_init": 1, "schedule": (), "max_iter": 4}
+    metric: dict[str, Any] = {"strength": 0.01, "whiten": 0, "n_impostors": 4, "max_iter": 4}
+    fits = [
+        (Sandwich(rank, certificate="sdp", **sandwich), X),
+        (Sandwich(rank, method="qcqp", **sandwich), X),
+        (Sandwich(rank, terms=[Penalty("l1", 0.1)], **sandwich), X),
+        (Sandwich(1, method="selection", n_init=1, max_iter=1), X),
+        (RLMNN(rank + 2, 2, **metric), sets),
+        (RLMNN(rank + 2, 2, method="conic", **metric), sets),
+        (RLMNN(rank + 2, 2, terms=[Penalty("l1", 1e-3)], **metric), sets),
+        (LMNN(method="sdp", n_impostors=4, max_iter=1), X),
+    ]
+    found: dict[str, Subproblem] = {}
+    with warnings.catch_warnings(action="ignore"):
+        for model, data in fits:
+            posed = record(model, data, y)
+            found |= {type(each).__name__: each for each in posed[::-1]}
+    return dict(sorted(found.items()))

@@ -1,0 +1,231 @@
+"""Reading sets of frames: from a long table, a 3-D array, image folders or videos."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image, ImageOps, ImageSequence
+
+from .._modeling.checks import Array, InputError, check_integer
+from ._sources import ARRAY_SUFFIXES, Source, choose, read_arrays, reading, require_size
+from ._table import LABEL_NAMES, Table, positions
+from ._tables import as_text, read_table
+
+_IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
+_VIDEOS = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".m4v"}
+_GROUP_NAMES = frozenset({"group", "set", "set_id", "group_id", "clip", "video", "sequence"})
+
+
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """One array of ``frames`` for each set, with its entry in ``ids`` and in ``labels`` (or None).
+
+    Images are shaped (frames, height, width). ``names`` are a table's feature names, and
+    ``notes`` lists whatever the reader skipped or decided.
+    """
+
+    frames: list[Array] = field(repr=False)
+    labels: Array | None = field(repr=False)
+    ids: list[str] = field(repr=False)
+    names: list[str] | None
+    notes: list[str]
+
+
+def read_sets(
+    path: Source,
+    *,
+    group: Any = None,
+    label: Any = None,
+    size: tuple[int, int] | None = None,
+    **options: Any,
+) -> Sets:
+    """Read a class/set/frame folder of images, a class/video folder, a video, or a table.
+
+    Images turn grey, come in natural order, and are resized to ``size`` (width, height) if it is
+    given. Videos need the ``video`` extra. In a table, rows that share the ``group`` column form
+    a set; without one, each row is a set. A 3-D array is (sets, frames, features). ``options``
+    go to :func:`read_table`.
+    """
+    for side in size or ():
+        check_integer("Each entry of size", side, 1)
+    with reading(path, "a set of frames"):
+        if Path(path).is_dir() or Path(path).suffix.lower() in _VIDEOS | _IMAGES:
+            if given := [k for k, v in (options | {"group": group, "label": label}).items() if v]:
+                raise InputError(f"--{given[0]} applies to tables, not to images or videos.")
+            return _from_folder(Path(path), size)
+        if Path(path).suffix.lower() in ARRAY_SUFFIXES and (
+            found := _from_stack(path, label, options.get("key"))
+        ):
+            return found
+        carry = options.pop("carry", None) or []
+        carry = [
+            *(carry.split(",") if isinstance(carry, str) else carry),
+            *(c for c in (group, label) if c is not None),
+        ]
+        table = read_table(path, carry=list(dict.fromkeys(carry)), **options)
+        return _from_table(
+            table,
+            find_column(table, group, _GROUP_NAMES, "groups"),
+            find_column(table, label, LABEL_NAMES, "labels"),
+        )
+
+
+def find_column(table: Table, choice: Any, usual: frozenset[str], role: str) -> Array | None:
+    """The carried column that the user chose, or else the only one with a usual name."""
+    names = list(table.carried)
+    if choice is None:
+        found = [j for j, name in enumerate(names) if name.lower() in usual]
+    elif str(choice).isdecimal() and str(choice) not in names:
+        found = [table.carried.attrs["positions"].index(int(choice) - 1)]
+    else:
+        found = positions([choice], names, 0)
+    if len(found) != 1:
+        return None
+    values = table.carried.iloc[:, found[0]].to_numpy(dtype=str)
+    if (values == "").any():
+        raise InputError(
+            f"row {np.argmax(values == '') + 1}, column {names[found[0]]}: the value is missing."
+        )
+    spellings = (
+        pd.Series(np.unique(values)).groupby(lambda i, u=np.unique(values): u[i].lower()).agg(list)
+    )
+    if clash := next((each for each in spellings if len(each[0]) > 1 and len(each) > 1), None):
+        raise InputError(
+            f"the {role} {clash[0]!r} and {clash[1]!r} differ only in letter case. Make them agree, or rename one."
+        )
+    table.notes.append(f"{role}: column {names[found[0]]}")
+    return values
+
+
+def _from_table(table: Table, groups: Array | None, labels: Array | None) -> Sets:
+    if groups is None:
+        table.notes.append("each row is a set; --group joins rows")
+        groups = np.arange(1, len(table.values) + 1).astype(str)
+    codes, ids = pd.factorize(groups)
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    if labels is not None:
+        for name, rows in zip(ids, members, strict=True):
+            if len(found := np.unique(labels[rows])) > 1:
+                raise InputError(
+                    f"the set {str(name)!r} has two labels, {found[0]} and {found[1]}. Give each set its own name."
+                )
+        labels = labels[[rows[0] for rows in members]]
+    return Sets(
+        [table.values[rows] for rows in members],
+        labels,
+        list(map(str, ids)),
+        table.names,
+        table.notes,
+    )
+
+
+def _from_stack(path: Source, label: Any, key: str | None) -> Sets | None:
+    arrays = read_arrays(path)
+    stacks = [
+        name for name, array in arrays.items() if array.ndim > 2 and array.dtype.kind in "fiub"
+    ]
+    if not stacks or (key in arrays and key not in stacks):
+        return None
+    stack = arrays[choose(stacks, key, "3-D array")]
+    vectors = [name for name, array in arrays.items() if array.shape == stack.shape[:1]]
+    usual = [name for name in vectors if name.lower() in {"y", *LABEL_NAMES}]
+    name = choose(vectors, label, "vector of labels") if label else next(iter(usual), None)
+    labels, notes = (as_text(arrays[name]), [f"labels: array {name}"]) if name else (None, [])
+    return Sets(list(stack), labels, [str(i + 1) for i in range(len(stack))], None, notes)
+
+
+def _natural(path: Path) -> list[list[Any]]:
+    """Sorts frame2 before frame10."""
+    return [
+        [int(s) if i % 2 else s for i, s in enumerate(re.split(r"(\d+)", part.lower()))]
+        for part in path.parts
+    ]
+
+
+def _from_folder(root: Path, size: tuple[int, int] | None) -> Sets:
+    files = (
+        [root]
+        if not root.is_dir()
+        else [folder / name for folder, names in _walk(root) for name in names]
+    )
+    members: dict[Path, list[Path]] = {}
+    others = []
+    for file in sorted(files, key=lambda file: (_natural(file), file)):
+        if file.suffix.lower() in _IMAGES | _VIDEOS:
+            members.setdefault(
+                file if file.suffix.lower() in _VIDEOS or file == root else file.parent, []
+            ).append(file)
+        else:
+            others.append(str(file.relative_to(root)))
+    places = [place.relative_to(root) for place in members]
+    if not places:
+        raise InputError("it holds no images or videos.")
+    if odd := next(
+        (p for p in places if len(p.parts) != len(places[0].parts) or len(p.parts) > 2), None
+    ):
+        raise InputError(f"the sets must all lie as class/set, or all as set; see {str(odd)!r}.")
+    sets, total, shape = [], 0, None
+    for group in members.values():
+        frames = []
+        for file in group:
+            with reading(file, "an image or a video"):
+                for picture in _pictures(file):
+                    frames.append(
+                        np.asarray(
+                            picture.resize(size, Image.Resampling.BILINEAR) if size else picture
+                        )
+                    )
+                    require_size(root, total := total + frames[-1].nbytes)
+                    if frames[-1].shape != (shape := shape or frames[-1].shape):
+                        raise InputError(
+                            f"it is {picture.width}×{picture.height}, but earlier frames are {shape[1]}×{shape[0]}. Set --size."
+                        )
+        if not frames:
+            raise InputError(f"{group[0]} has no frames.")
+        sets.append(np.array(frames))
+    labels = np.array([place.parts[0] for place in places]) if len(places[0].parts) == 2 else None
+    notes = (
+        [f"skipped {len(others)} files that are not images or videos, such as {others[0]}"]
+        if others
+        else []
+    )
+    return Sets(
+        sets,
+        labels,
+        [place.as_posix() if place.parts else root.name for place in places],
+        None,
+        notes,
+    )
+
+
+def _walk(folder: Path, depth: int = 0) -> Iterator[tuple[Path, list[str]]]:
+    """Through links too, but no deeper than a wrong layout needs to show itself."""
+    entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
+    yield folder, [entry.name for entry in entries if not entry.is_dir()]
+    for entry in entries:
+        if entry.is_dir() and depth < 4:
+            yield from _walk(entry, depth + 1)
+
+
+def _pictures(file: Path) -> Iterator[Image.Image]:
+    if file.suffix.lower() in _IMAGES:
+        with Image.open(file) as image:
+            for frame in ImageSequence.Iterator(image):
+                yield ImageOps.exif_transpose(frame).convert("F")
+        return
+    try:
+        import av
+    except ImportError:
+        raise InputError(
+            "videos need the 'video' extra: pip install 'sandwich-opt[video]'."
+        ) from None
+    with (
+        file.open("rb") as stream,
+        av.open(stream, "r", options={"protocol_whitelist": "none"}) as video,
+    ):
+        for picture in video.decode(video=0):
+            yield picture.to_image().convert("F")

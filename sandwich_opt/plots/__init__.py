@@ -1,0 +1,21 @@
+"""Figures. Each function draws on ``ax``, or on a new figure, and returns the Axes."""
+
+from ._metric import embedding, fitted_weights, neighbors, roc, weight_functions
+from ._runs import convergence, objective_against_time, performance_profile
+from ._sandwich import animate, contours, deviations, sandwich, selection
+
+__all__ = [
+    "animate",
+    "contours",
+    "convergence",
+    "deviations",
+    "embedding",
+    "fitted_weights",
+    "neighbors",
+    "objective_against_time",
+    "performance_profile",
+    "roc",
+    "sandwich",
+    "selection",
+    "weight_functions",
+]

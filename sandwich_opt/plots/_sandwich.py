@@ -1,0 +1,190 @@
+"""Figures of sandwiches and minimum zones."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import null_space
+from sklearn.base import clone
+
+from .._modeling.checks import Array, check_array, check_schedule, make_rng
+from .._sandwich.geometry import Flat
+from .._sandwich.selection import SCHEDULE, selections
+from ._style import BLUE, GREY, ORANGE, RED, axes, legend_below
+
+
+def _names(X: Any) -> list[str]:
+    return [
+        str(name)
+        for name in getattr(X, "columns", [f"feature {i + 1}" for i in range(np.shape(X)[1])])
+    ]
+
+
+def _draw(ax: Any, flat: Flat, half: float, points: Array, **style: Any) -> None:
+    """The boundary at distance ``half`` from the flat, as far along it as the points reach."""
+    size, rank = flat.basis.shape
+    across, along = null_space(flat.basis.T) if rank else np.eye(size), flat.split(points)[0]
+    low, high, turn = along.min(axis=0), along.max(axis=0), np.linspace(0, 2 * np.pi, 61)
+    circle, curves = half * np.column_stack([np.cos(turn), np.sin(turn)]), []
+    if rank == size - 1:
+        corners = (
+            [low, high] if rank == 1 else [low, [low[0], high[1]], high, [high[0], low[1]], low]
+        )
+        curves = [np.array(corners) @ flat.basis.T + side * half * across.T for side in (-1, 1)]
+    elif rank == 1:
+        curves = [circle @ across.T + end @ flat.basis.T for end in (low, high)]
+        curves += [np.array([curves[0][i], curves[1][i]]) for i in range(0, 60, 15)]
+    else:
+        curves = [circle @ np.roll(np.eye(size), i, 0)[:2] for i in range(1 if size == 2 else 3)]
+    gap = np.full((1, size), np.nan)
+    ax.plot(
+        *np.vstack([part for curve in curves for part in (curve + flat.center, gap)]).T, **style
+    )
+
+
+def _scatter(ax: Any, points: Array, support: Array) -> None:
+    ax.scatter(*points[:: 1 + len(points) // 5000].T, s=8, color=GREY, linewidths=0)
+    ax.scatter(
+        *points[support].T,
+        s=55,
+        facecolors="none",
+        edgecolors=RED,
+        linewidths=1.5,
+        label="support points",
+    )
+
+
+def sandwich(model: Any, X: Any, ax: Any = None) -> Any:
+    """A linear Sandwich or Slab round its training data in 2-D or 3-D, beside PCA's.
+
+    With more features it shows each point's distance from the subspace, against PCA's.
+    """
+    if model.kernel != "linear":
+        raise ValueError("model has a kernel. Draw it with contours.")
+    distances, points, flat = model.distance(X), check_array("X", X, 2), model.result_.point
+    mean = points.mean(axis=0) * model.center
+    directions = np.linalg.eigh((points - mean).T @ (points - mean))[1][:, ::-1]
+    pca = Flat(directions[:, : flat.basis.shape[1]], mean)
+    others, half = np.sqrt(pca.errors(points)), model.thickness_ / 2
+    ours = {"color": BLUE, "label": f"sandwich, {2 * half:.3g} thick"}
+    theirs = {"color": ORANGE, "linestyle": "--", "label": f"PCA, {2 * others.max():.3g} thick"}
+    if points.shape[1] in (2, 3):
+        ax = axes(ax, *_names(X))
+        _scatter(ax, points, model.support_)
+        _draw(ax, flat, half, points, **ours)
+        _draw(ax, pca, others.max(), points, **theirs)
+        ax.set_aspect("equal", adjustable="datalim")
+        if points.shape[1] == 3:  # look nearly along the flat, where its thickness shows
+            x, y, z = flat.basis[:, -1] if flat.basis.size else np.ones(3)
+            ax.view_init(
+                np.degrees(np.arcsin(z / np.linalg.norm([x, y, z]))) + 12,
+                np.degrees(np.arctan2(y, x)) + 25,
+            )
+            ax.locator_params(nbins=4)
+    else:
+        ax = axes(ax, "distance from PCA's subspace", "distance from the sandwich's")
+        _scatter(ax, np.column_stack([others, distances]), model.support_)
+        ax.axhline(half, **ours)
+        ax.axvline(others.max(), **theirs)
+    return legend_below(ax, 3)
+
+
+def contours(model: Any, X: Any, ax: Any = None) -> Any:
+    """The distance from a kernel sandwich fitted to the 2-D points ``X``, and its boundary."""
+    points = check_array("X", X, 2)
+    if points.shape[1] != 2:
+        raise ValueError(f"X must have 2 features for contours, got {points.shape[1]}.")
+    ax, pad = axes(ax, *_names(X)), 0.2 * np.ptp(points, axis=0)
+    grid = np.meshgrid(*np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, 160).T)
+    nodes = np.reshape(grid, (2, -1)).T
+    heights = model.distance(type(X)(nodes, columns=X.columns) if hasattr(X, "columns") else nodes)
+    heights = heights.reshape(grid[0].shape)
+    shading = ax.contourf(*grid, heights, 12, cmap="Blues", alpha=0.5)
+    ax.figure.colorbar(shading, ax=ax, label="distance in feature space")
+    ax.contour(*grid, heights, [model.thickness_ / 2], colors="black")
+    ax.plot([], [], color="black", label="boundary")
+    _scatter(ax, points, model.support_)
+    return legend_below(ax)
+
+
+def selection(X: Any, schedule: Any = None, random_state: Any = 0, ax: Any = None) -> Any:
+    """Each point's selection variable as the temperature falls, for a line through the origin."""
+    schedule = (
+        np.geomspace(50, SCHEDULE[-1], 30)
+        if schedule is None
+        else check_schedule("schedule", schedule)
+    )
+    found = selections(check_array("X", X, 2), schedule, make_rng(random_state))
+    ax = axes(ax, "temperature (falling)", "selection variable σ")
+    for path in found.T:
+        ax.semilogx(schedule, path, color=BLUE if path[-1] > 0.5 else ORANGE, linewidth=1)
+    ax.invert_xaxis()
+    return ax
+
+
+def deviations(zone: Any, points: Any, ax: Any = None) -> Any:
+    """A map of a Zone's deviations over its ``points``, with the contact points ringed."""
+    centred = check_array("points", points, 2) - zone.center
+    if len(centred) != len(zone.deviations):
+        raise ValueError(
+            f"points has {len(centred)} rows, but the zone has {len(zone.deviations)}."
+        )
+    if zone.kind == "flatness":
+        kept = np.delete(np.arange(3), np.abs(zone.normal).argmax())
+        ax, spots = axes(ax, *np.array(_names(points))[kept]), (centred + zone.center)[:, kept]
+        every, half = slice(None, None, 1 + len(spots) // 20_000), zone.width / 2
+        shading = ax.scatter(
+            *spots[every].T,
+            c=zone.deviations[every],
+            cmap="PuOr_r",
+            vmin=-half,
+            vmax=half,
+            edgecolors=GREY,
+            linewidths=0.3,
+        )
+        ax.figure.colorbar(shading, ax=ax, label="deviation from the mid-plane")
+    else:
+        round_ = zone.kind == "roundness"
+        ax = axes(ax, "angle (degrees)" if round_ else "position along the line", "deviation")
+        along = np.degrees(np.arctan2(*centred.T[::-1])) if round_ else centred @ zone.direction
+        spots = np.column_stack([along, zone.deviations])
+        ax.scatter(*spots.T, s=10, color=BLUE)
+        for edge in (zone.deviations.max(), -zone.width / 2 * (zone.deviations.min() < 0)):
+            ax.axhline(edge, color=GREY, linestyle="--")
+    ax.scatter(
+        *spots[zone.contacts].T,
+        s=130,
+        facecolors="none",
+        edgecolors="black",
+        label="contact points",
+    )
+    ax.set_title(f"{zone.kind} {zone.width:.6g}")
+    return legend_below(ax)
+
+
+def animate(model: Any, X: Any, ax: Any = None) -> Any:
+    """Fit a copy of a linear model to 2-D points, and return an animation of its iterates.
+
+    Save it with ``.save("fit.gif", writer="pillow")``, or show it with ``.to_jshtml()``.
+    """
+    from matplotlib.animation import FuncAnimation
+
+    points, steps = check_array("X", X, 2), []  # type: ignore[var-annotated]
+    if points.shape[1] != 2 or model.kernel != "linear":
+        raise ValueError("animate needs a linear model and X with 2 features.")
+    clone(model).set_params(callback=steps.append).fit(X)
+    ax = axes(ax, *_names(X))
+    ax.scatter(*points.T, s=8, color=GREY)
+    ax.margins(0.2)
+    ax.set_aspect("equal")
+    ax.autoscale_view()
+    ax.autoscale(False)
+
+    def show(index: int) -> list[Any]:
+        for artist in list(ax.lines):
+            artist.remove()
+        half = np.sqrt(steps[index].objective)
+        _draw(ax, steps[index].point, half, points, color=BLUE)
+        ax.set_title(f"step {index} ({steps[index].phase}): {2 * half:.4g} thick")
+        return list(ax.lines)
+
+    return FuncAnimation(ax.figure, show, len(steps), interval=500)
