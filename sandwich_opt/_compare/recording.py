@@ -11,6 +11,7 @@ from .._metric.rlmnn import RLMNN
 from .._modeling.subproblem import Subproblem
 from .._modeling.terms import Penalty
 from .._sandwich.sandwich import Sandwich
+from .._solvers.choice import get_solver
 from .._solvers.ledger import Recorder
 
 
@@ -35,26 +36,38 @@ def solver_parameter(estimator: Any) -> str:
     return f"{ours[0]}solver"
 
 
-def specimens(n: int = 24, size: int = 4) -> dict[str, Subproblem]:
-    """One subproblem of each kind, from short fits to n points with ``size`` features."""
+def specimens(n: int = 24, size: int = 4, steps: int = 3) -> dict[str, Subproblem]:
+    """The largest subproblem of each kind, from short fits to n points with ``size`` features."""
     rng, y = np.random.default_rng(0), np.arange(n) % 3
     X = rng.standard_normal((n, size)) * np.geomspace(2, 0.5, size) + np.eye(size)[y]
     sets, rank = X[:, None] + 0.3 * rng.standard_normal((n, 3, size)), max(size // 4, 1)
-    sandwich: dict[str, Any] = {"n_init": 1, "schedule": (), "max_iter": 4}
-    metric: dict[str, Any] = {"strength": 0.01, "whiten": 0, "n_impostors": 4, "max_iter": 4}
+    sandwich: dict[str, Any] = {"n_init": 1, "schedule": (), "max_iter": steps}
+    metric: dict[str, Any] = {
+        "strength": 0.01,
+        "whiten": 0,
+        "n_impostors": 4,
+        "tol": 1e-6,
+        "max_iter": steps,
+    }
     fits = [
-        (Sandwich(rank, certificate="sdp", **sandwich), X),
+        (Sandwich(rank, certificate="sdp", solver="SCS", **sandwich), X),
+        (Sandwich(rank, nu=0.2, **sandwich), X),
         (Sandwich(rank, method="qcqp", **sandwich), X),
         (Sandwich(rank, terms=[Penalty("l1", 0.1)], **sandwich), X),
         (Sandwich(1, method="selection", n_init=1, max_iter=1), X),
         (RLMNN(rank + 2, 2, **metric), sets),
         (RLMNN(rank + 2, 2, method="conic", **metric), sets),
         (RLMNN(rank + 2, 2, terms=[Penalty("l1", 1e-3)], **metric), sets),
-        (LMNN(method="sdp", n_impostors=4, max_iter=1), X),
+        (LMNN(method="sdp", n_impostors=2, max_iter=1, solver=get_solver("SCS", max_iter=1)), X),
     ]
     found: dict[str, Subproblem] = {}
     with warnings.catch_warnings(action="ignore"):
         for model, data in fits:
-            posed = record(model, data, y)
-            found |= {type(each).__name__: each for each in posed[::-1]}
+            found |= {
+                type(each).__name__: each for each in sorted(record(model, data, y), key=_entries)
+            }
     return dict(sorted(found.items()))
+
+
+def _entries(subproblem: Subproblem) -> int:
+    return sum(value.size for value in vars(subproblem).values() if isinstance(value, np.ndarray))

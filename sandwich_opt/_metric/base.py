@@ -115,14 +115,21 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         rate = checks.check_number("learn_rate", self.learn_rate, positive=True)
         return Stepper(ledger, spectrum, form, full, rate, rng)
 
-    def _run(self, steps: Steps, task: Task, ledger: Ledger, began: float) -> State:
+    def _run(
+        self, steps: Steps, task: Task, ledger: Ledger, began: float, axes: Array | None = None
+    ) -> State:
         """Run the driver, and store the metric and its weights."""
+
+        def matrix_of(state: State) -> Array:
+            return state.matrix if axes is None else axes @ state.matrix
+
         spent = perf_counter() - began
         result = run(
             steps,
             max_iter=self.max_iter,
             time_limit=self.time_limit and max(self.time_limit - spent, 1e-9),
-            callback=self.callback and (lambda s: self.callback(replace(s, point=s.point.matrix))),
+            callback=self.callback
+            and (lambda s: self.callback(replace(s, point=matrix_of(s.point)))),
             progress=self.verbose,
         )
         state = result.point
@@ -130,13 +137,13 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         self.n_active_ = int(np.count_nonzero((state.slacks > 0) & (state.weights > 0)))
         if not self.n_active_:
             ledger.note("no triplet is active")
-        self.components_ = state.matrix.T
+        self.components_ = matrix_of(state).T
         self.triplets_ = hinges.members
         self.triplet_weights_ = state.objective.loss.weight(state.costs)
         self.label_weights_ = task.trust
         self.n_iter_ = max(result.iterations, 1)
         elapsed = perf_counter() - began
-        self.result_ = replace(ledger.sign(result), point=state.matrix, total_time=elapsed)
+        self.result_ = replace(ledger.sign(result), point=self.components_.T, total_time=elapsed)
         return state
 
     def _can_resume(self, shape: tuple[int, ...]) -> bool:

@@ -15,7 +15,7 @@ from .base import check_init
 from .geometry import SubspaceView, images_of, squared_distances
 from .learner import Learner, NothingToLearn, Settings, Task
 from .rules import fit_kernel_rule, held_out_scores, soft_errors
-from .steps import STEP_TOL, Spectrum, Stepper
+from .steps import LEADING, STEP_TOL, Spectrum, Stepper
 
 WHITENINGS = (0.0, 1.0)
 STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from the start"
@@ -78,12 +78,10 @@ class Trials:
         """Empty if the classes are too small, or time runs out."""
         settings = replace(self.settings, terms=(), n_rounds=1, full=False)
         stepper = replace(self.stepper, ledger=Ledger("auto", STEP_TOL), form=HingeQP, full=False)
-        axes = stepper.spectrum.vectors
-        if all(np.allclose(axes @ (axes.T @ start), start) for start in starts.values()):
-            # The leading principal coordinates hold the starts, and are enough to judge by.
-            task = replace(task, data=images_of(task.data, axes))
-            starts = {whiten: axes.T @ start for whiten, start in starts.items()}
-            stepper.spectrum = Spectrum(stepper.spectrum.values, np.eye(axes.shape[1]))
+        top = stepper.spectrum.leading(LEADING)
+        if top.holds(starts.values()):  # these coordinates are enough to judge by
+            task, stepper.spectrum = task.along(top.vectors), top.diagonal()
+            starts = {whiten: top.vectors.T @ start for whiten, start in starts.items()}
         found: dict[tuple[float, float], list[Array]] = {}
         for held_out in _folds(task.labels, stepper.rng):
             train, test = task.subset(~held_out), task.subset(held_out)

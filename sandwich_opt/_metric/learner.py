@@ -51,6 +51,9 @@ class Task:
     given: Array | None
     trust: Array
 
+    def along(self, axes: Array) -> "Task":
+        return replace(self, data=images_of(self.data, axes))
+
     def subset(self, rows: Array) -> "Task":
         return Task(self.data[rows], self.labels[rows], None, self.trust[rows])
 

@@ -133,7 +133,7 @@ class LMNN(MetricModel):
             else label_weights(data[:, 0], labels, losses["labels"])
         )
         task, ledger = Task(data, labels, given, trust), self._ledger()
-        rng, spectrum = checks.make_rng(self.random_state), Spectrum.of(data, max(width, 256))
+        rng, spectrum = checks.make_rng(self.random_state), Spectrum.of(data)
         start = self._start(spectrum, (size, width), rng)
         learner = Learner(
             task, settings, start, self._stepper(spectrum, settings.full, ledger, rng)

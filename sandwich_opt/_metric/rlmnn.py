@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._drivers.loop import announce, interrupt
+from .._drivers.loop import Steps, announce, interrupt
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.limits import limits
@@ -20,9 +20,10 @@ from .geometry import SubspaceView, distance_blocks, images_of, squared_distance
 from .learner import Learner, Settings, Task
 from .neighbors import all_triplets, find_neighbors, nearest, triplet_hinges
 from .printed import printed_steps
+from .proximal import is_ridge
 from .rules import MAX_KERNEL_SAMPLES, fit_kernel_rule
 from .sets import bases_of, check_sets, default_subspace_dim, weight_table
-from .steps import Spectrum
+from .steps import Spectrum, Stepper
 from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
@@ -175,7 +176,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         data, self.frame_weights_ = bases_of(sets, self.subspace_dim_, self._frame_table)
         if not data.any():
             raise ValueError("X is all zeros, so its sets span no subspace.")
-        spectrum = Spectrum.of(data, max(wanted, 256))
+        spectrum = Spectrum.of(data)
         starts = make_starts(self.init, self.whiten, spectrum, wanted, self._least_components())
         shape = next(iter(starts.values())).shape
         settings = self._rlmnn_settings(
@@ -198,12 +199,9 @@ class RLMNN(ClassifierMixin, MetricModel):
         )
         interrupted = self._choose(trials, task, starts, strengths)
         start = starts[self.whiten_]
-        learner = Learner(task, settings, start, stepper)
-        if self.method == "printed":
-            steps = printed_steps(learner, self.strength_, self.learn_rate)
-        else:
-            steps = learner.steps(self.components_.T if warm else start, self.strength_)
-        state = self._run(interrupt(steps) if interrupted else steps, task, ledger, began)
+        first = self.components_.T if warm else start
+        steps, axes = self._steps(task, settings, stepper, start, first)
+        state = self._run(interrupt(steps) if interrupted else steps, task, ledger, began, axes)
         self.init_components_, self._unit = start.T, state.objective.unit
         self._remember(task)
         announce(self.result_)
@@ -283,6 +281,21 @@ class RLMNN(ClassifierMixin, MetricModel):
             for (whiten, strength), found in errors.items()
         ]
         return interrupted
+
+    def _steps(
+        self, task: Task, settings: Settings, stepper: Stepper, start: Array, first: Array
+    ) -> tuple[Steps, Array | None]:
+        """The driver, and the axes of the coordinates that it works in, if not the features."""
+        if self.method == "printed":
+            learner = Learner(task, settings, start, stepper)
+            return printed_steps(learner, self.strength_, self.learn_rate), None
+        spectrum, axes = stepper.spectrum, None
+        free = np.isfinite(self.strength_) and all(map(is_ridge, settings.terms))
+        if free and 2 * len(spectrum.values) < len(start) and spectrum.holds([start, first]):
+            # Every step lies in the span of the data, which is far smaller than the space.
+            axes, stepper = spectrum.vectors, replace(stepper, spectrum=spectrum.diagonal())
+            task, start, first = task.along(axes), axes.T @ start, axes.T @ first
+        return Learner(task, settings, start, stepper).steps(first, self.strength_), axes
 
     def _remember(self, task: Task) -> None:
         """Keep what prediction and retrieval need of the training sets."""

@@ -1,6 +1,7 @@
 """The P-step: choose the directions, solve the surrogate over them, and propose the result."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,24 +24,36 @@ from .surrogate import Directions, build, sample_hinges
 FEASIBLE = 1e-6
 #: A step is judged on the true objective, so its subproblem needs few digits.
 STEP_TOL = 1e-4
+LEADING = 256  # principal directions that steer the steps
 _MEMORY = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """Leading eigenpairs of the data's second moment ΣHᵢHᵢᵀ/n."""
+    """The non-zero eigenpairs of the data's second moment ΣHᵢHᵢᵀ/n."""
 
     values: Array
     vectors: Array
 
     @classmethod
-    def of(cls, data: Array, count: int) -> "Spectrum":
+    def of(cls, data: Array) -> "Spectrum":
         rows = data.reshape(-1, data.shape[2])
         wide = len(rows) < rows.shape[1]
         values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
-        kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1][:count]
+        kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
         values, vectors = values[kept], vectors[:, kept]
         return cls(values / len(data), rows.T @ vectors / np.sqrt(values) if wide else vectors)
+
+    def leading(self, count: int) -> "Spectrum":
+        return Spectrum(self.values[:count], self.vectors[:, :count])
+
+    def holds(self, matrices: Iterable[Array]) -> bool:
+        """Whether the eigenvectors span these matrices' columns."""
+        return all(np.allclose(self.vectors @ (self.vectors.T @ each), each) for each in matrices)
+
+    def diagonal(self) -> "Spectrum":
+        """The spectrum of the data's coordinates along the eigenvectors."""
+        return Spectrum(self.values, np.eye(len(self.values)))
 
     def principal(self, count: int, whiten: float) -> Array:
         """The leading directions, each divided by its singular value to the power ``whiten``."""
@@ -53,9 +66,10 @@ class Spectrum:
 
     def solve(self, right: Array, factor: float, shift: float) -> Array:
         """About (factor·moment + shift·I)⁻¹·right: the eigenvalues left out count as the least."""
-        inverse = 1 / (factor * self.values + shift)
-        change = (inverse - inverse[-1])[:, None] * (self.vectors.T @ right)
-        return inverse[-1] * right + self.vectors @ change
+        top = self.leading(LEADING)
+        inverse = 1 / (factor * top.values + shift)
+        change = (inverse - inverse[-1])[:, None] * (top.vectors.T @ right)
+        return inverse[-1] * right + top.vectors @ change
 
 
 @dataclass
@@ -72,7 +86,7 @@ class Stepper:
     full: bool
     learn_rate: float
     rng: np.random.Generator
-    damping: float = 3.0
+    damping: float = 10.0
     _recent: deque = field(default_factory=lambda: deque(maxlen=_MEMORY))
     _width: float = 0.1  # how far the slacks moved in the last step
     _state: State | None = None
@@ -144,7 +158,9 @@ class Stepper:
 
     def _search_basis(self, state: State) -> Directions:
         goal, factor = state.objective, self._curvature(state)
-        shift = 2 * goal.strength + 1e-3 * factor * self.spectrum.values.mean()
+        # Subspaces reach better minima if the faintest directions are not boosted in full.
+        floor = 0.03 if goal.anchor.any() else 1e-3
+        shift = 2 * goal.strength + floor * factor * self.spectrum.values.mean()
         for gradient in (self._gradient, self._smoothed_gradient(state)):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)

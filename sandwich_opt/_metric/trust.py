@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy import sparse
 
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
@@ -12,7 +12,7 @@ from .neighbors import nearest
 
 _VOTERS = 12
 _NOISE_RATES = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4])
-_EVIDENCE = 3.0  # the log-likelihood that noise must gain before it is believed
+_EVIDENCE = 2.0  # the log-likelihood that noise must gain before it is believed
 
 
 def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
@@ -28,14 +28,11 @@ def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
         return weights
     voters = _voters(embedding)
     for index in range(4):
-        votes = np.zeros((n, others + 1))
-        np.add.at(
-            votes,
-            (np.arange(n)[:, None], labels[voters]),
-            weights[voters] / np.arange(1, _VOTERS + 1),
-        )
+        ballots = (weights[voters] / np.arange(1, _VOTERS + 1)).ravel()
+        cells = np.repeat(np.arange(n), _VOTERS), labels[voters].ravel()
+        votes = sparse.csr_array((ballots, cells), (n, others + 1))
         # Wrong labels blur the first votes, so only the last round decides if there is noise.
-        chances, rate, evidence = _noise_model(votes[judged], labels[judged])
+        chances, rate, evidence = _noise_model(votes[np.flatnonzero(judged)], labels[judged])
         rate = rate if index else max(rate, 0.1)
         scaled = replace(loss, scale=loss.scale or (1 - rate) * others / rate)
         odds = (1 - chances) / np.maximum(chances, 1e-12)
@@ -53,10 +50,11 @@ def _voters(embedding: Array) -> Array:
     return np.vstack(found)
 
 
-def _noise_model(votes: Array, labels: Array) -> tuple[Array, float, float]:
+def _noise_model(votes: sparse.csr_array, labels: Array) -> tuple[Array, float, float]:
     """Each label's chance under the best β, the best ε, and its gain over clean labels."""
-    betas, own = np.geomspace(0.3, 12, 12)[:, None], votes[np.arange(len(votes)), labels]
-    chances = np.exp(betas * own - [logsumexp(beta * votes, axis=1) for beta in betas])
+    betas, own = np.geomspace(0.3, 12, 12), votes[np.arange(len(labels)), labels]
+    totals = np.array([(beta * votes).expm1().sum(axis=1) for beta in betas]) + votes.shape[1]
+    chances = np.exp(np.outer(betas, own)) / totals
     rates = _NOISE_RATES[:, None, None]
     fits = np.log((1 - rates) * chances + rates * (1 - chances) / (votes.shape[1] - 1)).sum(axis=2)
     rate, beta = np.unravel_index(fits.argmax(), fits.shape)

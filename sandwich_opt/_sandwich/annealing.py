@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._modeling.checks import Array
-from .._modeling.linalg import row_squares
 from .geometry import Cloud, Flat
 from .margin import capped_softmax
 
-SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008)
-_STEPS = 20  # at each temperature
+SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008, 0.003)
+_STEPS = 20  # at each temperature; twice as many for the last two in the race
 _WORK = 8e6  # multiplications for one step of all the starts
 
 
@@ -44,7 +43,7 @@ class SoftMaximum:
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
         self.columns = np.ascontiguousarray(cloud.points.T)
-        self.squares = row_squares(cloud.points) + (0 if cloud.floor is None else cloud.floor)
+        self.squares = cloud.squares + (0 if cloud.floor is None else cloud.floor)
 
     def errors(self, flats: Array) -> tuple[Array, Array]:
         """r (R, n), and the coordinates z̃ = (z, 1) as (R, k + 1, n)."""
@@ -80,7 +79,7 @@ def race(
     Temperatures are fractions of the objective.
     """
     soft = SoftMaximum(cloud)
-    stack = np.stack([np.column_stack([flat.basis, flat.center]) for flat in flats])
+    stack = np.stack([flat.frame for flat in flats])
     level = min(map(cloud.objective, flats))
     if level < 1e-11 * soft.squares.max():  # so thin that the fast formula for r is noise
         return
@@ -102,7 +101,7 @@ def _descend(soft: SoftMaximum, flats: Array, temperature: Array) -> tuple[Array
     diagonal = np.einsum("rkk->rk", metric)[:, :, None] * np.eye(free)
     inverse = np.linalg.pinv(metric + 0.1 * diagonal, rcond=1e-30, hermitian=True)
     length, velocity = np.full((len(flats), 1, 1), 0.1), np.zeros_like(flats)
-    for _ in range(_STEPS):
+    for _ in range(_STEPS * (1 if len(flats) > 2 else 2)):
         velocity *= 0.8
         velocity[:, :, :free] += length * (pull[:, :, :free] @ inverse)
         trial = flats + velocity

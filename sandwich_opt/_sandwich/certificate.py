@@ -21,7 +21,12 @@ def weighted_bound(cloud: Cloud, alpha: Array) -> float:
 
     Singular values keep the digits that a thin sandwich needs. Round-off is taken off.
     """
-    values = np.linalg.svd(cloud.weighted(alpha)[0], compute_uv=False)
+    rows = cloud.weighted(alpha)[0]
+    if len(rows) > rows.shape[1]:
+        values = np.linalg.eigvalsh(rows.T @ rows)
+        if (least := values[: len(values) - cloud.rank].sum()) > 1e-3 * values.sum():
+            return float(least * (1 - 1e-9))
+    values = np.linalg.svd(rows, compute_uv=False)
     return max(float(np.linalg.norm(values[cloud.rank :])) - cloud.resolution / 4, 0.0) ** 2
 
 

@@ -21,18 +21,24 @@ class Flat:
     center: Array
     duals: Array | None = field(default=None, repr=False)
 
+    @property
+    def frame(self) -> Array:
+        """[W c]."""
+        return np.column_stack([self.basis, self.center])
+
     def split(self, points: Array) -> tuple[Array, Array]:
         """Each point's coordinates z along the flat, and its residual vector."""
         centred = points - self.center
         scores = centred @ self.basis
         return scores, centred - scores @ self.basis.T
 
-    def errors(self, points: Array) -> Array:
-        """Squared distances r = ‖(I − WWᵀ)(x − c)‖²."""
-        centred = points - self.center
-        squares = row_squares(centred)
-        errors = squares - row_squares(centred @ self.basis)
-        cancelled = errors < 1e-4 * squares  # Pythagoras has lost too many digits here
+    def errors(self, points: Array, squares: Array | None = None) -> Array:
+        """Squared distances r = ‖(I − WWᵀ)(x − c)‖². ``squares`` are the ‖x‖², if known."""
+        squares, frame = row_squares(points) if squares is None else squares, self.frame
+        products, shifts = frame.T @ points.T, self.center @ frame
+        along = products[:-1] - shifts[:-1, None]
+        errors = squares - 2 * products[-1] + shifts[-1] - np.einsum("kn,kn->n", along, along)
+        cancelled = errors < 1e-4 * (squares + shifts[-1])  # Pythagoras has lost too many digits
         if cancelled.any():
             errors[cancelled] = row_squares(self.split(points[cancelled])[1])
         return errors
@@ -57,16 +63,20 @@ class Cloud:
         return replace(self, points=self.points[rows], margin=self.margin.subset(rows), floor=floor)
 
     def errors(self, flat: Flat) -> Array:
-        errors = flat.errors(self.points)
+        errors = flat.errors(self.points, self.squares)
         return errors if self.floor is None else errors + self.floor
 
     def objective(self, flat: Flat) -> float:
         return self.margin.value(self.errors(flat))
 
     @cached_property
+    def squares(self) -> Array:
+        return row_squares(self.points)
+
+    @cached_property
     def resolution(self) -> float:
         """A distance below this is round-off."""
-        return 16 * EPS * np.sqrt(self.points.shape[1] * row_squares(self.points).max())
+        return 16 * EPS * np.sqrt(self.points.shape[1] * self.squares.max())
 
     def weighted(self, weights: Array) -> tuple[Array, Array]:
         """Rows √αᵢ(xᵢ − c) of the points with αᵢ > 0, and their weighted centre c."""

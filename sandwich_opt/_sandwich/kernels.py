@@ -73,7 +73,7 @@ class Features:
 
     def expand(self, flat: Flat) -> Array:
         """The coefficients of [W c] on the landmarks."""
-        return self.weights @ np.column_stack([flat.basis, flat.center])
+        return self.weights @ flat.frame
 
 
 def _spectrum(gram: Array, scale: float = 0.0) -> tuple[Array, Array]:

@@ -91,15 +91,22 @@ class Passes:
         sample = self.rng.choice(counted, size, replace=False)
         self._load(sample)
         flat = start or self.search.cloud.principal(self.search.cloud.margin.mass)
+        if explore and self.margin.nu * size > 100 and self.plan.method != "selection":
+            # With so many outside, a sample is the same problem in small.
+            cloud = self.search.cloud
+            margin = replace(cloud.margin, mass=cloud.margin.mass / cloud.margin.mass.sum())
+            guess = Search(replace(cloud, margin=margin), self.plan, self.ledger, self.rng).guess()
+            flat, explore = min([guess, start], key=self._objective) if start else guess, False
         rows = np.concatenate([sample[: size // 8], self._farthest(flat, size)])
         self._load(rows)
         best = Step(flat, self._objective(flat), "start")
         if explore and not outside:  # points far from the centre are far from most flats
             ball = Flat(flat.basis[:, :0], flat.center)
             self._load(np.concatenate([rows, self._farthest(ball, size // 3)]))
+        rough = not self.plan.terms
         while True:
             # Only a full pass can vouch for a step, so the best point waits for one.
-            inner = Follower(self.search.steps(replace(flat, duals=None), explore))
+            inner = Follower(self.search.steps(replace(flat, duals=None), explore, rough))
             for step in inner:
                 yield Step(best.point, best.objective, step.phase)
             flat, cloud = inner.best.point, self.search.cloud
@@ -111,9 +118,12 @@ class Passes:
             value = self.margin.value(self.errors(flat))
             shortfall = value / max(cloud.objective(flat), cloud.resolution**2, 1e-300)
             fresh = np.setdiff1d(self._farthest(flat, size // 3 + int(outside / 3)), self.rows)
-            if shortfall <= 1 + 1e-9 or not len(fresh):
+            if not rough and (shortfall <= 1 + 1e-9 or not len(fresh)):
                 return inner.status
-            explore = explore and shortfall > 1.05
+            explore, rough = (
+                explore and shortfall > 1.05,
+                rough and shortfall > 1.01 and len(fresh) > 0,
+            )
             self._load(np.concatenate([self.rows, fresh]))
 
     def _objective(self, flat: Flat) -> float:

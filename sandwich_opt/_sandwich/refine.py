@@ -30,7 +30,7 @@ class Local:
 
     flat: Flat
     level: float
-    residuals: Array
+    points: Array
     scores: Array
     whiten: Array
     errors: Array
@@ -38,7 +38,7 @@ class Local:
 
     @classmethod
     def at(cls, cloud: Cloud, flat: Flat, errors: Array, level: float) -> "Local":
-        scores, residuals = flat.split(cloud.points)
+        scores = cloud.points @ flat.basis - flat.center @ flat.basis
         if cloud.free_center:
             scores = np.column_stack([scores, np.ones(len(scores))])
         caps = cloud.margin.caps(errors)
@@ -51,13 +51,18 @@ class Local:
         units = np.sqrt(np.diag(metric))
         values, vectors = np.linalg.eigh(metric / np.outer(units, units))
         whiten = vectors / np.sqrt(np.maximum(values, 1e-3)) / units[:, None]
-        residuals /= np.sqrt(level)
-        return cls(flat, level, residuals, scores @ whiten, whiten, errors / level, caps)
+        return cls(flat, level, cloud.points, scores @ whiten, whiten, errors / level, caps)
+
+    def residuals(self, rows: Array) -> Array:
+        return self.flat.split(self.points[rows])[1] / np.sqrt(self.level)
 
     def pull(self, alpha: Array) -> Array:
         """Rᵀdiag(α)Z̃."""
         used = np.flatnonzero(alpha)
-        return self.residuals[used].T @ (alpha[used, None] * self.scores[used])
+        pull = (self.points[used] - self.flat.center).T @ (alpha[used, None] * self.scores[used])
+        for _ in range(2):  # once leaves round-off that a thin sandwich would feel
+            pull -= self.flat.basis @ (self.flat.basis.T @ pull)
+        return pull / np.sqrt(self.level)
 
     def moved(self, step: Array, alpha: Array | None) -> Flat:
         change, rank = np.sqrt(self.level) * step @ self.whiten.T, self.flat.basis.shape[1]
@@ -114,7 +119,7 @@ class Refiner:
         cloud, errors = self.cloud, self.cloud.errors(flat)
         level, before = cloud.margin.value(errors), self.objective(flat, errors)
         if self.terms:
-            level = max(level, 1e-6 * row_squares(cloud.points).max()) or 1.0
+            level = max(level, 1e-6 * cloud.squares.max()) or 1.0
         elif level <= cloud.resolution**2 or not (cloud.rank or cloud.free_center):
             return Proposal(flat, before, 0.0)
         local = Local.at(cloud, flat, errors, level)
@@ -154,18 +159,19 @@ class Refiner:
 
     def _dual_step(self, local: Local, rows: Array, held: Array, damping: float) -> Outcome:
         """max αᵀr − αᵀQα with Q = (RRᵀ)∘(Z̃S⁻¹Z̃ᵀ), then Δ = Rᵀdiag(α)Z̃S⁻¹."""
-        residuals, scores = local.residuals[rows], local.scores[rows]
+        residuals, scores = local.residuals(rows), local.scores[rows]
         alpha = local.caps * held
         share = 1 - alpha.sum()
         gram = (residuals @ residuals.T) * (scores @ scores.T) / damping
-        from_held = np.sum(residuals @ local.pull(alpha) * scores, axis=1) / damping
+        held_pull = local.pull(alpha)
+        from_held = np.sum(residuals @ held_pull * scores, axis=1) / damping
         caps = np.minimum(local.caps[rows] / share, 1)
         qp = self.form(share * gram, local.errors[rows] - 2 * from_held, caps)
         solution = self.ledger.solve(qp)
         if not solution.values:
             return None, np.nan, solution.status
         alpha[rows] = share * into_simplex(solution["alpha"], caps)
-        step = local.pull(alpha) / damping
+        step = (held_pull + residuals.T @ (alpha[rows, None] * scores)) / damping
         model = alpha @ local.errors - damping * np.sum(step**2)
         return local.moved(step, alpha), model, solution.status
 
@@ -182,7 +188,7 @@ class Refiner:
         return local.moved(solution["step"], alpha), solution.objective, solution.status
 
     def _primal(self, local: Local, rows: Array, damping: float) -> Subproblem:
-        residuals, scores = local.residuals[rows], local.scores[rows]
+        residuals, scores = local.residuals(rows), local.scores[rows]
         advice = "Use method='saddle' without terms, or fewer features"
         limits.require("subproblem_entries", residuals.size * scores.shape[1], "The step", advice)
         majorises = self.form is SandwichQCQP and not self.terms  # so it needs little damping

@@ -43,8 +43,11 @@ class Search:
         self.refiner = Refiner(cloud, ledger, plan.form, plan.terms)
         self.bound = 0.0
 
-    def steps(self, start: Flat | None = None, explore: bool = True) -> Steps:
-        """Search from ``start`` alone, or also (if ``explore``) from starts of our own."""
+    def steps(self, start: Flat | None = None, explore: bool = True, rough: bool = False) -> Steps:
+        """Search from ``start`` alone, or also (if ``explore``) from starts of our own.
+
+        A ``rough`` search is for a working set that has yet to be checked.
+        """
         first = start or self.cloud.principal(self.cloud.margin.mass)
         self.ledger.require(self.refiner.probe(first))
         if self.plan.certificate == "sdp":
@@ -60,6 +63,8 @@ class Search:
             for index, flat in enumerate(finalists):
                 finalists[index], _ = yield from self._refine(flat, max(_ROUGH_TOL, self.plan.tol))
         best = min([*finalists, first], key=self.refiner.objective)
+        if rough:
+            return (yield from self._refine(best, max(_ROUGH_TOL, self.plan.tol)))[1]
         best, status = yield from self._refine(best, self.plan.tol)
         for _ in range(4):
             if worst_violation(self.plan.terms, best.basis) <= FEASIBLE:
@@ -73,6 +78,13 @@ class Search:
             for flat, self.bound in exact_search(self.cloud, best, self.ledger):  # noqa: B020
                 yield self._step(flat, "exact")
         return status
+
+    def guess(self) -> Flat:
+        """The winner of the annealing alone."""
+        flats = [step.point for step in self._anneal()]
+        return min(
+            flats or [self.cloud.principal(self.cloud.margin.mass)], key=self.cloud.objective
+        )
 
     def _step(self, flat: Flat, phase: str) -> Step:
         return Step(flat, self.refiner.objective(flat), phase)

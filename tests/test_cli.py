@@ -1,0 +1,152 @@
+"""The command line, as a user meets it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from samples import cloud, lit_sets
+
+import sandwich_opt as so
+from sandwich_opt._cli.main import main
+from sandwich_opt._sandwich.refine import Refiner
+
+POINTS = pd.DataFrame(cloud(40, 3), columns=list("xyz"))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    POINTS.to_csv("points.csv", index=False)
+
+    def runner(line, code=0):
+        assert main(line.split()) == code, capsys.readouterr()
+        out, err = capsys.readouterr()
+        return err if code == 2 else json.loads(out) if "--json" in line else out
+
+    return runner
+
+
+def test_fit_a_slab_with_no_flags(run):
+    facts = run("fit slab points.csv --json")
+    assert facts["thickness"] == pytest.approx(so.Slab().fit(POINTS).thickness_)
+    assert facts["status"] == "OPTIMAL" and facts["lower_bound"] <= facts["thickness"]
+    assert "thickness" in run("fit slab points.csv --plot slab.svg") and Path("slab.svg").exists()
+
+
+def test_apply_matches_columns_by_name_and_keeps_text_as_text(run):
+    run("fit sandwich points.csv -k 1 --set n_init=2 --save m")
+    POINTS[list("zxy")].rename(columns=str.upper).assign(name="=1+1", heat=2.5).to_csv(
+        "new.csv", index=False
+    )
+    assert run("apply m new.csv -o out.csv --json --plot out.png")["outside"] == 0
+    out = pd.read_csv("out.csv")
+    assert out["distance"].to_numpy() == pytest.approx(so.load("m").distance(POINTS))
+    assert out["name"][0] == "'=1+1" and list(out) == [
+        "name",
+        "heat",
+        "distance",
+        "inside",
+        "component_1",
+    ]
+    POINTS[list("xy")].to_csv("new.csv", index=False)
+    assert "no column 'z'" in run("apply m new.csv", 2)
+
+
+def test_metric_models_from_a_long_table(run):
+    sets, y = lit_sets()
+    frame = (
+        pd.DataFrame(sets.reshape(120, 16))
+        .add_prefix("f")
+        .assign(take=np.arange(120) // 3, kind=np.repeat(y, 3))
+    )
+    frame.to_csv("long.csv", index=False)
+    frame.iloc[:, ::-1].to_csv("turned.csv", index=False)
+    assert "--label" in run("fit rlmnn long.csv --group take", 2)
+    run(
+        "fit rlmnn long.csv --group take --label kind -k 8 --set strength=0.01 --save m --plot p.png"
+    )
+    assert run("apply m turned.csv --group take --label kind --json")["accuracy"] > 0.95
+    run("fit lmnn long.csv --carry take --label kind -k 2 --save v")
+    assert run("apply v turned.csv").startswith("kind,take,component_1,component_2\n")
+
+
+def test_rlmnn_from_image_folders(run):
+    for index, (frames, label) in enumerate(zip(*lit_sets(4), strict=True)):
+        (folder := Path("sets", f"class{label}", str(index))).mkdir(parents=True)
+        for number, frame in enumerate(frames):
+            Image.fromarray(np.uint8(np.clip(128 + 9 * frame, 0, 255)).reshape(4, 4)).save(
+                folder / f"{number}.png"
+            )
+    run("fit rlmnn sets --size 3x3 --set strength=0.1 --save m")
+    assert run("apply m sets/class2/2 --json")["rows"][0]["predicted"] == "class2"
+
+
+def test_zones_pass_and_fail(run):
+    Path("scan.csv").write_bytes(
+        b"Mon Jan 5 2026\nPOINT,X,Y,Z,I\r\n1,0,0,0,1\r\n2,9,0,0,1\r\n3,0,9,0,1\r\n4,3,3,0.2,1\r\n"
+    )
+    facts = run("zone flatness scan.csv --tolerance 0.2 --json -o out.csv --plot zone.png")
+    assert (facts["width"], facts["verdict"]) == (pytest.approx(0.2), "pass")
+    assert pd.read_csv("out.csv")["POINT"].tolist() == facts["contact_points"]
+    assert "fail" in run("zone flatness scan.csv --tolerance 0.19", 1)
+    assert "--columns" in run("zone roundness scan.csv", 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit slab nowhere.csv", "nowhere.csv: No such file"),
+        ("fit slab points.csv -k 2", "no setting n_components"),
+        ("fit sandwich points.csv -k 3", "n_components"),
+        ("fit slab points.csv --solver best", "solver must"),
+        ("fit slab points.csv --save points.csv", "overwrite"),
+        ("fit slab points.csv --save no/m", "folder that exists"),
+        ("fit slab points.csv --columns x,w", "no column 'w'"),
+        ("apply points.csv new.csv", "not a saved model"),
+    ],
+)
+def test_a_mistake_gets_one_line(run, line, message):
+    assert message in (text := run(line, 2)) and text.count("\n") == 1
+
+
+def test_limits_and_ctrl_c_keep_the_best_model(run, monkeypatch):
+    def press(*_):
+        raise KeyboardInterrupt
+
+    assert run("fit slab points.csv --set max_iter=1 --json", 3)["status"] == "MAX_ITER"
+    monkeypatch.setattr(Refiner, "propose", press)
+    assert run("fit slab points.csv --save m --json", 130)["status"] == "INTERRUPTED"
+    assert (so.load("m").predict(POINTS) == 1).all()
+
+
+def test_compare_and_solvers(run):
+    facts = run("compare slab points.csv --solvers osqp --html r.html -o r.csv --plot r.png --json")
+    assert [row["status"] for row in facts["rows"]] == ["OPTIMAL"] and Path("r.html").exists()
+    takes = run("solvers --json")
+    assert "MetricSDP" in takes["SCS"] and "MetricSDP" not in takes["OSQP"]
+
+
+def test_the_demo(run):
+    facts = run("demo --json")
+    thickness = [row["thickness"] for row in facts["rows"][:3]]
+    accuracy = [row["accuracy"] for row in facts["rows"][3:]]
+    assert max(thickness) < min(1.01 * min(thickness), 0.7 * facts["pca_thickness"])
+    assert min(accuracy) > facts["unlearned_accuracy"] + 0.4 and Path(facts["plot"]).exists()
+
+
+def test_standard_input_and_light_help():
+    command = [sys.executable, "-X", "importtime", "-m", "sandwich_opt"]
+    done = subprocess.run([*command, "fit", "--help"], capture_output=True, text=True, check=True)
+    assert "example" in done.stdout and "numpy" not in done.stderr
+    done = subprocess.run(
+        [*command, "zone", "straightness", "-", "--json"],
+        input=b"0 0\n5 2\n10 0\n",
+        capture_output=True,
+        check=True,
+    )
+    assert json.loads(done.stdout)["width"] == pytest.approx(2)

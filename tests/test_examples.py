@@ -1,0 +1,57 @@
+"""Every example shows its effect, and every code block of the manual runs."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EFFECTS = {
+    "low_rank_lmnn": lambda g: (
+        g["ranks"]["fantope"] == 2 and g["ranks"]["capped trace"] < g["ranks"]["plain"]
+    ),
+    "diagonal_metric": lambda g: g["weights"][4:].max() < 0.1 * g["weights"][:4].max(),
+    "fair_pca": lambda g: g["errors"](g["fair"]).max() < 0.93 * g["errors"](g["pca"]).max(),
+    "sparse_sandwich": lambda g: (
+        np.count_nonzero(g["models"]["sparse"].components_) <= 7 and g["loadings"].min() >= 0
+    ),
+    "robust_regression": lambda g: (
+        np.abs(g["robust"] - g["truth"]).max() < 0.02 < 1 < g["plain"][1]
+    ),
+}
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
+def test_example(path):
+    assert EFFECTS[path.stem](runpy.run_path(str(path)))
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+
+
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_code_blocks(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    names = {"__name__": "__main__"}
+    for language, code in blocks(page):
+        assert language in ("python", "sh")
+        if language == "python":
+            exec(code, names)
+        elif "-m venv" not in code:  # .ci/run executes those two, since one of them runs us
+            subprocess.run(["sh", "-ec", code], check=True)
+
+
+def test_each_variant_in_the_manual_takes_at_most_15_lines():
+    assert max(len(code.splitlines()) for _, code in blocks(ROOT / "docs" / "extending.md")) <= 15

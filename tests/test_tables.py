@@ -1,0 +1,184 @@
+"""Tables as people save them give the clean file's numbers, or a message that names the cause."""
+
+import gzip
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy.io import savemat
+
+import sandwich_opt as so
+from sandwich_opt.io import read_table
+
+CLEAN = "id,x,y\np1,1.5,-2.25\np2,30,0.125\np3,4e-3,7.5\n"
+VALUES = [[1.5, -2.25], [30, 0.125], [0.004, 7.5]]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reader(content, *columns, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(tmp_path / name, *columns, **options)
+
+    return reader
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        GERMAN,
+        "sep=;\n" + GERMAN,
+        GERMAN.replace(";", "\t"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", " , ").upper(),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\r", 2).replace("125\n", "125\r\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("-2", "−2"),
+        '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+        "Scan 12 of 2024\nOperator,7\n\n" + CLEAN,
+        "Title,,\n=====\n" + CLEAN,
+        CLEAN.replace("y\n", "y\n,mm,mm\n"),
+        "# " + CLEAN.replace(",", " "),
+        CLEAN.split("\n", 1)[1],
+        *(
+            ("Größe\n" + CLEAN).encode(codec)
+            for codec in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")
+        ),
+    ],
+)
+def test_the_same_table_saved_otherwise(read, content):
+    table = read(content)
+    assert table.values.tolist() == VALUES
+    assert [text.lower() for text in table.carried.iloc[:, 0]] == ["p1", "p2", "p3"]
+    assert table.names in (["x", "y"], ["X", "Y"], None)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("30", ""), r"line 3 \(row 2\), column 2 \(x\).*missing"),
+        (CLEAN.replace("30", "3O"), r"line 3 \(row 2\), column 2 \(x\).*'3O'"),
+        (CLEAN.replace("30", "1e999"), "not a finite number"),
+        (CLEAN.replace(",30", ""), "line 3.*2 fields.*--rows"),
+        (CLEAN.replace("p1,1.5,-2.25", "p1,NA,NA"), "line 2"),
+        (CLEAN.replace("p1,1.5,-2.25", "p1,1.5"), "line 2"),
+        (CLEAN.replace("p2", '"p2'), "line 3"),
+        ("oops,2.5\n1.5,2\n3,4.5\n", "line 1"),
+        ("1.5\n1.5,2,3\n3,4.5,1\n2,2,2\n", "line 1"),
+        ("x,y,z\n1,2 mm,3\n4,5 mm,6\n", "column 2.*'2 mm'"),
+        ("x\ty\n1,234\t5\n12,500\t6\n", "thousands.*--decimal"),
+        ("x;y\n1.5;2,5\n3;4\n", "mixes decimal marks"),
+        ("0,1\n1.5,2\n3,4.5\n", "--header or --no-header"),
+        ("".join(f"{i},{i * i}.5,0.{i}\n" for i in range(1, 9)), "counts the rows.*--columns"),
+        ("", "empty"),
+        ("x,y\n", "no numbers"),
+        (bytes(range(256)), "not text"),
+    ],
+)
+def test_faults_are_located(read, content, message):
+    with pytest.raises(so.InputError, match=message):
+        read(content)
+
+
+def test_flags_settle_ambiguity(read):
+    assert read("x\ty\n1,234\t5\n", decimal=".").values.tolist() == [[1234, 5]]
+    assert read("0,1\n1.5,2\n", header=True).values.tolist() == [[1.5, 2]]
+    assert read("0,1\n1.5,2\n", header=False).values.tolist() == [[0, 1], [1.5, 2]]
+    assert read(CLEAN, "Y,2", rows="2-").values.tolist() == [[0.125, 30], [7.5, 0.004]]
+
+
+def test_numeric_identifiers_and_labels_are_carried_as_text(read):
+    table = read("ID,a,b,Label\n007,1.5,2,1\n010,2.5,3,0\n")
+    assert table.names == ["a", "b"] and table.carried.to_numpy().tolist() == [
+        ["007", "1"],
+        ["010", "0"],
+    ]
+
+
+def test_a_report_with_a_summary_row(read):
+    rows = "".join(f"  {i} Point   +00{i}.50  -001.25  +000.0{i}   \n" for i in range(1, 7))
+    report = f"D:\\runs\\plate 3.RTN\n{'=' * 40}\nStep Feature  X Place Y Place  Z Place  Size\n{'=' * 40}\n{rows}  7 Plane +1.0 +1.0 +1.0 -088:10:05 1 2...\n"
+    with pytest.raises(so.InputError, match=r"row 7\).*--rows"):
+        read(report, "3-5")
+    assert read(report, "3-5", rows="1-6").values[-1].tolist() == [6.5, -1.25, 0.06]
+
+
+@pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ","), (" ", ".")])
+def test_a_long_table_is_read_exactly_and_checked_to_its_end(read, sep, decimal):
+    frame = pd.DataFrame(np.random.default_rng(0).standard_normal((6000, 3)), columns=list("xyz"))
+    text = "Scan\n" + frame.to_csv(sep=sep, decimal=decimal, index_label="id")
+    assert np.array_equal(read(text).values, frame) and read(text).carried["id"].iloc[-1] == "5999"
+    for fault in ("1 2 3", "1 2 3 4 5", "1 2 nan 4", "1 2 x 4"):
+        with pytest.raises(so.InputError, match="line 6003"):
+            read(text + fault.replace(" ", sep))
+
+
+def test_workbooks_arrays_and_compressed_text(read, tmp_path):
+    assert read(gzip.compress(CLEAN.encode()), name="table.csv.gz").values.tolist() == VALUES
+    pd.DataFrame(VALUES, columns=["x", "y"]).to_excel(
+        tmp_path / "a.xlsx", startrow=2, startcol=1, index=False
+    )
+    np.save(tmp_path / "a.npy", VALUES)
+    np.savez(tmp_path / "a.npz", X=VALUES, y=[4, 5, 6])
+    savemat(tmp_path / "a.mat", {"X": VALUES, "y": [4.0, 5, 6]})
+    for suffix in ("xlsx", "npy", "npz", "mat"):
+        assert (table := read_table(tmp_path / f"a.{suffix}")).values.tolist() == VALUES
+    assert table.carried["y"].tolist() == ["4", "5", "6"]
+    np.savez(tmp_path / "two.npz", A=VALUES, B=VALUES)
+    with pytest.raises(so.InputError, match="--key: A, B"):
+        read_table(tmp_path / "two.npz")
+    np.save(tmp_path / "code.npy", np.array([[print]]))
+    with pytest.raises(so.InputError, match="unsafe"):
+        read_table(tmp_path / "code.npy")
+
+
+def test_compressed_files_are_judged_unpacked(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(so.limits, "input_bytes", 100_000)
+    np.savez_compressed(tmp_path / "a.npz", X=np.zeros((1000, 100)))
+    savemat(tmp_path / "a.mat", {"X": np.zeros((1000, 100))}, do_compression=True)
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"0,0\n" * 10**5))
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
+        book.writestr("sheet.xml", " " * 10**6)
+    for path in tmp_path.iterdir():
+        with pytest.raises(so.TooLargeError, match="input_bytes"):
+            read_table(path)
+
+
+PIECES = st.sampled_from([*',;\t "\n\n\n#-.', "1", "2.5", "3,5", "x", "id", "NA", "1e3"])
+
+
+@settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    content=st.binary(max_size=60) | st.lists(PIECES, max_size=40).map("".join),
+    suffix=st.sampled_from(["csv"] * 6 + ["npy", "xlsx", "mat"]),
+)
+def test_any_input_gives_a_table_or_our_error(read, content, suffix):
+    try:
+        table = read(content, name=f"any.{suffix}")
+    except so.InputError as error:
+        assert suffix != "csv" or error.__cause__ is None  # a fault of ours is not "damage"
+    else:
+        assert table.values.size and np.isfinite(table.values).all()
+
+
+@settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    seed=st.integers(0, 999),
+    style=st.sampled_from([",.", ";,", ";.", "\t,", " ."]),
+    header=st.booleans(),
+)
+def test_what_pandas_writes_is_read_back(read, seed, style, header):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        rng.standard_normal((rng.integers(1, 9), 3)) * 10.0 ** rng.integers(-8, 8),
+        columns=list("abc"),
+    )
+    assert np.array_equal(
+        read(frame.to_csv(sep=style[0], decimal=style[1], header=header, index=False)).values, frame
+    )
