@@ -1,8 +1,10 @@
-"""A diagonal metric makes LMNN a linear program, which weighs features and drops useless ones."""
+"""A diagonal metric makes LMNN a linear program, which finds each feature a unit."""
 
 import cvxpy as cp
-import numpy as np
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_wine
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 import sandwich_opt as so
 
@@ -17,8 +19,8 @@ class DiagonalLP(so.MetricSDP):
         return cp.Problem(cp.Minimize(self.pull @ distances + hinges), diagonal)
 
 
-X, y = load_iris(return_X_y=True)
-X = np.hstack([X, 0.3 * np.random.default_rng(0).standard_normal((150, 3))])
-model = so.LMNN(method="sdp", subproblem=DiagonalLP, solver="HIGHS").fit(X, y)
-weights = np.diag(model.get_mahalanobis_matrix())
-print("four measurements:", weights[:4].round(2), "three noise features:", weights[4:].round(2))
+X, y = load_wine(return_X_y=True)
+model = so.LMNN(method="sdp", subproblem=DiagonalLP, solver="HIGHS")
+plain = cross_val_score(KNeighborsClassifier(3), X, y, cv=2).mean()
+learned = cross_val_score(make_pipeline(model, KNeighborsClassifier(3)), X, y, cv=2).mean()
+print(f"held-out accuracy in the data's own units: {plain:.2f}; reweighted: {learned:.2f}")

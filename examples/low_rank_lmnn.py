@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 import sandwich_opt as so
 
 X, y = load_wine(return_X_y=True)
-X, y = scale(X)[::2], y[::2]
+X, y = scale(X)[::3, :8], y[::3]
 plain = so.LMNN(method="sdp").fit(X, y).get_mahalanobis_matrix()
 
 
@@ -21,7 +21,7 @@ def penalise(is_small):
     for _ in range(3):
         values, vectors = np.linalg.eigh(M)
         small = vectors[:, is_small(values)]
-        tangent = so.Penalty(lambda M, W=small @ small.T: cp.trace(W @ M), 1.0)
+        tangent = so.Penalty(lambda M, W=small @ small.T: cp.trace(W @ M), 10.0)
         M = so.LMNN(method="sdp", metric_terms=[tangent]).fit(X, y).get_mahalanobis_matrix()
     return M
 

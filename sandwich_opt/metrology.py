@@ -104,7 +104,7 @@ def flatness(points: Any, *, solver: Any = "auto", method: str = "exact") -> Zon
     """The narrowest pair of parallel planes that holds the (n, 3) ``points``.
 
     ``solver`` takes the convex steps. If their certificate does not close, ``"exact"`` goes on
-    with a global search; any other ``method`` of :class:`~sandwich_opt.Slab` stops there.
+    with a global search; any other ``method`` of ``Slab`` stops there.
     """
     return _slab_zone(_check_points(points, "flatness", (3,), 3), "flatness", solver, method)
 
@@ -112,7 +112,7 @@ def flatness(points: Any, *, solver: Any = "auto", method: str = "exact") -> Zon
 def straightness(points: Any, *, solver: Any = "auto", method: str = "exact") -> Zone:
     """The narrowest strip that holds (n, 2) ``points``, or cylinder that holds (n, 3) ones.
 
-    A cylinder's width is its diameter. ``solver`` and ``method`` are as for :func:`flatness`.
+    A cylinder's width is its diameter. ``solver`` and ``method`` are as for ``flatness``.
     """
     points = _check_points(points, "straightness", (2, 3), 2)
     if points.shape[1] == 2:

@@ -76,6 +76,7 @@ def test_the_same_table_saved_otherwise(read, content):
         ("x;y\n1.5;2,5\n3;4\n", "mixes decimal marks"),
         ("0,1\n1.5,2\n3,4.5\n", "--header or --no-header"),
         ("".join(f"{i},{i * i}.5,0.{i}\n" for i in range(1, 9)), "counts the rows.*--columns"),
+        (CLEAN + "Total,31.504,5.375\n", "row 4.*summary.*--rows"),
         ("", "empty"),
         ("x,y\n", "no numbers"),
         (bytes(range(256)), "not text"),

@@ -64,7 +64,8 @@ def specimens(n: int = 24, size: int = 4, steps: int = 3) -> dict[str, Subproble
     with warnings.catch_warnings(action="ignore"):
         for model, data in fits:
             found |= {
-                type(each).__name__: each for each in sorted(record(model, data, y), key=_entries)
+                type(each).__name__: each
+                for each in sorted(record(model, data, y)[::-1], key=_entries)
             }
     return dict(sorted(found.items()))
 

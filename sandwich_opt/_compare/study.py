@@ -48,7 +48,7 @@ _STYLE = (
 
 
 class Study:
-    """What :func:`compare` returns. ``versions`` names the libraries that it ran on."""
+    """What ``compare`` returns. ``versions`` names the libraries that it ran on."""
 
     def __init__(self, rows: list[Row]) -> None:
         self._rows = rows

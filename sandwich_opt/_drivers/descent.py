@@ -39,7 +39,7 @@ def descend(
     The descent has converged when a solved subproblem promises less than ``tol`` of the
     objective. If nothing descends although more is promised, it has stalled.
     """
-    current, rejections, idle = start, 0, 0
+    current, rejections, idle, timid = start, 0, 0, True
     yield current
     while rejections < _MAX_REJECTIONS and idle < _MAX_REJECTIONS:
         trial = propose(current.point, damping)
@@ -47,8 +47,10 @@ def descend(
         if gain > 0:
             current = Step(trial.point, trial.objective, start.phase)
             yield current
-        # Heavy damping shrinks any promise, so one made after many rejections proves nothing.
-        if trial.status.ok and abs(trial.promised) * 2**rejections <= small:
+        # Heavy damping shrinks any promise. So it proves little after many rejections, or while
+        # the steps have always been too timid to fall short of one.
+        timid = timid and not gain <= 0.6 * trial.promised
+        if trial.status.ok and abs(trial.promised) * 2**rejections * (30 if timid else 1) <= small:
             return Status.CONVERGED
         if gain > 0:
             rejections, idle = 0, idle + 1 if gain <= small / 10 else 0

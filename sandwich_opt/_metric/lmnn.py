@@ -23,7 +23,7 @@ class LMNN(MetricModel):
 
     It minimises the mean over target pairs of Dᵢⱼ + μ·Σₗ[1 + Dᵢⱼ − Dᵢₗ]₊, plus the penalties.
     The targets are the nearest points of the same class in the input space. The parameters are
-    those of :class:`RLMNN`, except for these.
+    those of ``RLMNN``, except for these.
 
     Parameters
     ----------
@@ -92,7 +92,7 @@ class LMNN(MetricModel):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Self:
-        """Fit to the rows of ``X``, with labels, triplets or pairs as for :meth:`RLMNN.fit`."""
+        """Fit to the rows of ``X``, with labels, triplets or pairs as for ``RLMNN.fit``."""
         began, X = perf_counter(), self._validate(X, reset=True)
         labels, given = self._supervision(len(X), y, triplets, pairs)
         self._check_limits()

@@ -1,6 +1,6 @@
 """From raw data to subspaces, as scikit-learn transformers.
 
-The first three turn each sample into a set of frames. :class:`Subspaces` turns sets into bases.
+The first three turn each sample into a set of frames. ``Subspaces`` turns sets into bases.
 """
 
 from typing import Any, Self

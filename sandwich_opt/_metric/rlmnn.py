@@ -66,7 +66,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         The margin, in units of the mean target distance at P₀; and μ, the hinges' weight.
     method
         The P-step: ``"qp"``, ``"conic"``, ``"subgradient"`` (equation 15, with ``learn_rate``),
-        or ``"printed"`` (see :meth:`as_printed`).
+        or ``"printed"`` (see ``as_printed``).
     search
         ``"basis"`` steps within a dozen recent directions, and ``"full"`` in all of P's,
         which suits only a small P.
@@ -75,7 +75,7 @@ class RLMNN(ClassifierMixin, MetricModel):
     n_rounds
         Descents, with the neighbours and the losses' scales refreshed between them.
     solver, warm_start, max_iter, tol, time_limit, callback, verbose, random_state
-        As in :class:`Sandwich`.
+        As in ``Sandwich``.
 
     Attributes
     ----------

@@ -22,7 +22,7 @@ class MetricQP(HingeQP):
     Attributes
     ----------
     gradient, offsets, slopes
-        As in :class:`HingeQP`.
+        As in ``HingeQP``.
     matrix, basis, terms
         P, and the Bⱼ as the columns of ``basis``. The terms act on P + Δ.
     mixture

@@ -21,7 +21,7 @@ class Limits:
     input_bytes: int = 2 * 2**30
 
     def require(self, limit: str, size: float, what: str, alternative: str) -> None:
-        """Raise :class:`TooLargeError` if ``size`` passes the limit of that name."""
+        """Raise ``TooLargeError`` if ``size`` passes the limit of that name."""
         allowed = getattr(self, limit)
         if size > allowed:
             raise TooLargeError(

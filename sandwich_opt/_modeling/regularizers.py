@@ -59,7 +59,7 @@ class Norm:
 
 
 class SquaredFrobenius:
-    """Λ(P) = ‖P‖², with the methods of :class:`Norm`."""
+    """Λ(P) = ‖P‖², with the methods of ``Norm``."""
 
     def declare(self, matrix: cp.Expression) -> cp.Expression:
         return cp.sum_squares(matrix)

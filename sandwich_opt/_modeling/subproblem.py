@@ -16,7 +16,7 @@ from .checks import Array
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Subproblem(ABC):
-    """Base of every subproblem. Subclass it as a frozen dataclass and write :meth:`declare`.
+    """Base of every subproblem. Subclass it as a frozen dataclass and write ``declare``.
 
     It holds arrays only, so it can be copied, pickled and handed to any solver.
     """

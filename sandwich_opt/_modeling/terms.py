@@ -68,7 +68,7 @@ class Penalty(_Regularized):
 
 @dataclass(frozen=True, repr=False)
 class Bound(_Regularized):
-    """Impose Λ(P) ≤ ``limit``. ``regularizer`` is as for :class:`Penalty`."""
+    """Impose Λ(P) ≤ ``limit``. ``regularizer`` is as for ``Penalty``."""
 
     limit: float
 

@@ -17,7 +17,7 @@ from .passes import checked_blocks
 class Slab(MarginModel):
     """The thinnest pair of parallel hyperplanes that holds the points: a Sandwich with k = D − 1.
 
-    The parameters are those of :class:`Sandwich`, except for these.
+    The parameters are those of ``Sandwich``, except for these.
 
     Parameters
     ----------

@@ -74,7 +74,7 @@ class SandwichQCQP(Subproblem):
 class SandwichQP(SandwichQCQP):
     """The ``"saddle"`` step in primal form, used when there are terms: tangents, for any QP solver.
 
-    Without terms its dual is :class:`OneClassQP`.
+    Without terms its dual is ``OneClassQP``.
     """
 
     latex = (

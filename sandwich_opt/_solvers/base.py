@@ -16,7 +16,7 @@ _SLACK = 100
 
 @dataclass(kw_only=True)
 class Solver(ABC):
-    """Base of every solver. Subclass it and write :meth:`solve`.
+    """Base of every solver. Subclass it and write ``solve``.
 
     ``tol``, ``max_iter`` and ``time_limit`` (seconds) apply to one subproblem. None leaves a
     limit to the back end.
@@ -63,7 +63,7 @@ def judge(solution: Solution, subproblem: Subproblem, tol: float) -> Solution:
     pointless = solution.status in (Status.INFEASIBLE, Status.UNBOUNDED)
     if pointless or not solution.values or not np.isfinite(solution.objective):
         status = Status.FAILED if solution.status.ok else solution.status
-        return replace(solution, values={}, status=status)
+        return replace(solution, values={}, status=status, objective=np.nan, violation=np.nan)
     if not solution.status.ok:
         return solution
     gap = subproblem.gap(solution.values) if own(subproblem, "gap") else np.inf

@@ -48,7 +48,7 @@ def read_sets(
     Images turn grey, come in natural order, and are resized to ``size`` (width, height) if it is
     given. Videos need the ``video`` extra. In a table, rows that share the ``group`` column form
     a set; without one, each row is a set. A 3-D array is (sets, frames, features). ``options``
-    go to :func:`read_table`.
+    go to ``read_table``.
     """
     for side in size or ():
         check_integer("Each entry of size", side, 1)
@@ -85,7 +85,7 @@ def find_column(table: Table, choice: Any, usual: frozenset[str], role: str) -> 
         found = positions([choice], names, 0)
     if len(found) != 1:
         return None
-    values = table.carried.iloc[:, found[0]].to_numpy(dtype=str)
+    values = table.carried.iloc[:, found[0]].astype(str).str.normalize("NFC").to_numpy(dtype=str)
     if (values == "").any():
         raise InputError(
             f"row {np.argmax(values == '') + 1}, column {names[found[0]]}: the value is missing."

@@ -10,6 +10,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from scipy import io, sparse
 
 from .._modeling.checks import Array, InputError, TooLargeError
 from .._modeling.limits import limits
+from ._cells import is_number
 
 Source = str | PathLike[str]
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
@@ -162,6 +164,10 @@ def choose(names: list[str], key: str | None, what: str) -> str:
     raise InputError(f"choose a {what} with --key: {', '.join(names)}.")
 
 
+def _has_numbers(sheet: Any) -> bool:
+    return any(is_number(str(cell)) for row in islice(sheet.values, 1000) for cell in row)
+
+
 def read_sheet(path: Source, key: str | None) -> list[list[str]]:
     """The cells of one worksheet, as text."""
     import openpyxl
@@ -171,9 +177,11 @@ def read_sheet(path: Source, key: str | None) -> list[list[str]]:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # the stated ones are often wrong
-        used = [sheet.title for sheet in book.worksheets if any(map(any, sheet.values))]
+        used = [
+            sheet.title for sheet in book.worksheets if sheet.title == key or _has_numbers(sheet)
+        ]
         rows, cells = [], 0
-        for row in book[choose(used, key, "sheet")].values:
+        for row in book[choose(used, key, "sheet of numbers")].values:
             rows.append(["" if cell is None else str(cell) for cell in row])
             require_size(path, 8 * (cells := cells + len(row) + 1))
     return rows

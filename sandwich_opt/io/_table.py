@@ -16,6 +16,9 @@ _IDENTIFIER = re.compile(
     r"(#|no|nr|num|number|idx|index|row|point|pt|sample|serial|name|step|group|set|frame|unnamed: ?\d+|(point|sample|row|part)?_?id)\.?"
     r"|.*[ _.-](id|no|nr|index)\.?|id[ _].*"
 )
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|min|max|std ?(dev)?):?"
+)
 _WITH_UNIT = re.compile(r"[$€£<>~]?\s*[+-]?\d+[.,]?\d*\s*([%€$°\"]|[µuncmk]?m|in|[mk]?g|m?s|deg)?")
 
 
@@ -35,7 +38,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Choice:
-    """The user's choice of columns and rows. See :func:`read_table`."""
+    """The user's choice of columns and rows. See ``read_table``."""
 
     columns: Any = None
     carry: Any = None
@@ -103,6 +106,12 @@ class Choice:
                     "Choose the coordinates with --columns, or name it in --carry."
                 )
         frame = pd.DataFrame(carried, index=range(len(values)))
+        for row, cells in frame.tail(5).iterrows() if self.rows is None and len(values) > 2 else ():
+            for j, cell in cells.items():
+                if _SUMMARY.fullmatch(str(cell).lower()) and (frame[j] == cell).sum() == 1:
+                    raise InputError(
+                        f"row {row + 1} ({cell}) looks like a summary. Choose the --rows to use, such as 1-{row}."
+                    )
         frame.columns = [names[j] if names and names[j] else str(j + 1) for j in carried]
         frame.attrs["positions"] = list(carried)
         return Table(values, names and [names[j] for j in fitted], frame, notes)

@@ -56,7 +56,7 @@ def read_table(
     """Read a text table (``"-"`` is standard input), or an .xlsx, .npy, .npz or .mat file.
 
     What is left as None is worked out from the file. Where it is ambiguous or a value is bad,
-    :class:`~sandwich_opt.InputError` gives the place, and the command line's flag, which has
+    ``InputError`` gives the place, and the command line's flag, which has
     the name of the argument here.
 
     Parameters
@@ -165,7 +165,11 @@ def _from_lines(
     for index, (row, number, cells) in enumerate(chosen):
         for column, j in enumerate(fitted):
             if (value := to_number(cells[j], decimal or ".")) is None or not np.isfinite(value):
-                fault = "is missing" if cells[j].lower() in MISSING else "is not a finite number"
+                fault = (
+                    "is missing"
+                    if cells[j].lower() in MISSING - {"inf", "-inf", "+inf"}
+                    else "is not a finite number"
+                )
                 raise InputError(
                     f"line {number} (row {row + 1}), column {title(j, layout.names)}: the value "
                     f"{cells[j][:40]!r} {fault}. Mend it, or choose other --columns or --rows."
