@@ -15,5 +15,6 @@ models = {
 for name, model in models.items():
     loadings = model.fit(X).components_
     print(
-        f"{name}: {model.thickness_:.2f} thick, {np.count_nonzero(loadings)} loadings, {np.sum(loadings < 0)} negative"
+        f"{name}: {model.thickness_:.2f} thick, {np.count_nonzero(loadings)} loadings, "
+        f"{np.sum(loadings < 0)} negative"
     )

@@ -132,7 +132,7 @@ def straightness(points: Any, *, solver: Any = "auto", method: str = "exact") ->
 
 
 def roundness(points: Any) -> Zone:
-    """The narrowest pair of concentric circles that holds the (n, 2) ``points``, by global search."""
+    """The narrowest pair of concentric circles that holds the (n, 2) ``points``."""
     points = _check_points(points, "roundness", (2,), 3)
     origin = points.mean(axis=0)
     points = points - origin

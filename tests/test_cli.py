@@ -68,7 +68,8 @@ def test_metric_models_from_a_long_table(run):
     frame.iloc[:, ::-1].to_csv("turned.csv", index=False)
     assert "--label" in run("fit rlmnn long.csv --group take", 2)
     run(
-        "fit rlmnn long.csv --group take --label kind -k 8 --set strength=0.01 --save m --plot p.png"
+        "fit rlmnn long.csv --group take --label kind -k 8 --set strength=0.01 --save m "
+        "--plot p.png"
     )
     assert run("apply m turned.csv --group take --label kind --json")["accuracy"] > 0.95
     run("fit lmnn long.csv --carry take --label kind -k 2 --save v")
@@ -88,7 +89,7 @@ def test_rlmnn_from_image_folders(run):
 
 def test_zones_pass_and_fail(run):
     Path("scan.csv").write_bytes(
-        b"Mon Jan 5 2026\nPOINT,X,Y,Z,I\r\n1,0,0,0,1\r\n2,9,0,0,1\r\n3,0,9,0,1\r\n4,3,3,0.2,1\r\n"
+        b"5 Jan 2026\nPOINT,X,Y,Z,I\r\n1,0,0,0,1\r\n2,9,0,0,1\r\n3,0,9,0,1\r\n4,3,3,0.2,1\r\n"
     )
     facts = run("zone flatness scan.csv --tolerance 0.2 --json -o out.csv --plot zone.png")
     assert (facts["width"], facts["verdict"]) == (pytest.approx(0.2), "pass")

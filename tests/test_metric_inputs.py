@@ -151,7 +151,10 @@ def test_a_full_space_step_that_cannot_fit_is_refused():
 
 
 def expected_failures(model):
-    checks = "dont_overwrite_parameters methods_sample_order_invariance methods_subset_invariance fit2d_predict1d"
+    checks = (
+        "dont_overwrite_parameters methods_sample_order_invariance methods_subset_invariance "
+        "fit2d_predict1d"
+    )
     reason = "it sets n_components=1, where all subspaces coincide"
     return {f"check_{name}": reason for name in checks.split() if isinstance(model, so.RLMNN)}
 

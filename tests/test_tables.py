@@ -104,7 +104,10 @@ def test_numeric_identifiers_and_labels_are_carried_as_text(read):
 
 def test_a_report_with_a_summary_row(read):
     rows = "".join(f"  {i} Point   +00{i}.50  -001.25  +000.0{i}   \n" for i in range(1, 7))
-    report = f"D:\\runs\\plate 3.RTN\n{'=' * 40}\nStep Feature  X Place Y Place  Z Place  Size\n{'=' * 40}\n{rows}  7 Plane +1.0 +1.0 +1.0 -088:10:05 1 2...\n"
+    report = (
+        f"D:\\runs\\plate 3.RTN\n{'=' * 40}\nStep Feature  X Place Y Place  Z Place  "
+        f"Size\n{'=' * 40}\n{rows}  7 Plane +1.0 +1.0 +1.0 -088:10:05 1 2...\n"
+    )
     with pytest.raises(so.InputError, match=r"row 7\).*--rows"):
         read(report, "3-5")
     assert read(report, "3-5", rows="1-6").values[-1].tolist() == [6.5, -1.25, 0.06]

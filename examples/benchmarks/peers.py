@@ -1,5 +1,7 @@
 """The hand-written rivals of speed.py. They need the ``benchmarks`` extra."""
 
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 from scipy.optimize import linprog
@@ -98,12 +100,11 @@ def metric_learn_lmnn():
     """metric-learn passes ``force_all_finite``, which scikit-learn has renamed: a shim."""
     import metric_learn._util as inside
 
+    def renamed(check, *args, force_all_finite=True, **options):
+        return check(*args, ensure_all_finite=force_all_finite, **options)
+
     for name in ("check_array", "check_X_y"):
-
-        def renamed(*args, _check=getattr(inside, name), force_all_finite=True, **options):
-            return _check(*args, ensure_all_finite=force_all_finite, **options)
-
-        setattr(inside, name, renamed)
+        setattr(inside, name, partial(renamed, getattr(inside, name)))
     from metric_learn import LMNN
 
     return LMNN(n_neighbors=3, random_state=0)

@@ -56,7 +56,8 @@ def _matching_samples(args: Namespace, model: Any) -> Samples:
     values = np.asarray(samples.X)
     if values.shape[1] != model.n_features_in_:
         raise ValueError(
-            f"{args.input} has {values.shape[1]} coordinates, but the model needs {model.n_features_in_}. Choose them with --columns."
+            f"{args.input} has {values.shape[1]} coordinates, but the model needs "
+            f"{model.n_features_in_}. Choose them with --columns."
         )
     return replace(samples, X=values if names is None else pd.DataFrame(values, columns=names))
 

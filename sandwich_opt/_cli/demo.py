@@ -46,7 +46,8 @@ def run(args: Namespace) -> int:
             {"model": "sandwich", "solver": solver, "status": result.status} | sandwich._facts()
         )
         say(
-            f"  {solver:<9} thickness {sandwich.thickness_:.4f}  lower bound {sandwich.lower_bound_:.4f}  {result.status}  {result.total_time:.1f} s"
+            f"  {solver:<9} thickness {sandwich.thickness_:.4f}  lower bound "
+            f"{sandwich.lower_bound_:.4f}  {result.status}  {result.total_time:.1f} s"
         )
 
     train, test, y, truth = lit_digits()
@@ -54,7 +55,8 @@ def run(args: Namespace) -> int:
     unlearned = RLMNN(64, strength=np.inf, **settings).fit(train, y)
     before = unlearned.score(test, truth)
     say(
-        f"\nRLMNN on sets of three digits under simulated uneven light: {len(y)} to train, {len(truth)} held out."
+        f"\nRLMNN on sets of three digits under simulated uneven light: {len(y)} to train, "
+        f"{len(truth)} held out."
     )
     say(f"The unlearned distance finds the right digit for {before:.1%}.")
     for solver in _SOLVERS:
@@ -68,7 +70,8 @@ def run(args: Namespace) -> int:
             }
         )
         say(
-            f"  {solver:<9} held-out accuracy {rows[-1]['accuracy']:.1%}  {metric.result_.status}  {perf_counter() - start:.1f} s"
+            f"  {solver:<9} held-out accuracy {rows[-1]['accuracy']:.1%}  "
+            f"{metric.result_.status}  {perf_counter() - start:.1f} s"
         )
 
     few = truth < 4

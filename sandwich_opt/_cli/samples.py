@@ -62,7 +62,8 @@ def read_samples(args: Namespace, model: Any, labelled: bool) -> Samples:
         samples = Samples(X, y, table.names, table.carried, table.notes)
     if labelled and samples.y is None:
         raise ValueError(
-            f"{args.input} has no labels. Name their column with --label, or lay folders out as class/set/frame."
+            f"{args.input} has no labels. "
+            "Name their column with --label, or lay folders out as class/set/frame."
         )
     return samples
 

@@ -22,7 +22,8 @@ def run(args: Namespace) -> int:
     if (width := table.values.shape[1]) not in _WIDTHS[args.kind]:
         wanted = " or ".join(map(str, _WIDTHS[args.kind]))
         raise ValueError(
-            f"{args.input} has {width} coordinates, but {args.kind} needs {wanted}. Choose them with --columns."
+            f"{args.input} has {width} coordinates, but {args.kind} needs {wanted}. "
+            "Choose them with --columns."
         )
     zone = getattr(metrology, args.kind)(table.values)
     if args.output:

@@ -45,7 +45,7 @@ def check_regularizer(regularizer: Any, shape: tuple[int, int] = (6, 3)) -> None
 
 
 def check_solver(solver: str | Solver, tol: float = 1e-3) -> list[str]:
-    """Try a specimen of each kind of subproblem against Clarabel. Return the kinds that it takes."""
+    """Try each kind of subproblem against Clarabel. Return the kinds that it takes."""
     solver, taken = as_solver(solver), []
     for kind, subproblem in specimens().items():
         if solver.refusal(subproblem) is None:
@@ -54,8 +54,10 @@ def check_solver(solver: str | Solver, tol: float = 1e-3) -> list[str]:
                 found.violation <= tol and abs(found.objective - best) <= tol * max(1, abs(best))
             ):
                 raise ValueError(
-                    f"{solver.name} claims {found.raw_status} on {kind}, but its point has objective "
-                    f"{found.objective:.6g} (the optimum is {best:.6g}) and violation {found.violation:.2g}."
+                    f"{solver.name} claims {found.raw_status} on {kind}, but its point has "
+                    "objective "
+                    f"{found.objective:.6g} (the optimum is {best:.6g}) and violation "
+                    f"{found.violation:.2g}."
                 )
             taken.append(kind)
     if not taken:

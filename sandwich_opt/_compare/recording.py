@@ -65,7 +65,7 @@ def specimens(n: int = 24, size: int = 4, steps: int = 3) -> dict[str, Subproble
         for model, data in fits:
             found |= {
                 type(each).__name__: each
-                for each in sorted(record(model, data, y)[::-1], key=_entries)
+                for each in sorted(record(model, data, y), key=_entries, reverse=True)[::-1]
             }
     return dict(sorted(found.items()))
 

@@ -40,7 +40,7 @@ class Run:
             with warnings.catch_warnings(action="ignore"):
                 if isinstance(self.work, Subproblem):
                     return _replay(self.work, solver)
-                return _fit(*self.work, solver if self.tol else self.solver)
+                return _fit(solver if self.tol else self.solver, *self.work)
         except (UnsupportedError, TooLargeError) as error:
             return {"status": Status.UNSUPPORTED, "reason": str(error)}
         except Exception as error:
@@ -76,7 +76,7 @@ def _replay(subproblem: Subproblem, solver: Solver) -> Row:
     return _columns(solution) | cold | extra
 
 
-def _fit(estimator: Any, X: Any, y: Any, solver: str | Solver) -> Row:
+def _fit(solver: str | Solver, estimator: Any, X: Any, y: Any) -> Row:
     prefix = solver_parameter(estimator).removesuffix("solver")
     estimator = clone(estimator).set_params(**{f"{prefix}solver": solver})
     _, cold = _timed(lambda: estimator.fit(X, y))

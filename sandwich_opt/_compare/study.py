@@ -79,7 +79,7 @@ class Study:
         return frame
 
     def summary(self) -> pd.DataFrame:
-        """For each label and solver: the success rate, and the geometric mean time shifted by 10 ms.
+        """Each label and solver's success rate, and geometric mean time shifted by 10 ms.
 
         A run that did not succeed counts as ten times the slowest run of its problem.
         """
@@ -127,10 +127,13 @@ class Study:
             draw(self, ax=figure.add_subplot(1, len(drawings), index))
         figure.savefig(picture, format="png")
         page = (
-            f'<!doctype html><meta charset="utf-8"><title>Solver comparison</title><style>{_STYLE}</style>'
+            '<!doctype html><meta charset="utf-8"><title>Solver '
+            f"comparison</title><style>{_STYLE}</style>"
             f"<h1>Solver comparison</h1>{_html(self.summary())}"
-            f'<p><img alt="Profiles" src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}">'
-            f"<h2>Runs</h2>{_html(self.to_frame())}<p>Times are in seconds. {escape(self._versions_text())}"
+            '<p><img alt="Profiles" '
+            f'src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}">'
+            f"<h2>Runs</h2>{_html(self.to_frame())}<p>Times are in seconds. "
+            f"{escape(self._versions_text())}"
         )
         with atomic(path) as file:
             file.write(page.encode())

@@ -41,7 +41,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             raise ValueError("Give triplets or pairs, not both.")
         name, given = ("triplets", triplets) if pairs is None else ("pairs", pairs)
         given = None if given is None else check_supervision(name, given, n)
-        vars(self).pop("classes_", None)
+        self.__dict__.pop("classes_", None)
         if y is None:
             if given is None:
                 raise ValueError(
@@ -54,9 +54,12 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         if len(classes) < 2:
             raise ValueError(f"y has 1 class ({classes[0]}), but a metric needs at least two.")
         wanted = checks.check_integer("n_neighbors", self.n_neighbors, 1)
-        if given is None and 1 < counts.max() and len(short := classes[counts <= wanted]):
+        if given is None and counts.max() > 1 and len(short := classes[counts <= wanted]):
             names = ", ".join(map(str, short[:20])) + ", ..." * (len(short) > 20)
-            text = f"Classes {names} have too few members for n_neighbors={wanted}, so they get fewer targets."
+            text = (
+                f"Classes {names} have too few members for n_neighbors={wanted}, so they get "
+                "fewer targets."
+            )
             warnings.warn(text, stacklevel=3)
         self.classes_ = classes
         return labels, given
@@ -161,7 +164,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         return self._embed(X)
 
     def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
-        """The learned distances (not squared) from each sample of ``X`` to each of ``Y``, or of ``X``."""
+        """Learned distances (not squared) from each sample of ``X`` to each of ``Y`` (or ``X``)."""
         first = self._embed(X)
         return np.sqrt(squared_distances(first, first if Y is None else self._embed(Y), exact=True))
 

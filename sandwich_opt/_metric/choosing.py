@@ -33,7 +33,7 @@ def embed(data: Array, matrix: Array) -> Array:
 def make_starts(
     init: Any, whiten: Any, spectrum: Spectrum, width: int, least: int | None
 ) -> dict[float, Array]:
-    """P₀ for each whitening to try, with ‖P₀‖² = d. With ``least``, d shrinks to the data's rank."""
+    """P₀ for each whitening to try, with ‖P₀‖² = d. ``least`` lets d shrink to the data's rank."""
     size, auto = len(spectrum.vectors), isinstance(whiten, str) and whiten == "auto"
     powers = WHITENINGS if auto else [check_number("whiten (if not 'auto')", whiten, 0, 2)]
     if not isinstance(init, str):
@@ -57,7 +57,7 @@ def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:
         embedding = embed(task.data, starts[whiten])
         squares = squared_distances(embedding, embedding)
         left_out = fit_kernel_rule(squares, task.labels, task.trust)[1]
-        return task.trust @ soft_errors(left_out, task.labels)
+        return float(task.trust @ soft_errors(left_out, task.labels))
 
     return sorted(starts, key=error) if len(starts) > 1 else list(starts)
 

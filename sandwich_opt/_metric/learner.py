@@ -1,4 +1,4 @@
-"""The driver: rounds of IRLS descent, with the neighbours and the losses' scales refreshed between."""
+"""The driver: rounds of IRLS descent, each with fresh neighbours and loss scales."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

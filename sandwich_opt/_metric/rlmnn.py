@@ -91,6 +91,9 @@ class RLMNN(ClassifierMixin, MetricModel):
         Status, history and timings.
     """
 
+    init_components_: Array
+    whiten_: float
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -154,7 +157,12 @@ class RLMNN(ClassifierMixin, MetricModel):
         loss = dict.fromkeys(_LOSSES, "squared") | {
             "entries": Loss("logistic", 0.1, sharpness=0.08)
         }
-        preset = {"method": "printed", "loss": loss, "strength": 0.1, "init": "identity"}
+        preset: dict[str, Any] = {
+            "method": "printed",
+            "loss": loss,
+            "strength": 0.1,
+            "init": "identity",
+        }
         return cls(n_components, subspace_dim, **preset | {"classifier": "nearest"} | changes)
 
     def fit(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Self:

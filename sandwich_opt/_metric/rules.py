@@ -1,6 +1,7 @@
 """Decision rules on an embedding, and the leave-one-out scores that choose between them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def fit_kernel_rule(squares: Array, labels: Array, trust: Array) -> tuple[Kernel
     """The rule with the least leave-one-out error, and its leave-one-out scores."""
     typical = float(np.median(squares)) or float(squares.max()) or 1.0
     roots, indicators = np.sqrt(np.maximum(trust, 1e-6)), np.eye(labels.max() + 1)[labels]
-    best = (np.inf, KernelRule(1.0, indicators), indicators)
+    best: tuple[Any, KernelRule, Array] = (np.inf, KernelRule(1.0, indicators), indicators)
     for gamma in np.divide(_WIDTHS, typical):
         values, vectors = np.linalg.eigh(np.exp(-gamma * squares) * np.outer(roots, roots))
         along = vectors.T @ (roots[:, None] * indicators)

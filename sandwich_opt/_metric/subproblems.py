@@ -46,7 +46,7 @@ class MetricQP(HingeQP):
     def declare(self) -> cp.Problem:
         x = cp.Variable(self.gradient.shape, name="x")
         objective = cp.sum_squares(x) / 2 + self.surrogate(x)
-        constraints = []
+        constraints: list[cp.Constraint] = []
         if self.terms and self.matrix is not None:
             moved = self.matrix + cp.reshape(self.basis @ x, self.matrix.shape, order="C")
             penalty, constraints = declare_terms(self.terms, moved)

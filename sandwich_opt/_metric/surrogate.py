@@ -118,7 +118,8 @@ def _curvatures(
     limits.require("subproblem_entries", len(targets) * size**2, "The conic step", advice)
     roots = []
     for part in chunks(len(targets), moves.shape[1] * width):
-        jacobians = state.view.jacobians(*goal.hinges.pairs[targets[part]].T, moves)
+        i, j = goal.hinges.pairs[targets[part]].T
+        jacobians = state.view.jacobians(i, j, moves)
         _, values, right = np.linalg.svd(jacobians.mT @ coefficients, full_matrices=False)
         roots.append(values[:, :, None] * right / np.sqrt(goal.unit))
     stack = np.concatenate(roots)

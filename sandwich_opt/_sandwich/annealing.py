@@ -27,7 +27,7 @@ def starting_flats(cloud: Cloud, count: int, rng: np.random.Generator) -> list[F
     mass = cloud.margin.mass
     flats = [cloud.principal(mass)]
     for _ in range(count - 1):
-        size = min(len(mass), rng.integers(cloud.rank + 2, 3 * cloud.rank + 8))
+        size = min(len(mass), int(rng.integers(cloud.rank + 2, 3 * cloud.rank + 8)))
         weights = np.zeros(len(mass))
         weights[rng.choice(len(mass), size, replace=False)] = rng.exponential(size=size)
         flats.append(cloud.principal(weights))

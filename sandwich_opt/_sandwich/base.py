@@ -14,7 +14,7 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import OneClassQP
 from .._modeling.linalg import EPS, complete
-from .._modeling.result import Status, Summarized
+from .._modeling.result import Result, Status, Summarized
 from .._modeling.terms import check_terms, worst_violation
 from .._solvers.ledger import Ledger
 from .exact import exact_refusal
@@ -30,6 +30,8 @@ from .subproblems import SandwichQCQP, SandwichQP
 
 class MarginModel(Summarized, OutlierMixin, BaseEstimator):
     """Base of the sandwich estimators. A subclass says which flat it fits, and in what space."""
+
+    result_: Result
 
     def _rank(self, size: int) -> int:
         """The flat's dimension in a space of ``size`` features."""

@@ -61,7 +61,7 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Coordinates φ(x) = k(x, landmarks)·``weights`` in an orthonormal basis of the landmarks' span.
+    """Coordinates φ(x) = k(x, landmarks)·``weights`` in an orthonormal basis of their span.
 
     ``floor`` is k(x, x) − ‖φ(x)‖² for each training point, or None if the span holds them all.
     """

@@ -54,7 +54,7 @@ class Margin:
             return self.value(errors)
         order = np.argsort(-errors, kind="stable")
         outside = np.cumsum((self.mass * self.kept(errors))[order])
-        return float(errors[order[min(np.sum(outside <= self.nu * _SLOP), len(order) - 1)]])
+        return float(errors[order[min(int(np.sum(outside <= self.nu * _SLOP)), len(order) - 1)]])
 
 
 def capped_softmax(logits: Array, caps: Array, mass: Array) -> tuple[Array, Array]:

@@ -107,7 +107,9 @@ class Refiner:
             if not path or path[-1] is not flat:
                 path.append(flat)
                 if len(path) > 2:
-                    trial = self.propose(_ahead(*path[-2:], len(path) / (len(path) + 2)), damping)
+                    trial = self.propose(
+                        _ahead(path[-2], flat, len(path) / (len(path) + 2)), damping
+                    )
                     if trial.objective < self.objective(flat) * (1 - tol):
                         return replace(trial, promised=np.nan)
                     del path[:-2]
@@ -125,7 +127,7 @@ class Refiner:
         local = Local.at(cloud, flat, errors, level)
         outside = fill_largest(errors, local.caps) > 0
         for _ in range(6):  # a failure may be due to a point that the subproblem did not see
-            rows = self._working_set(local, np.count_nonzero(outside))
+            rows = self._working_set(local, int(outside.sum()))
             held = outside.copy()
             held[rows] = False
             if self.dual:

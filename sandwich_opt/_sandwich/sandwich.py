@@ -154,7 +154,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         return Flat(orthonormalize(directions.T), center)
 
     def _store_linear(self, flat: Flat, X: Any, origin: Array) -> None:
-        """The flat fixes neither its basis nor its centre's place on it: choose them as PCA does."""
+        """The flat fixes neither its basis nor its centre's place on it: choose as PCA does."""
         basis = flat.basis
         if not self.terms and basis.size:
             scores = (np.asarray(X[:: max(1, X.shape[0] // 20_000)], dtype=float) - origin) @ basis

@@ -42,7 +42,8 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
         chosen, before[first], first = first, lines[first][1], first + 1
     elif header is None and chosen is not None and chosen not in worded:
         raise InputError(
-            f"line {lines[chosen][0]} is half text, half numbers. Mend it, or use --header or --skip."
+            f"line {lines[chosen][0]} is half text, half numbers. "
+            "Mend it, or use --header or --skip."
         )
     elif header is None and chosen is None and _numbers_the_columns(lines[first:]):
         raise InputError(

@@ -90,12 +90,13 @@ def find_column(table: Table, choice: Any, usual: frozenset[str], role: str) -> 
         raise InputError(
             f"row {np.argmax(values == '') + 1}, column {names[found[0]]}: the value is missing."
         )
-    spellings = (
-        pd.Series(np.unique(values)).groupby(lambda i, u=np.unique(values): u[i].lower()).agg(list)
-    )
-    if clash := next((each for each in spellings if len(each[0]) > 1 and len(each) > 1), None):
+    spellings: dict[str, list[str]] = {}
+    for value in np.unique(values).tolist():
+        spellings.setdefault(value.lower(), []).append(value)
+    if clash := next((each for each in spellings.values() if each[1:] and each[0][1:]), None):
         raise InputError(
-            f"the {role} {clash[0]!r} and {clash[1]!r} differ only in letter case. Make them agree, or rename one."
+            f"the {role} {clash[0]!r} and {clash[1]!r} differ only in letter case. "
+            "Make them agree, or rename one."
         )
     table.notes.append(f"{role}: column {names[found[0]]}")
     return values
@@ -111,7 +112,8 @@ def _from_table(table: Table, groups: Array | None, labels: Array | None) -> Set
         for name, rows in zip(ids, members, strict=True):
             if len(found := np.unique(labels[rows])) > 1:
                 raise InputError(
-                    f"the set {str(name)!r} has two labels, {found[0]} and {found[1]}. Give each set its own name."
+                    f"the set {str(name)!r} has two labels, {found[0]} and {found[1]}. "
+                    "Give each set its own name."
                 )
         labels = labels[[rows[0] for rows in members]]
     return Sets(
@@ -182,7 +184,8 @@ def _from_folder(root: Path, size: tuple[int, int] | None) -> Sets:
                     require_size(root, total := total + frames[-1].nbytes)
                     if frames[-1].shape != (shape := shape or frames[-1].shape):
                         raise InputError(
-                            f"it is {picture.width}×{picture.height}, but earlier frames are {shape[1]}×{shape[0]}. Set --size."
+                            f"it is {picture.width}×{picture.height}, but earlier frames are "
+                            f"{shape[1]}×{shape[0]}. Set --size."
                         )
         if not frames:
             raise InputError(f"{group[0]} has no frames.")

@@ -13,7 +13,8 @@ from ._cells import MISSING, is_number
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "species", "category"})
 _IDENTIFIER = re.compile(
-    r"(#|no|nr|num|number|idx|index|row|point|pt|sample|serial|name|step|group|set|frame|unnamed: ?\d+|(point|sample|row|part)?_?id)\.?"
+    r"(#|no|nr|num|number|idx|index|row|point|pt|sample|serial|name|step|group|set|frame"
+    r"|unnamed: ?\d+|(point|sample|row|part)?_?id)\.?"
     r"|.*[ _.-](id|no|nr|index)\.?|id[ _].*"
 )
 _SUMMARY = re.compile(
@@ -110,7 +111,8 @@ class Choice:
             for j, cell in cells.items():
                 if _SUMMARY.fullmatch(str(cell).lower()) and (frame[j] == cell).sum() == 1:
                     raise InputError(
-                        f"row {row + 1} ({cell}) looks like a summary. Choose the --rows to use, such as 1-{row}."
+                        f"row {row + 1} ({cell}) looks like a summary. "
+                        f"Choose the --rows to use, such as 1-{row}."
                     )
         frame.columns = [names[j] if names and names[j] else str(j + 1) for j in carried]
         frame.attrs["positions"] = list(carried)

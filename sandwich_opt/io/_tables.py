@@ -152,7 +152,8 @@ def _from_lines(
     for row, number, cells in chosen:
         if len(cells) != layout.width and (len(cells) < layout.width or any(cells[layout.width :])):
             raise InputError(
-                f"line {number} (row {row + 1}) has {len(cells)} fields, but the table has {layout.width}. "
+                f"line {number} (row {row + 1}) has {len(cells)} fields, but the table has "
+                f"{layout.width}. "
                 "Mend it, or leave it out with --rows or --skip."
             )
     fitted, carried = _roles(

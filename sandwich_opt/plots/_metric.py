@@ -64,7 +64,7 @@ def embedding(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
 def neighbors(
     model: Any, X: Any, y: Any, train_y: Any, n_neighbors: int = 5, ax: Any = None
 ) -> Any:
-    """For each query set, the distances to the training sets that RLMNN retrieves, right or wrong."""
+    """The training sets that RLMNN retrieves for each query, by distance, right or wrong."""
     distances, indices = model.kneighbors(X, n_neighbors)
     right, rows = (
         np.asarray(train_y)[indices] == np.asarray(y)[:, None],
