@@ -78,14 +78,18 @@ def pymanopt_sandwich(X, k):
 
 
 def pymanopt_metric(objective, start):
-    """Conjugate gradients on our own objective and exact gradient, within the gauge's plane."""
+    """300 conjugate gradient steps on our own objective and gradient, restarted if they stall."""
     from pymanopt.manifolds import Euclidean, Product
 
     def both(move):
         state = objective.at(start + objective.tangent(move))
         return state.value, [objective.tangent(state.gradient())]
 
-    return _descend(Product([Euclidean(*start.shape)]), both, [0 * start], max_iterations=300).cost
+    point, left = [0 * start], 300
+    while left > 0:
+        found = _descend(Product([Euclidean(*start.shape)]), both, point, max_iterations=left)
+        point, left = found.point, left - max(found.iterations, 10)
+    return found.cost
 
 
 def highs_flatness(points):

@@ -13,8 +13,9 @@ from common import arguments, header, row
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 
@@ -128,19 +129,15 @@ def shuttle(data):
 
 
 def lmnn(_):
-    train, test, y, truth = train_test_split(
-        *load_digits(return_X_y=True), test_size=0.3, random_state=0
-    )
-
     def accuracy(model):
-        return lambda: (
-            KNeighborsClassifier(3)
-            .fit(model.fit_transform(train, y), y)
-            .score(model.transform(test), truth)
+        pipeline, folds = (
+            make_pipeline(model, KNeighborsClassifier(3)),
+            StratifiedKFold(4, shuffle=True, random_state=0),
         )
+        return lambda: cross_val_score(pipeline, *load_digits(return_X_y=True), cv=folds).mean()
 
     race(
-        "LMNN, digits",
+        "LMNN, digits, 4 folds",
         "metric-learn",
         accuracy(so.LMNN()),
         accuracy(peers.metric_learn_lmnn()),

@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 from .. import plots
-from .._public import RLMNN, Sandwich
+from .._public import RLMNN, Sandwich, Status
 from .report import UNFINISHED, check_outputs, picture, show
 
 _SOLVERS = ("SCS", "OSQP", "CLARABEL")
@@ -94,4 +94,4 @@ def run(args: Namespace) -> int:
             },
             True,
         )
-    return 0 if all(row["status"].ok for row in rows) else UNFINISHED
+    return 0 if all(Status(row["status"]).ok for row in rows) else UNFINISHED

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import clone
-from sklearn.model_selection import ParameterGrid
 from tqdm import tqdm
 
 from .._modeling.checks import check_choice, check_integer, check_number
@@ -118,6 +117,8 @@ def _named(solvers: Any) -> dict[str, str | Solver]:
 
 
 def _variants(estimator: Any, grid: Any, repeats: int) -> Iterator[tuple[str, Any, int]]:
+    from sklearn.model_selection import ParameterGrid  # slow to import
+
     models = estimator if isinstance(estimator, Mapping) else {type(estimator).__name__: estimator}
     if not models:
         raise ValueError("estimator is an empty dict.")

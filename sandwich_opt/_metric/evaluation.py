@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 from .._modeling.checks import Array, check_array, check_integer, check_number
 
@@ -25,6 +24,8 @@ class Verification:
     @classmethod
     def of(cls, distances: Any, same: Any) -> "Verification":
         """From each pair's distance, and whether its two members share a class."""
+        from sklearn.metrics import roc_curve  # slow to import
+
         distances, same = check_array("distances", distances, 1), np.asarray(same) > 0
         if same.shape != distances.shape:
             raise ValueError(

@@ -163,7 +163,8 @@ class RLMNN(ClassifierMixin, MetricModel):
             "strength": 0.1,
             "init": "identity",
         }
-        return cls(n_components, subspace_dim, **preset | {"classifier": "nearest"} | changes)
+        preset |= {"classifier": "nearest", **changes}
+        return cls(n_components, subspace_dim, **preset)
 
     def fit(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Self:
         """Fit to a list of (frames, D) arrays, a 3-D array, or a table with one frame in each row.

@@ -86,7 +86,7 @@ class Stepper:
     full: bool
     learn_rate: float
     rng: np.random.Generator
-    damping: float = 10.0
+    damping: float = 30.0
     _recent: deque = field(default_factory=lambda: deque(maxlen=_MEMORY))
     _width: float = 0.1  # how far the slacks moved in the last step
     _state: State | None = None
@@ -159,7 +159,7 @@ class Stepper:
     def _search_basis(self, state: State) -> Directions:
         goal, factor = state.objective, self._curvature(state)
         # Subspaces reach better minima if the faintest directions are not boosted in full.
-        floor = 0.03 if goal.anchor.any() else 1e-3
+        floor = 0.3 if goal.anchor.any() else 1e-3
         shift = 2 * goal.strength + floor * factor * self.spectrum.values.mean()
         for gradient in (self._gradient, self._smoothed_gradient(state)):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
@@ -206,7 +206,7 @@ class Stepper:
 
     def restart(self, goal: Objective) -> None:
         """Keep what still helps under a new objective."""
-        self.damping = float(np.clip(self.damping, 0.1, 10))
+        self.damping = float(np.clip(self.damping, 0.1, 30))
         if goal.terms:
             self._recent.clear()
 

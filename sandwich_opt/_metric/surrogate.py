@@ -73,7 +73,7 @@ def build(
     goal, level = state.objective, max(state.risk, 1e-9)
     steps, moves = directions.steps, directions.moves
     # The proximal term measures how far the images move, so it has no units.
-    moved = np.einsum("nbe,nce->bc", moves, moves, optimize=True) / len(moves)
+    moved = (moves @ moves.mT).mean(axis=0)
     metric = damping * moved / (state.view.typical_size() * goal.unit)
     metric += (2 * goal.strength + damping * 1e-4 / np.sum(state.matrix**2).clip(1e-300)) * (
         steps @ steps.T

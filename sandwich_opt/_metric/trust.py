@@ -12,6 +12,7 @@ from .neighbors import nearest
 
 _VOTERS = 12
 _NOISE_RATES = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4])
+_LEAST_BETA = 1.5  # a softer model would pass off wrong labels as overlap between the classes
 _EVIDENCE = 2.0  # the log-likelihood that noise must gain before it is believed
 
 
@@ -52,7 +53,7 @@ def _voters(embedding: Array) -> Array:
 
 def _noise_model(votes: sparse.csr_array, labels: Array) -> tuple[Array, float, float]:
     """Each label's chance under the best β, the best ε, and its gain over clean labels."""
-    betas, own = np.geomspace(0.3, 12, 12), votes[np.arange(len(labels)), labels]
+    betas, own = np.geomspace(_LEAST_BETA, 12, 10), votes[np.arange(len(labels)), labels]
     totals = np.array([(beta * votes).expm1().sum(axis=1) for beta in betas]) + votes.shape[1]
     chances = np.exp(np.outer(betas, own)) / totals
     rates = _NOISE_RATES[:, None, None]

@@ -13,7 +13,7 @@ from .._modeling.limits import limits
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, evaluate, own
 from .base import BuiltinSolver, judge
-from .cones import CONE_NAMES, CONES, able_solvers, cone_of, psd_order
+from .cones import CONE_NAMES, CONES, able_solvers, cone_of, psd_orders
 
 # Each back end's names for tol, max_iter and time_limit.
 _VOCABULARY = {
@@ -73,10 +73,10 @@ class Backend(BuiltinSolver):
                 f"Installed solvers that can: {', '.join(able_solvers(cone))}."
             )
         limit = "psd_order" if self.name == "SCS" else "interior_psd_order"
-        if cone == "PSD" and psd_order(problem) > getattr(limits, limit):
+        if cone == "PSD" and (order := max(psd_orders(problem))) > getattr(limits, limit):
             return (
                 f"{self.name} cannot take {kind}: its semidefinite cone has order "
-                f"{psd_order(problem)}, past sandwich_opt.limits.{limit} = "
+                f"{order}, past sandwich_opt.limits.{limit} = "
                 f"{getattr(limits, limit)}. SCS goes up to order {limits.psd_order}."
             )
         return None

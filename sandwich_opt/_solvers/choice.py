@@ -11,18 +11,19 @@ from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem
 from .backend import Backend
 from .base import BuiltinSolver, Solver, checked_solve
-from .cones import cone_of, installed, psd_order
+from .cones import cone_of, installed, psd_orders
 from .direct import Coordinate, Direct
 
 # Best first, as measured in docs/solvers.md.
 _PREFERENCE = {
     "LP": ("CLARABEL", "HIGHS", "SCS"),
-    "QP": ("CLARABEL", "PIQP", "SCS"),
+    "QP": ("PIQP", "CLARABEL", "SCS"),
     "SOC": ("CLARABEL", "SCS"),
     "EXP": ("CLARABEL", "SCS"),
     "PSD": ("CLARABEL", "SCS"),
 }
-_SCS_FIRST_FROM_ORDER = 40
+# SCS goes first from this order: for one semidefinite cone, and for several.
+_SCS_FROM = (60, 10)
 
 
 @dataclass
@@ -43,7 +44,9 @@ class Auto(BuiltinSolver):
             yield direct
         problem = subproblem.declare()
         names = _PREFERENCE[cone_of(problem)]
-        for name in names[::-1] if psd_order(problem) >= _SCS_FIRST_FROM_ORDER else names:
+        if (orders := psd_orders(problem)) and max(orders) >= _SCS_FROM[len(orders) > 1]:
+            names = names[::-1]
+        for name in names:
             if name in installed() and not (name == "PIQP" and self.time_limit):
                 yield self._backends.setdefault(name, Backend(name, **self.limits()))
 

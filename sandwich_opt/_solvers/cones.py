@@ -41,20 +41,20 @@ def _nodes(problem: cp.Problem) -> Iterator[Any]:
         yield node
 
 
-def psd_order(problem: cp.Problem) -> int:
-    """The order of the largest semidefinite cone; 0 if there is none."""
+def psd_orders(problem: cp.Problem) -> list[int]:
+    """The order of each semidefinite cone."""
     orders = [v.shape[0] for v in problem.variables() if v.attributes["PSD"] or v.attributes["NSD"]]
     for node in _nodes(problem):
         if type(node).__name__ in _PSD_ATOMS:
             orders.append(node.args[-1].shape[0])
         elif type(node).__name__ in _SINGULAR_VALUE_ATOMS:
             orders.append(sum(node.args[0].shape))
-    return max(orders, default=0)
+    return orders
 
 
 def cone_of(problem: cp.Problem) -> str:
     """The most demanding cone in the problem."""
-    if psd_order(problem):
+    if psd_orders(problem):
         return "PSD"
     if problem.is_qp():
         return "LP" if problem.objective.expr.is_pwl() else "QP"
