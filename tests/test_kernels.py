@@ -22,7 +22,7 @@ def svm_scores(nu):
 def test_the_rbf_ball_is_the_one_class_svm():
     scores, size = svm_scores(0.2)
     model = so.Sandwich(0, kernel="rbf", gamma=0.1, nu=0.2).fit(X)
-    assert model.distance(NEW) ** 2 == pytest.approx(1 - 2 * scores + size, abs=1e-4)
+    assert model.distance(NEW) ** 2 == pytest.approx(1 - 2 * scores + size, abs=1e-3)
 
 
 def test_the_rbf_line_through_the_origin_is_the_hard_one_class_svm():

@@ -33,17 +33,18 @@ def descend(
     *,
     tol: float = 1e-6,
     damping: float = 1.0,
+    floor: float = 0.0,
 ) -> Steps:
     """Accept ``propose(point, damping)`` only if the true objective falls; else damp it more.
 
     The descent has converged when a solved subproblem promises less than ``tol`` of the
-    objective. If nothing descends although more is promised, it has stalled.
+    objective (or of ``floor``). If nothing descends although more is promised, it has stalled.
     """
     current, rejections, idle, timid = start, 0, 0, True
     yield current
     while rejections < _MAX_REJECTIONS and idle < _MAX_REJECTIONS:
         trial = propose(current.point, damping)
-        gain, small = current.objective - trial.objective, tol * abs(current.objective)
+        gain, small = current.objective - trial.objective, tol * max(abs(current.objective), floor)
         if gain > 0:
             current = Step(trial.point, trial.objective, start.phase)
             yield current

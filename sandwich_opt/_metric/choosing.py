@@ -20,7 +20,7 @@ from .steps import LEADING, STEP_TOL, Spectrum, Stepper
 WHITENINGS = (0.0, 1.0)
 STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from the start"
 _STEPS = 12  # for each strength, warm from the one before
-_FOLDS = 3
+_FOLDS = 4
 _SAMPLE = 600  # sets that judge a start; past this, one fold is held out, not each in turn
 
 Errors = dict[tuple[float, float], Array]  # from (whiten, strength) to each held-out set's error
@@ -47,7 +47,7 @@ def make_starts(
 
 
 def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:
-    """The whitenings, best first, by the leave-one-out error of their unlearned distances."""
+    """The whitenings, best first, whose unlearned leave-one-out error is near the least."""
     rows = np.argsort(task.labels, kind="stable")
     if len(rows) > _SAMPLE:  # runs of neighbours in class order, so that most have classmates
         rows = rows[np.arange(len(rows)) // 10 % -(-len(rows) // _SAMPLE) == 0]
@@ -57,9 +57,11 @@ def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:
         embedding = embed(task.data, starts[whiten])
         squares = squared_distances(embedding, embedding)
         left_out = fit_kernel_rule(squares, task.labels, task.trust)[1]
-        return float(task.trust @ soft_errors(left_out, task.labels))
+        return float(soft_errors(left_out, task.labels).mean())
 
-    return sorted(starts, key=error) if len(starts) > 1 else list(starts)
+    errors = {whiten: error(whiten) if len(starts) > 1 else 0.0 for whiten in starts}
+    near = min(errors.values()) + 0.5 / np.sqrt(len(rows))
+    return [whiten for whiten in sorted(errors, key=errors.__getitem__) if errors[whiten] <= near]
 
 
 @dataclass(frozen=True)

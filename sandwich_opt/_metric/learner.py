@@ -19,6 +19,8 @@ from .objective import Objective, State
 from .proximal import check_bounds, is_ridge
 from .steps import Stepper
 
+_SMALL = 0.01  # an objective this far below the margin needs no more digits
+
 
 class NothingToLearn(ValueError):
     """The labels define no target neighbour."""
@@ -168,7 +170,9 @@ class Learner:
                 * (3 if remaining else 1)
                 / (5 if settings.terms and not settings.full else 1)
             )
-            descent = Follower(descend(first, stepper.propose, tol=tol, damping=stepper.damping))
+            descent = Follower(
+                descend(first, stepper.propose, tol=tol, damping=stepper.damping, floor=_SMALL)
+            )
             yield from descent
             last = descent.best.point
             matrix = last.matrix

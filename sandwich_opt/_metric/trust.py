@@ -12,8 +12,8 @@ from .neighbors import nearest
 
 _VOTERS = 12
 _NOISE_RATES = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4])
-_LEAST_BETA = 1.5  # a softer model would pass off wrong labels as overlap between the classes
-_EVIDENCE = 2.0  # the log-likelihood that noise must gain before it is believed
+_SHARP = 1.5  # the least β at which unanimous neighbours are all but certain
+_EVIDENCE = 3.0  # the log-likelihood that noise must gain before it is believed
 
 
 def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
@@ -33,14 +33,20 @@ def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
         cells = np.repeat(np.arange(n), _VOTERS), labels[voters].ravel()
         votes = sparse.csr_array((ballots, cells), (n, others + 1))
         # Wrong labels blur the first votes, so only the last round decides if there is noise.
-        chances, rate, evidence = _noise_model(votes[np.flatnonzero(judged)], labels[judged])
-        rate = rate if index else max(rate, 0.1)
+        chances, rate, over_sharp, over_any = _noise_model(
+            votes[np.flatnonzero(judged)], labels[judged]
+        )
+        if not index:
+            rate, agreement = max(rate, 0.1), np.mean(votes.argmax(axis=1) == labels)
         scaled = replace(loss, scale=loss.scale or (1 - rate) * others / rate)
         odds = (1 - chances) / np.maximum(chances, 1e-12)
         weights[judged] = scaled.weight(odds) / scaled.weight(np.zeros(1))
         for label in np.setdiff1d(labels, labels[weights > 0.5]):  # never lose a whole class
             weights[labels == label] = 1
-    return weights if evidence > _EVIDENCE or loss.scale else np.ones(n)
+    # A poor distance also contradicts labels, but softly. Only among tight classes, where a soft β
+    # fits no better than noise does, is the doubt given to noise.
+    tight = agreement >= 0.7 and over_any > -1 and over_sharp > 2 * _EVIDENCE
+    return weights if over_any > _EVIDENCE or tight or loss.scale else np.ones(n)
 
 
 def _voters(embedding: Array) -> Array:
@@ -51,12 +57,14 @@ def _voters(embedding: Array) -> Array:
     return np.vstack(found)
 
 
-def _noise_model(votes: sparse.csr_array, labels: Array) -> tuple[Array, float, float]:
-    """Each label's chance under the best β, the best ε, and its gain over clean labels."""
-    betas, own = np.geomspace(_LEAST_BETA, 12, 10), votes[np.arange(len(labels)), labels]
+def _noise_model(votes: sparse.csr_array, labels: Array) -> tuple[Array, float, float, float]:
+    """Each label's chance and ε under the best sharp β; and that fit's gain in log-likelihood
+    over clean labels, under a sharp β and under any."""
+    betas, own = np.geomspace(0.15, 12, 16), votes[np.arange(len(labels)), labels]
     totals = np.array([(beta * votes).expm1().sum(axis=1) for beta in betas]) + votes.shape[1]
-    chances = np.exp(np.outer(betas, own)) / totals
-    rates = _NOISE_RATES[:, None, None]
+    chances, rates = np.exp(np.outer(betas, own)) / totals, _NOISE_RATES[:, None, None]
     fits = np.log((1 - rates) * chances + rates * (1 - chances) / (votes.shape[1] - 1)).sum(axis=2)
-    rate, beta = np.unravel_index(fits.argmax(), fits.shape)
-    return chances[beta], float(_NOISE_RATES[rate]), float(fits.max() - fits[0].max())
+    sharp = np.where(betas >= _SHARP, fits, -np.inf)
+    rate, beta = np.unravel_index(sharp.argmax(), sharp.shape)
+    gains = sharp.max() - sharp[0].max(), sharp.max() - fits[0].max()
+    return chances[beta], float(_NOISE_RATES[rate]), *gains
