@@ -57,6 +57,20 @@ def test_every_method_nears_the_sdp_optimum(optimum, settings, gap):
     assert np.isfinite(model.pairwise_distances(X)).all()
 
 
+@pytest.mark.parametrize("method", ["qp", "sdp"])
+def test_every_impostor_counts_when_most_margins_are_broken(method):
+    model = so.LMNN(n_neighbors=2, terms=[so.Bound("frobenius", 0.1)], method=method).fit(X, Y)
+    assert model.result_.objective == pytest.approx(
+        equation_1(model.get_mahalanobis_matrix()).value, rel=1e-3
+    )
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_an_infeasible_start_is_never_returned():
+    with pytest.raises(ValueError, match="before it met the terms"):
+        so.LMNN(method="sdp", max_iter=0, terms=[so.Bound("frobenius", 0.1)]).fit(X, Y)
+
+
 def test_terms_on_the_metric():
     model = so.LMNN(method="sdp", metric_terms=[so.Bound("l1", 1.0)]).fit(X, Y)
     assert np.abs(model.get_mahalanobis_matrix()).sum() == pytest.approx(1, abs=1e-4)

@@ -101,6 +101,14 @@ def test_limits_give_a_valid_model(limit):
     assert model.predict(SETS).shape == Y.shape and never_rises(model.result_)
 
 
+def test_a_warm_start_obeys_new_terms():
+    model = so.RLMNN(4, 2, warm_start=True).fit(SETS[:, :, :4], Y)
+    limit = 0.95 * np.abs(model.components_).sum()
+    assert model.strength_ == np.inf
+    model.set_params(terms=[so.Bound("l1", limit)]).fit(SETS[:, :, :4], Y)
+    assert np.abs(model.components_).sum() <= limit * (1 + 1e-6)
+
+
 def test_a_warm_start_is_never_worse():
     model = clone(MODEL).set_params(n_rounds=1, max_iter=2, loss="squared", warm_start=True)
     triplets = np.array([(i, i + 4, i + 1) for i in range(20)])

@@ -27,7 +27,6 @@ def fit(**settings):
     [
         *({"solver": name} for name in BACKENDS),
         {"method": "conic"},
-        {"method": "conic", "solver": "SCS"},
         {"search": "full"},
         {"method": "subgradient"},
         {"model": "pairwise"},

@@ -72,6 +72,24 @@ def test_a_thin_slab_far_from_the_origin(solver):
     assert model.thickness_ == pytest.approx(2e-8, rel=1e-4)
 
 
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_trimmed_fill_value_changes_nothing(kernel):
+    model = so.Sandwich(2, trim=0.05, kernel=kernel)
+    mild, wild = (clone(model).fit(np.vstack([X, [0, 0, size, 0]])) for size in (1e3, 1e20))
+    assert wild.thickness_ == pytest.approx(mild.thickness_, rel=0.05)
+    assert wild.result_.status == "CONVERGED" and wild.predict([[0, 0, 1e20, 0]]) == -1
+
+
+def test_lost_digits_never_make_a_fit_optimal():
+    model = so.Sandwich(2, kernel="rbf", gamma=1e-10).fit(X)
+    assert (model.result_.status == "OPTIMAL") == (model.gap_ <= 1e-6)
+
+
+def test_constraints_on_data_that_fit_exactly():
+    model = so.Sandwich(2, terms=[so.Constraint(lambda W: W[0] == 0)], tol=1e-3).fit(X[:3])
+    assert np.abs(model.components_[:, 0]).max() < 1e-6
+
+
 def test_the_corners_of_a_box():
     model = so.Slab().fit(np.array(list(product((0, 4), (0, 2), (0, 1)))))
     assert (model.thickness_, model.lower_bound_) == pytest.approx((1, 1))

@@ -46,6 +46,11 @@ def read(tmp_path):
         CLEAN.replace("y\n", "y\n,mm,mm\n"),
         "# " + CLEAN.replace(",", " "),
         CLEAN.split("\n", 1)[1],
+        CLEAN.replace("5\n", "5,\n"),
+        CLEAN.replace("y\n", "y,note\n"),
+        CLEAN.replace("y\n", "y\n---,---,---\n,millimeters,millimeters\n"),
+        CLEAN.replace("p3", "# second pass\np3"),
+        CLEAN.removeprefix("id,"),
         *(
             ("Größe\n" + CLEAN).encode(codec)
             for codec in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")
@@ -77,6 +82,10 @@ def test_the_same_table_saved_otherwise(read, content):
         ("0,1\n1.5,2\n3,4.5\n", "--header or --no-header"),
         ("".join(f"{i},{i * i}.5,0.{i}\n" for i in range(1, 9)), "counts the rows.*--columns"),
         (CLEAN + "Total,31.504,5.375\n", "row 4.*summary.*--rows"),
+        (CLEAN.replace("p1,1.5,-2.25", "p1,ERR,ERR"), "line 2.*'ERR'"),
+        (CLEAN.replace("p1,1.5,-2.25", "p1,,"), "line 2.*missing"),
+        (CLEAN.replace("p2,30,0.125", "***,***,***"), "line 3"),
+        ("Point No X Y\n1 0.5 0.1\n2 0.2 0.3\n5 0.4 0.9\n10 0.3 0.3\n", "counts the rows"),
         ("", "empty"),
         ("x,y\n", "no numbers"),
         (bytes(range(256)), "not text"),
@@ -102,6 +111,30 @@ def test_numeric_identifiers_and_labels_are_carried_as_text(read):
     ]
 
 
+@pytest.mark.parametrize("name", ["Point Number", "PartNo", "Pt#", "patientId", "subject", "video"])
+def test_identifier_names(read, name):
+    assert read(f"{name},a,b\n70,1.5,2\n10,2.5,3\n").names == ["a", "b"]
+    assert len(read(f"{name};a;b\n-7,5;1,5;2\n-1,25;2,5;3\n").names) == 3
+
+
+def test_words_beside_numbers(read):
+    assert read("Name\tX\tY\nPoint 1\t0.5\t2\nPoint 4\t1.5\t3\n").values.tolist() == [
+        [0.5, 2],
+        [1.5, 3],
+    ]
+    assert read("0,1,label\n0.5,2,cat\n1.5,3,dog\n").values.tolist() == [[0.5, 2], [1.5, 3]]
+
+
+def test_a_workbooks_numbers_and_formulas(tmp_path):
+    pd.DataFrame({"x": [1.234, 2.345], "y": [1, 2]}).to_excel(
+        path := tmp_path / "a.xlsx", index=False, startcol=5
+    )
+    assert read_table(path, decimal=",").values.tolist() == [[1.234, 1], [2.345, 2]]
+    pd.DataFrame({"x": [1.5, "=1+1", 3], "y": [1, "=2+2", 2]}).to_excel(path, index=False)
+    with pytest.raises(so.InputError, match=r"line 3.*'=1\+1'"):
+        read_table(path)
+
+
 def test_a_report_with_a_summary_row(read):
     rows = "".join(f"  {i} Point   +00{i}.50  -001.25  +000.0{i}   \n" for i in range(1, 7))
     report = (
@@ -123,6 +156,11 @@ def test_a_long_table_is_read_exactly_and_checked_to_its_end(read, sep, decimal)
             read(text + fault.replace(" ", sep))
 
 
+def test_a_long_clean_table_never_needs_the_slow_reader(read, monkeypatch):
+    monkeypatch.delattr("sandwich_opt.io._tables._from_lines")
+    assert read("x,y,note\n" + "1.5,2.5,\n" * 30_000 + ",,\n").values.shape == (30_000, 2)
+
+
 def test_workbooks_arrays_and_compressed_text(read, tmp_path):
     assert read(gzip.compress(CLEAN.encode()), name="table.csv.gz").values.tolist() == VALUES
     pd.DataFrame(VALUES, columns=["x", "y"]).to_excel(
@@ -134,6 +172,8 @@ def test_workbooks_arrays_and_compressed_text(read, tmp_path):
     for suffix in ("xlsx", "npy", "npz", "mat"):
         assert (table := read_table(tmp_path / f"a.{suffix}")).values.tolist() == VALUES
     assert table.carried["y"].tolist() == ["4", "5", "6"]
+    savemat(tmp_path / "xy.mat", dict(zip("xy", np.transpose(VALUES), strict=True)))
+    assert read_table(tmp_path / "xy.mat").values.tolist() == VALUES
     np.savez(tmp_path / "two.npz", A=VALUES, B=VALUES)
     with pytest.raises(so.InputError, match="--key: A, B"):
         read_table(tmp_path / "two.npz")

@@ -159,6 +159,9 @@ def test_an_interrupted_study_resumes(tmp_path, monkeypatch):
     assert second["objective"].tolist() == first["objective"].tolist()
     so.compare(MODEL, 2 * X, **settings)
     assert len(started) == 5
+    for power in (1, 2):
+        so.compare(so.Sandwich(kernel=lambda a, b, p=power: (1 + a @ b.T) ** p), X, **settings)
+    assert len(started) == 9
     journal.write_text("my thesis")
     with pytest.raises(ValueError, match="not a study's journal"):
         so.compare(MODEL, X, **settings)

@@ -3,11 +3,13 @@
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..io._cells import is_number
 from ..io._models import load
 from ..io._writing import csv_text, write_csv
 from .report import check_outputs, picture, show
@@ -41,7 +43,12 @@ def _matching_samples(args: Namespace, model: Any) -> Samples:
     names = getattr(model, "feature_names_in_", getattr(model, "_columns", None))
     if len(shape := getattr(model, "_frame_shape", ())) == 2:
         args.size = args.size or shape[::-1]
+    args.group = args.group or getattr(model, "_group", None)
+    if names is not None and Path(args.input).is_dir():
+        raise ValueError(f"{args.saved} was fitted to a table, so it cannot take a folder.")
     if names is not None and args.columns is None:
+        if args.header is None and any(map(is_number, names)):  # such a header looks like data
+            args.header = True
         args.columns = list(names)
     try:
         samples = read_samples(args, model, labelled=False)

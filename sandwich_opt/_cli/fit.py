@@ -23,6 +23,7 @@ def run(args: Namespace) -> int:
     result = model.set_params(verbose=False).result_
     if args.model == "rlmnn":  # so that apply can match columns, or resize images
         model._columns, model._frame_shape = samples.names, samples.X[0].shape[1:]
+        model._group = args.group
     if args.save:
         save(model, args.save)
     if args.output:

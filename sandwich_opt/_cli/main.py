@@ -6,7 +6,7 @@ import warnings
 from importlib import import_module
 
 from .parser import make_parser
-from .report import INTERRUPTED, MISTAKE, printable
+from .report import CLOSED_PIPE, INTERRUPTED, MISTAKE, printable
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -21,7 +21,7 @@ def main(arguments: list[str] | None = None) -> int:
             return int(import_module(f".{args.command}", __package__).run(args))
     except BrokenPipeError:  # the reader has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return CLOSED_PIPE
     except (ValueError, OSError, MemoryError) as error:
         print(printable(f"sandwich-opt: {error or 'out of memory'}"), file=sys.stderr)
         return MISTAKE

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-OUT_OF_TOLERANCE, MISTAKE, UNFINISHED, INTERRUPTED = 1, 2, 3, 130
+OUT_OF_TOLERANCE, MISTAKE, UNFINISHED, INTERRUPTED, CLOSED_PIPE = 1, 2, 3, 130, 141
 
 
 def printable(text: str) -> str:

@@ -71,7 +71,7 @@ def read_samples(args: Namespace, model: Any, labelled: bool) -> Samples:
 def literal(text: str) -> Any:
     try:
         return literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return {"inf": np.inf, "true": True, "false": False, "none": None}.get(text.lower(), text)
 
 

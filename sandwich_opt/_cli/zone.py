@@ -18,7 +18,9 @@ def run(args: Namespace) -> int:
     check_outputs(args)
     if args.tolerance is not None:
         check_number("--tolerance", args.tolerance)
-    table = read_table(args.input, prefer="xyz", **reading_options(args))
+    table = read_table(
+        args.input, prefer=["xyz", "xy"][: 1 + (args.kind != "flatness")], **reading_options(args)
+    )
     if (width := table.values.shape[1]) not in _WIDTHS[args.kind]:
         wanted = " or ".join(map(str, _WIDTHS[args.kind]))
         raise ValueError(

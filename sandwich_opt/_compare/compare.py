@@ -85,6 +85,7 @@ def compare(
                     for p, w in works.items()
                 ]
             )
+    groups = list({runs[0].key: runs for runs in groups}.values())  # a grid may repeat itself
     waiting = [
         left for runs in groups if (left := [run for run in runs if run.key not in log.rows])
     ]
@@ -120,6 +121,8 @@ def _variants(estimator: Any, grid: Any, repeats: int) -> Iterator[tuple[str, An
     from sklearn.model_selection import ParameterGrid  # slow to import
 
     models = estimator if isinstance(estimator, Mapping) else {type(estimator).__name__: estimator}
+    if any(name.split("__")[-1] in ("solver", "random_state") for name in grid or {}):
+        raise ValueError("grid cannot vary solver or random_state: use solvers and repeats.")
     if not models:
         raise ValueError("estimator is an empty dict.")
     for label, model in models.items():

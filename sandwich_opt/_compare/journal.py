@@ -22,7 +22,9 @@ def fingerprint(*parts: Any) -> str:
 def _plain(value: Any) -> Any:
     if hasattr(value, "__code__"):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return _plain(value.__code__), [_plain(cell) for cell in cells if not callable(cell)]
+        # A closure may hold its own function or class, so those are not followed further.
+        cells = [getattr(cell, "__code__", cell) for cell in cells if not isinstance(cell, type)]
+        return _plain([value.__code__, value.__defaults__, value.__kwdefaults__, cells])
     if hasattr(value, "co_code"):
         return value.co_code, value.co_names, _plain(value.co_consts)
     if isinstance(value, type):

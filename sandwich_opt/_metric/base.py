@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._drivers.loop import Steps, run
+from .._drivers.loop import Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP
@@ -136,6 +136,9 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             progress=self.verbose,
         )
         state = result.point
+        if np.isinf(result.objective):
+            announce(result)
+            raise ValueError(f"The fit ended {result.status} before it met the terms.")
         hinges = state.objective.hinges
         self.n_active_ = int(np.count_nonzero((state.slacks > 0) & (state.weights > 0)))
         if not self.n_active_:

@@ -10,6 +10,8 @@ import numpy as np
 
 from .._modeling.checks import Array, check_choice, check_number
 from .._modeling.forms import HingeQP
+from .._modeling.regularizers import REGULARIZERS
+from .._modeling.terms import Bound, Term
 from .._solvers.ledger import Ledger
 from .base import check_init
 from .geometry import SubspaceView, images_of, squared_distances
@@ -36,6 +38,8 @@ def make_starts(
     """P₀ for each whitening to try, with ‖P₀‖² = d. ``least`` lets d shrink to the data's rank."""
     size, auto = len(spectrum.vectors), isinstance(whiten, str) and whiten == "auto"
     powers = WHITENINGS if auto else [check_number("whiten (if not 'auto')", whiten, 0, 2)]
+    if not auto and whiten and not (isinstance(init, str) and init == "pca"):
+        raise ValueError("whiten scales the principal directions, so it needs init='pca'.")
     if not isinstance(init, str):
         starts = {0.0: check_init(init, (width, size))}
     elif check_choice("init (if not an array)", init, ("pca", "identity")) == "identity":
@@ -44,6 +48,22 @@ def make_starts(
         width = min(width, max(len(spectrum.values), least or width))
         starts = {power: spectrum.principal(width, power) for power in powers}
     return {power: start * np.sqrt(width / np.sum(start**2)) for power, start in starts.items()}
+
+
+def feasible_starts(starts: dict[float, Array], terms: tuple[Term, ...]) -> dict[float, Array]:
+    """The starts whose gauge allows the named bounds. If none does, refuse."""
+    for term in terms:
+        if isinstance(term, Bound) and isinstance(term.regularizer, str):
+            regularizer = REGULARIZERS[term.regularizer]
+            least = {key: regularizer.least(P, float(np.sum(P**2))) for key, P in starts.items()}
+            starts = {key: P for key, P in starts.items() if least[key] * (1 - 1e-12) <= term.limit}
+            if not starts:
+                raise ValueError(
+                    f"{term!r} is infeasible: the least feasible value is "
+                    f"{min(least.values()) * (1 + 1e-7):.8g}, since the gauge ⟨P, P₀⟩ = d stops P "
+                    "from shrinking."
+                )
+    return starts
 
 
 def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:

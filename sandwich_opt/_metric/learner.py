@@ -16,9 +16,10 @@ from .._modeling.terms import Term, worst_violation
 from .geometry import SubspaceView, VectorView, images_of
 from .neighbors import Hinges, all_pairs, all_triplets, find_neighbors, pair_hinges, triplet_hinges
 from .objective import Objective, State
-from .proximal import check_bounds, is_ridge
+from .proximal import is_ridge
 from .steps import Stepper
 
+_MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
 _SMALL = 0.01  # an objective this far below the margin needs no more digits
 
 
@@ -73,37 +74,58 @@ class Learner:
         self.view: Callable[..., VectorView] = SubspaceView if settings.subspaces else VectorView
         self._unit = None if settings.subspaces else 1.0
         self._targets: Array | None = None
-        check_bounds(settings.terms, self.anchor)
+        self.truncated = False  # whether the working set has left out broken margins
         # Under the gauge ‖P‖² = ‖P − P₀‖² + ‖P₀‖², so this penalty is only more strength.
         self._ridge = sum(t.strength for t in settings.terms if is_ridge(t))
         self.settings = replace(settings, terms=tuple(t for t in settings.terms if not is_ridge(t)))
 
     def hinges(self, view: VectorView, last: State | None = None) -> Hinges:
         task, settings, rows = self.task, self.settings, self.task.given
-        if rows is None:
-            counts = settings.n_neighbors, settings.n_impostors
-            targets, impostors = find_neighbors(
-                view.embedding, task.labels, *counts, task.trust > 0.1
-            )
-            if not settings.subspaces:
-                self._targets = targets = self._first_targets()
-            if (targets < 0).all():
-                raise NothingToLearn("y has no class with two members, so there are no targets.")
-            rows = (all_pairs if settings.pairwise else all_triplets)(targets, impostors)
+        if rows is None and settings.subspaces:
+            neighbors = self._neighbors(view.embedding, settings.n_impostors)
+            rows = (all_pairs if settings.pairwise else all_triplets)(*neighbors)
+        elif rows is None:
+            rows = self._working_set(view, last)
         if settings.pairwise:
             return pair_hinges(rows, task.trust, settings.margin)
-        if last and task.given is None and not settings.subspaces:
-            near = last.objective.hinges.members[last.slacks > -settings.margin / 2]
-            shape = (len(task.data),) * 3
-            codes = np.unique(np.ravel_multi_index(np.vstack([rows, near]).T, shape))
-            rows = np.column_stack(np.unravel_index(codes, shape))
         return triplet_hinges(rows, task.trust, settings.margin, per_pair=not settings.subspaces)
 
-    def _first_targets(self) -> Array:
-        if self._targets is not None:
-            return self._targets
-        task, count = self.task, self.settings.n_neighbors
-        return find_neighbors(task.data[:, 0], task.labels, count, 1, task.trust > 0.1)[0]
+    def _neighbors(self, embedding: Array, count: int | None) -> tuple[Array, Array]:
+        task = self.task
+        found = find_neighbors(
+            embedding, task.labels, self.settings.n_neighbors, count, task.trust > 0.1
+        )
+        if (found[0] < 0).all():
+            raise NothingToLearn("y has no class with two members, so there are no targets.")
+        return found
+
+    def _working_set(self, view: VectorView, last: State | None) -> Array:
+        """The nearest impostors, others that break the margin, and the last round's near ones."""
+        n, least = len(self.task.data), self.settings.n_impostors or len(self.task.data)
+        if self._targets is None:
+            self._targets = self._neighbors(self.task.data[:, 0], 1)[0]
+        count = max(least, _MAX_TRIPLETS // self._targets.size)
+        impostors, anchors = self._neighbors(view.embedding, count)[1], np.arange(n)[:, None]
+        near, far = (
+            view.costs(np.stack(np.broadcast_arrays(anchors, others), -1).reshape(-1, 2)).reshape(
+                n, -1
+            )
+            for others in (self._targets, impostors)
+        )
+        idle = far > self.settings.margin + np.where(self._targets < 0, 0, near).max(
+            axis=1, keepdims=True
+        )
+        impostors[:, least:][idle[:, least:]] = -1
+        self.truncated = count < n and bool(np.any(~idle[:, -1] & (impostors[:, -1] >= 0)))
+        rows = all_triplets(self._targets, impostors)
+        if last is None:
+            return rows
+        rows = np.vstack(
+            [rows, last.objective.hinges.members[last.slacks > -self.settings.margin / 2]]
+        )
+        return np.column_stack(
+            np.unravel_index(np.unique(np.ravel_multi_index(rows.T, (n,) * 3)), (n,) * 3)
+        )
 
     def state(
         self, matrix: Array, strength: float, remaining: int = 0, last: State | None = None

@@ -1,6 +1,7 @@
 """The LMNN estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from time import perf_counter
 from typing import Any, Self
 
@@ -32,7 +33,8 @@ class LMNN(MetricModel):
     regularization
         The share of the pull, so that μ = (1 − regularization)/regularization.
     n_impostors, n_rounds
-        Each round adds each point's nearest impostors to those that still matter.
+        Each round takes this many of each point's nearest impostors, and any others that break
+        the margin, up to about 200,000 triplets in all.
     init
         ``"auto"``, ``"pca"``, ``"identity"``, ``"random"`` or an array like ``components_``.
     loss
@@ -149,6 +151,11 @@ class LMNN(MetricModel):
         else:
             steps = learner.steps(start, 0.0)
         self._run(steps, task, ledger, began)
+        if learner.truncated:
+            note = (
+                "some points have more impostors than were counted; raise n_impostors to count all"
+            )
+            self.result_ = replace(self.result_, notes=(*self.result_.notes, note))
         self._n_features_out = width
         announce(self.result_)
         return self

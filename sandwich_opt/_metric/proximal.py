@@ -13,7 +13,7 @@ from .._modeling.checks import Array
 from .._modeling.regularizers import REGULARIZERS
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem
-from .._modeling.terms import Bound, Constraint, Penalty, Term, total_penalty, worst_violation
+from .._modeling.terms import Constraint, Penalty, Term, total_penalty, worst_violation
 from .._solvers.base import BuiltinSolver, judge
 from .subproblems import Proximal
 
@@ -24,19 +24,6 @@ def is_named(term: Term) -> bool:
 
 def is_ridge(term: Term) -> TypeGuard[Penalty]:
     return isinstance(term, Penalty) and term.regularizer == "frobenius"
-
-
-def check_bounds(terms: tuple[Term, ...], anchor: Array) -> None:
-    """Refuse a limit that the gauge cannot meet."""
-    for term in terms:
-        if isinstance(term, Bound) and isinstance(term.regularizer, str):
-            regularizer = REGULARIZERS[term.regularizer]
-            least = regularizer.least(anchor, float(np.sum(anchor**2))) if anchor.any() else 0.0
-            if term.limit < least * (1 - 1e-12):
-                raise ValueError(
-                    f"{term!r} is infeasible: the least feasible value is {least * (1 + 1e-7):.8g}"
-                    f"{', since the gauge ⟨P, P₀⟩ = d stops P from shrinking' * bool(least)}."
-                )
 
 
 @dataclass

@@ -74,15 +74,16 @@ class Bound(_Regularized):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("limit", self.limit, -np.inf, positive=True)
+        named = isinstance(self.regularizer, str)  # and so never negative
+        check_number("limit", self.limit, 0 if named else -np.inf, positive=not named)
 
     def constraints(self, matrix: cp.Expression) -> list[cp.Constraint]:
         """The bound, in CVXPY."""
-        return [self.expression(matrix) <= self.limit]
+        return [(self.expression(matrix) - self.limit) / (abs(self.limit) or 1) <= 0]
 
     def violation(self, matrix: Array) -> float:
         """By how much ``matrix`` passes the limit, relative to it."""
-        return max(0.0, self.value(matrix) - self.limit) / max(1.0, abs(self.limit))
+        return max(0.0, self.value(matrix) - self.limit) / (abs(self.limit) or 1)
 
 
 @dataclass(frozen=True, repr=False)

@@ -81,7 +81,7 @@ def race(
     soft = SoftMaximum(cloud)
     stack = np.stack([flat.frame for flat in flats])
     level = min(map(cloud.objective, flats))
-    if level < 1e-11 * soft.squares.max():  # so thin that the fast formula for r is noise
+    if level < 1e-11 * cloud.reach:  # so thin that the fast formula for r is noise
         return
     for fraction in schedule:
         stack, values = _descend(soft, stack, np.full(len(stack), fraction * level))

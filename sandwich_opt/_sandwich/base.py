@@ -1,4 +1,4 @@
-"""What Sandwich and Slab share: validate, run the search, and act as a novelty detector."""
+"""What Sandwich and Slab share: check the settings, run the search, and store its outcome."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,29 +6,26 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OutlierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._drivers.loop import Step, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import OneClassQP
-from .._modeling.linalg import EPS, complete
-from .._modeling.result import Result, Status, Summarized
+from .._modeling.linalg import EPS, complete, row_squares
+from .._modeling.result import Result, Status
 from .._modeling.terms import check_terms, worst_violation
 from .._solvers.ledger import Ledger
+from .detector import Detector
 from .exact import exact_refusal
-from .generalization import compression_bound, held_out_bound
 from .geometry import Flat
 from .kernels import KERNELS, Features, Kernel, kernel_features
-from .margin import Margin
 from .passes import Passes, squared_distances, weighted_mean
 from .refine import FEASIBLE
 from .search import METHODS, Plan, gap_closed
 from .subproblems import SandwichQCQP, SandwichQP
 
 
-class MarginModel(Summarized, OutlierMixin, BaseEstimator):
+class MarginModel(Detector):
     """Base of the sandwich estimators. A subclass says which flat it fits, and in what space."""
 
     result_: Result
@@ -46,9 +43,6 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
 
     def _fit_kernel(self, features: Features, mass: Array) -> Array:
         """Fit, set the kernel expansion, and return the indices of the points that it uses."""
-        raise NotImplementedError
-
-    def _errors(self, X: Any, diagonal: Any) -> Array:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -89,34 +83,13 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
     def _conclude(self, value: float, elapsed: float) -> None:
         result = self.result_
         bound = min(result.lower_bound, value)
-        proved = gap_closed(value, bound, self._slack(np.sqrt(value))) and not self.terms
+        proved = gap_closed(value, bound, self._resolution) and not self.terms
         if proved and result.status in (Status.CONVERGED, Status.STALLED):
             result = replace(result, status=Status.OPTIMAL)
         self.lower_bound_ = 2 * float(np.sqrt(bound))
         self.gap_ = float(1 - np.sqrt(bound / value)) if value > self._resolution**2 else 0.0
         self.n_iter_ = max(result.iterations, 1)
         self.result_ = replace(result, lower_bound=bound, total_time=elapsed)
-
-    def _validate(self, X: Any, reset: bool) -> Any:
-        if not reset:
-            check_is_fitted(self, "thickness_")
-        if np.ma.is_masked(X):
-            raise ValueError("X has masked entries. Fill them or drop their rows.")
-        linear = self.kernel == "linear"
-        if linear and type(X).__module__.startswith("dask.array"):
-            if X.ndim != 2 or not all(size > 0 for size in X.shape):
-                raise ValueError(f"X must be 2-D and non-empty, of known shape; got {X.shape}.")
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
-            raise ValueError("X is empty: it has 0 samples, while a minimum of 1 is required.")
-        # Blocked passes convert and check linear data, so that it is never copied whole.
-        lazily = linear and getattr(X, "dtype", np.dtype(object)).kind in "fiu"
-        dtype = None if lazily else float
-        return validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=not linear)
-
-    def _margin(self, mass: Array) -> Margin:
-        nu = checks.check_number("nu", self.nu, 0, 1)
-        return Margin(mass, nu, checks.check_number("trim", self.trim, 0, min(0.5, 1 - nu)))
 
     def _plan(self, size: int, rank: int) -> Plan:
         method = checks.check_choice("method", self.method, METHODS)
@@ -140,9 +113,18 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             checks.check_number("tol", self.tol, positive=True),
         )
 
+    def _middle(self, X: Any, mass: Array) -> Array:
+        """The mean; or with trimming a median, which wild points cannot carry off."""
+        mean, rows = weighted_mean(X, mass), np.flatnonzero(mass)
+        return (
+            np.median(np.asarray(X[rows[:: 1 + len(rows) // 2000]], dtype=float), axis=0)
+            if self.trim
+            else mean
+        )
+
     def _fit_linear(self, X: Any, mass: Array) -> Array:
         n, size = X.shape
-        rank, origin = self._rank(size), weighted_mean(X, mass) * bool(self.center)
+        rank, origin = self._rank(size), self._middle(X, mass) * bool(self.center)
         if start := self._start(origin):
             start = Flat(start.basis, (start.center - origin) * bool(self.center))
         if size <= 1.5 * max(n, rank + 1) or self.terms or start:
@@ -234,8 +216,8 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             constant = np.ptp(diagonal) <= 1e-6 * diagonal.max()
             self._diagonal = float(diagonal.mean()) if constant else None
         else:
-            spread = float(mass @ np.sum((X - mass @ X) ** 2, axis=1))
-            size = spread if self.kernel == "rbf" else float(mass @ np.sum(X**2, axis=1))
+            squares = row_squares(X - self._middle(X, mass) * (self.kernel == "rbf"))
+            size = float(np.average(squares, weights=mass * self._margin(mass).kept(squares)))
             gamma = 1 / (size or 1.0) if self.gamma is None else self.gamma
             self.gamma_ = checks.check_number("gamma", gamma, positive=True)
             checks.check_integer("degree", self.degree, 1)
@@ -267,67 +249,6 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         return np.vstack(
             [kernel(part, self.landmark_points_) @ self.dual_coef_.T for part in parts]
         )
-
-    def distance(self, X: Any, diagonal: Any = None) -> Array:
-        """Each row's distance from the middle of the sandwich.
-
-        ``diagonal`` is k(x, x) for each row. Only a precomputed kernel needs it, and only if
-        that is not constant.
-        """
-        return np.sqrt(self._errors(self._validate(X, reset=False), diagonal))
-
-    def score_samples(self, X: Any) -> Array:
-        """Minus the distance: the higher, the more normal."""
-        return -self.distance(X)
-
-    def decision_function(self, X: Any) -> Array:
-        """Half the thickness minus the distance: negative outside the sandwich."""
-        return self.score_samples(X) - self.offset_
-
-    def predict(self, X: Any) -> Array:
-        """+1 inside the sandwich or on its boundary, −1 outside."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Minus the thickness that ``X`` would need, so that higher is better."""
-        errors = self.distance(X) ** 2
-        margin = self._margin(np.full(len(errors), 1 / len(errors)))
-        return -2 * float(np.sqrt(margin.threshold(errors)))
-
-    def outside_bound(self, delta: float = 0.05, X: Any = None) -> float:
-        """A bound, at confidence 1 − ``delta``, on the chance that a new point falls outside.
-
-        With held-out points ``X`` it is the Clopper–Pearson bound, which always holds.
-        Otherwise it is the compression bound, which *assumes* that the support points and the
-        points left outside determine the model. A unique ``OPTIMAL`` hard sandwich meets that
-        assumption; a local optimum need not.
-        """
-        check_is_fitted(self, "thickness_")
-        checks.check_number("delta", delta, 0, 1, positive=True)
-        if X is not None:
-            labels = self.predict(X)
-            return held_out_bound(len(labels), int(np.sum(labels < 0)), delta)
-        return compression_bound(self.n_samples_fit_, self._determining(), delta)
-
-    def _determining(self) -> int:
-        count = len(self.support_) + (self.n_outside_ if self.trim else 0)
-        if self.kernel != "linear":
-            count += len(np.setdiff1d(self.landmarks_, self.support_))
-        return count
-
-    def _facts(self) -> dict[str, Any]:
-        return {
-            "thickness": self.thickness_,
-            "lower_bound": self.lower_bound_,
-            "gap": self.gap_,
-            "support_points": len(self.support_),
-            "outside": self.n_outside_,
-        }
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        return tags
 
 
 def _shifted(origin: Array, span: Array | None = None) -> Callable[[Flat], Flat]:

@@ -74,9 +74,14 @@ class Cloud:
         return row_squares(self.points)
 
     @cached_property
+    def reach(self) -> float:
+        """The largest squared length, wild points that will be trimmed aside."""
+        return float(self.squares[self.margin.kept(self.squares)].max(initial=0))
+
+    @cached_property
     def resolution(self) -> float:
         """A distance below this is round-off."""
-        return 16 * EPS * np.sqrt(self.points.shape[1] * self.squares.max())
+        return 16 * EPS * np.sqrt(self.points.shape[1] * self.reach)
 
     def weighted(self, weights: Array) -> tuple[Array, Array]:
         """Rows √αᵢ(xᵢ − c) of the points with αᵢ > 0, and their weighted centre c."""

@@ -33,7 +33,8 @@ class Kernel:
                 values = (self.gamma * a @ b.T + self.coef0) ** self.degree
             check_finite("The polynomial kernel's matrix", values)
             return values
-        a, b = a - b.mean(axis=0), b - b.mean(axis=0)  # keeps the digits of data far from 0
+        middle = np.median(b[:: 1 + len(b) // 50], axis=0)
+        a, b = a - middle, b - middle  # keeps the digits of data far from 0
         values = np.column_stack([2 * a, -row_squares(a), -np.ones(len(a))]) * self.gamma
         values = values @ np.column_stack([b, np.ones(len(b)), row_squares(b)]).T
         return np.exp(np.clip(values, -200, 0, out=values), out=values)

@@ -121,7 +121,7 @@ class Refiner:
         cloud, errors = self.cloud, self.cloud.errors(flat)
         level, before = cloud.margin.value(errors), self.objective(flat, errors)
         if self.terms:
-            level = max(level, 1e-6 * cloud.squares.max()) or 1.0
+            level = max(level, 1e-6 * cloud.reach) or 1.0
         elif level <= cloud.resolution**2 or not (cloud.rank or cloud.free_center):
             return Proposal(flat, before, 0.0)
         local = Local.at(cloud, flat, errors, level)

@@ -52,13 +52,18 @@ class Search:
         self.ledger.require(self.refiner.probe(first))
         if self.plan.certificate == "sdp":
             self.ledger.require(relaxation(self.cloud, first))
-        self.refiner.price = 10 * abs(self.refiner.objective(first)) + self.cloud.resolution
+        self.refiner.price = 10 * abs(self.refiner.objective(first)) + 1e-3 * self.cloud.reach
         yield self._step(first, "start")
         if self.closed(first):
             return Status.CONVERGED
         selects = self.plan.method == "selection" and self.cloud.rank
         finalists = (yield from self._select() if selects else self._anneal()) if explore else []
         finalists = [first, *finalists] if start or not finalists else finalists
+        if explore and self.plan.terms:  # terms tend to like the axes, which no rotation may reach
+            widest = np.argsort(-np.ptp(self.cloud.points, axis=0))[: self.cloud.rank]
+            finalists.append(
+                Flat(np.equal.outer(np.arange(len(first.center)), widest) * 1.0, first.center)
+            )
         if len(finalists) > 1:
             for index, flat in enumerate(finalists):
                 finalists[index], _ = yield from self._refine(flat, max(_ROUGH_TOL, self.plan.tol))

@@ -14,17 +14,20 @@ MISSING = frozenset(
     {"", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a", "inf", "-inf", "+inf"}
 )
 
-_NUMBER = re.compile(r"[+\-−]?(\d[\d.,'’ \xa0\u202f]*|[.,]\d+)([eEdD][+\-−]?\d+)?", re.ASCII)
+_NUMBER = re.compile(
+    r"[+\-−]?(\d[\d.,'’ \xa0\u202f]*|[.,]\d+)([eE][+\-−]?\d+|D[+\-]\d+)?", re.ASCII
+)
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?", re.ASCII)
 _EITHER = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
+_TORN = re.compile(r"^[-+\d.,eE]*\d,?[\s;,|]+[-+\d.][-+\d.,eE\s;|]*$|^\d+,$")
 _RULE = re.compile(r"[-=_*~+ ]{3,}")
-_TIDY = str.maketrans("−’\xa0\u202fdD", "-'  ee")
+_TIDY = str.maketrans("−’\xa0\u202f", "-'  ")
 _SWAP = str.maketrans(",.", ".,")
 
 
 def to_number(cell: str, decimal: str) -> float | None:
-    cell = cell.translate(_TIDY)
+    cell = cell.translate(_TIDY).replace("D+", "e+").replace("D-", "e-")
     cell = cell.translate(_SWAP) if decimal == "," else cell
     if _PLAIN.fullmatch(cell):
         return float(cell)
@@ -36,10 +39,17 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell)) and any(to_number(cell, mark) is not None for mark in ".,")
 
 
+def is_rule(cells: list[str]) -> bool:
+    return bool(_RULE.fullmatch("".join(cells))) and any(len(cell) > 2 for cell in cells)
+
+
 def is_blank(cells: list[str]) -> bool:
-    """An empty row, or a rule such as ``-----``."""
-    text = "".join(cells)
-    return not text or (bool(_RULE.fullmatch(text)) and any(len(cell) > 2 for cell in cells))
+    """An empty row, or one rule across it. Several might be failed readings, and are kept."""
+    return not any(cells) or (sum(map(bool, cells)) == 1 and is_rule(cells))
+
+
+def is_comment(cells: list[str]) -> bool:
+    return cells[0] == "#" or cells[0].startswith(("# ", "% ", "//"))
 
 
 def split(text: str, delimiter: str) -> Iterator[Line]:
@@ -60,25 +70,20 @@ def split(text: str, delimiter: str) -> Iterator[Line]:
 
 
 def find_delimiter(sample: str) -> str:
-    """The one that leaves least of the text outside numbers, in lines of equal length."""
-
-    def fit(delimiter: str) -> tuple[bool, float]:
-        rows = [line.split(None if delimiter == " " else delimiter) for line in sample.splitlines()]
+    """Of those that find numbers in lines of equal length, the first that tears none apart."""
+    lines, found = sample.splitlines()[:400], {}
+    for delimiter in DELIMITERS.values():
+        rows = [line.split(None if delimiter == " " else delimiter) for line in lines]
         if '"' in sample:
-            rows = list(csv.reader(sample.splitlines(), delimiter=delimiter, skipinitialspace=True))
-        rows = [[cell.strip() for cell in row] for row in rows[:400]]
+            rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+        rows = [[cell.strip() for cell in row] for row in rows if len(row) > 1]
         rows = [row for row in rows if any(map(is_number, row))]
         width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-        digits = sum(
-            sum(map(str.isdigit, c))
-            for row in rows
-            if len(row) == width
-            for c in row
-            if is_number(c)
-        )
-        return width > 1, digits
-
-    return max(DELIMITERS.values(), key=fit)
+        rows = [row for row in rows if len(row) == width]
+        torn = sum(bool(_TORN.search(cell)) and not is_number(cell) for row in rows for cell in row)
+        found[delimiter] = len(rows), torn > len(rows) / 2
+    most = max(count for count, _ in found.values())
+    return min(found, key=lambda each: (found[each][0] <= most / 2, found[each][1]))
 
 
 def find_decimal(cells: list[str], delimiter: str) -> str:

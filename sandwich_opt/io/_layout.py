@@ -5,9 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .._modeling.checks import InputError
-from ._cells import MISSING, Line, is_number
+from ._cells import MISSING, Line, is_comment, is_number, is_rule
+from ._table import LABEL_NAMES, REMARKS
 
-_UNIT = re.compile(r"[\[(].*[\])]|[µuncmk]?m|in|[mk]?g|m?s|deg|rad|%|°.?|-|")
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[µuncmk]?m|in|[mk]?g|m?s|deg(rees)?|rad|[a-z]*met(er|re)s?|microns?|inch(es)?|%|°.?|-|"
+)
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,26 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
     """A line before the data is skipped only if it cannot be a damaged row, and is reported."""
     width, numeric = _shape(lines)
     first = next((i for i, line in enumerate(lines) if _is_data(line[1], width, numeric)), 0)
-    before = {i: _uncommented(cells, width) for i, (_, cells) in enumerate(lines[:first])}
-    full = [
-        i
-        for i, cells in before.items()
-        if len(cells) == width and 2 * sum(map(bool, cells)) >= width
-    ]
+    before = {
+        i: _as_header(cells, lines[first][1], width) for i, (_, cells) in enumerate(lines[:first])
+    }
+    under = {i: [cells[j] for j in numeric] for i, cells in before.items() if len(cells) == width}
     units = [
         i
-        for i, cells in before.items()
-        if all(map(_UNIT.fullmatch, cells[min(numeric, default=0) :]))
+        for i, cells in under.items()
+        if is_rule(cells) or (set(cells) - {"", "-"} and all(map(_UNIT.fullmatch, cells)))
     ]
-    worded = [i for i in full if not any(is_number(before[i][j]) for j in numeric)]
-    chosen = next(iter(([i for i in worded if i not in units] or worded or full)[::-1]), None)
+    full = [
+        i
+        for i, cells in under.items()
+        if 2 * sum(map(bool, cells)) > len(numeric) and not is_rule(cells)
+    ]
+    worded = [i for i in full if not any(map(is_number, under[i]))]
+    named = [i for i in worded if i not in units and (len(set(under[i])) > 1 or len(numeric) == 1)]
+    chosen = next(iter((named or worded or full)[::-1]), None)
+    titles = {cell for cell in lines[first][1] if cell.lower() in {"id", "name", *LABEL_NAMES}}
+    if header is None and chosen is None and titles - set(lines[-1][1]):
+        header = True  # such as 0,1,2,label
     if header is False:
         first, chosen = first if chosen is None else chosen, None
     elif header and chosen is None:
@@ -51,11 +61,7 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
         )
     if chosen is not None:  # after a header, only units and comments are not data
         first = next(
-            (
-                i
-                for i in range(chosen + 1, first)
-                if i not in units and not _is_comment(lines[i][1])
-            ),
+            (i for i in range(chosen + 1, first) if i not in units and not is_comment(lines[i][1])),
             first,
         )
     if skipped := [str(lines[i][0]) for i in range(first) if i != chosen]:
@@ -67,7 +73,7 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
 
 def _shape(lines: list[Line]) -> tuple[int, list[int]]:
     """The usual width of the lines that hold numbers, and the columns that mostly do."""
-    marked = ([is_number(cell) for cell in cells] for _, cells in lines if not _is_comment(cells))
+    marked = ([is_number(cell) for cell in cells] for _, cells in lines if not is_comment(cells))
     if not (rows := [marks for marks in marked if any(marks)]):
         raise InputError("it holds no numbers." if lines else "it is empty.")
     width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
@@ -77,7 +83,7 @@ def _shape(lines: list[Line]) -> tuple[int, list[int]]:
 
 def _is_data(cells: list[str], width: int, numeric: list[int]) -> bool:
     """``Operator,7`` is a preamble, but ``p1,NA,NA`` and ``1.5,oops,oops`` are rows to refuse."""
-    if _is_comment(cells):
+    if is_comment(cells):
         return False
     marks = [is_number(cell) or (len(cell) > 1 and cell.lower() in MISSING) for cell in cells]
     found = sum(marks[j] for j in numeric if j < len(cells))
@@ -89,19 +95,19 @@ def _is_data(cells: list[str], width: int, numeric: list[int]) -> bool:
 
 
 def _numbers_the_columns(lines: list[Line]) -> bool:
-    """The header 0, 1, 2, ... that pandas writes for an array, above fractions."""
-    cells = [cell for cell in lines[0][1] if cell]
+    """The header 0, 1, 2, ... that pandas writes for an array."""
+    cells = list(filter(is_number, lines[0][1]))
     fractions = any("." in cell or "," in cell for _, row in lines[1:] for cell in row)
-    return fractions and cells == [str(j) for j in range(len(cells))]
+    return len(cells) > 2 - fractions and cells == [str(j) for j in range(len(cells))]
 
 
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0] == "#" or cells[0].startswith(("# ", "% ", "//"))
-
-
-def _uncommented(cells: list[str], width: int) -> list[str]:
-    """A header without the ``#`` that NumPy puts first, or empty cells at its end."""
-    if cells[0] == "#" and len(cells) == width + 1:
+def _as_header(cells: list[str], row: list[str], width: int) -> list[str]:
+    """A line as the names of the columns of ``row``, in the ways that programs write them."""
+    if cells[0] == "#" and len(cells) == width + 1:  # NumPy's
         return cells[1:]
     cells = [cells[0].removeprefix("# "), *cells[1:]]
-    return cells[:width] if not any(cells[width:]) else cells
+    if len(cells) < width and not any(row[len(cells) :]):  # the rows end in a delimiter
+        return cells + [""] * (width - len(cells))
+    if len(cells) == width - 1 > 1 and not {".", ","} & set(row[0]):  # R's, without the row names
+        return ["", *cells]
+    return cells[:width] if all(cell.lower() in {"", *REMARKS} for cell in cells[width:]) else cells

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._modeling.checks import Array, InputError, check_integer
+from ._arrays import as_text
 from ._pictures import PICTURE_SUFFIXES, read_pictures
 from ._sources import ARRAY_SUFFIXES, Source, choose, read_arrays, reading
-from ._table import LABEL_NAMES, Table, positions
-from ._tables import as_text, read_table
-
-_GROUP_NAMES = frozenset({"group", "set", "set_id", "group_id", "clip", "video", "sequence"})
+from ._table import GROUP_NAMES, LABEL_NAMES, Table, positions
+from ._tables import read_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +55,10 @@ def read_sets(
         if Path(path).suffix.lower() in ARRAY_SUFFIXES and (
             found := _from_stack(path, label, options.get("key"))
         ):
+            if given := [name for name in ("columns", "rows", "carry") if options.get(name)] + [
+                "group"
+            ] * bool(group):
+                raise InputError(f"--{given[0]} applies to tables, not to a 3-D array.")
             return found
         carry = options.pop("carry", None) or []
         carry = [
@@ -65,7 +68,7 @@ def read_sets(
         table = read_table(path, carry=list(dict.fromkeys(carry)), **options)
         return _from_table(
             table,
-            find_column(table, group, _GROUP_NAMES, "groups"),
+            find_column(table, group, GROUP_NAMES, "groups"),
             find_column(table, label, LABEL_NAMES, "labels"),
         )
 

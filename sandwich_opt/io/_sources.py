@@ -168,20 +168,32 @@ def _has_numbers(sheet: Any) -> bool:
     return any(is_number(str(cell)) for row in islice(sheet.values, 1000) for cell in row)
 
 
-def read_sheet(path: Source, key: str | None) -> list[list[str]]:
-    """The cells of one worksheet, as text."""
+def read_sheet(path: Source, key: str | None, decimal: str) -> list[list[str]]:
+    """The cells of one worksheet, as text. A formula with no stored value is given as it is."""
     import openpyxl
 
     require_zip_size(path)
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        for sheet in book.worksheets:
+        book, formulas = (
+            openpyxl.load_workbook(file, True, data_only=only) for only in (True, False)
+        )
+        for sheet in (*book.worksheets, *formulas.worksheets):
             sheet.reset_dimensions()  # the stated ones are often wrong
-        used = [
-            sheet.title for sheet in book.worksheets if sheet.title == key or _has_numbers(sheet)
-        ]
-        rows, cells = [], 0
-        for row in book[choose(used, key, "sheet of numbers")].values:
-            rows.append(["" if cell is None else str(cell) for cell in row])
-            require_size(path, 8 * (cells := cells + len(row) + 1))
-    return rows
+        used = [each.title for each in book.worksheets if each.title == key or _has_numbers(each)]
+        name, rows, count = choose(used, key, "sheet of numbers"), [], 0
+        for row in book[name].values:
+            rows.append(list(row))
+            require_size(path, 8 * (count := count + len(row) + 1))
+        if any(None in row for row in rows):
+            for row, written in zip(rows, formulas[name].values, strict=True):
+                row[:] = [
+                    formula if cell is None else cell
+                    for cell, formula in zip(row, written, strict=True)
+                ]
+    return [[_cell_text(cell, decimal) for cell in row] for row in rows]
+
+
+def _cell_text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, float):
+        return str(cell).replace(".", decimal)
+    return "" if cell is None else str(cell)

@@ -9,16 +9,27 @@ import numpy as np
 import pandas as pd
 
 from .._modeling.checks import Array, InputError
-from ._cells import MISSING, is_number
+from ._cells import MISSING, is_number, to_number
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "species", "category"})
-_IDENTIFIER = re.compile(
-    r"(#|no|nr|num|number|idx|index|row|point|pt|sample|serial|name|step|group|set|frame"
-    r"|unnamed: ?\d+|(point|sample|row|part)?_?id)\.?"
-    r"|.*[ _.-](id|no|nr|index)\.?|id[ _].*"
-)
+GROUP_NAMES = frozenset({"group", "set", "set_id", "group_id", "clip", "video", "sequence"})
+_IDENTIFIERS = {
+    "row",
+    "point",
+    "pt",
+    "sample",
+    "serial",
+    "name",
+    "step",
+    "frame",
+    "subject",
+    "part",
+}
+_ENDINGS = {"#", "id", "no", "nr", "num", "number", "idx", "index", "label"}
+REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|min|max|std ?(dev)?):?"
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|range|count"
+    r"|min(imum)?|max(imum)?|std?\.? ?dev|std):?"
 )
 _WITH_UNIT = re.compile(r"[$€£<>~]?\s*[+-]?\d+[.,]?\d*\s*([%€$°\"]|[µuncmk]?m|in|[mk]?g|m?s|deg)?")
 
@@ -44,7 +55,7 @@ class Choice:
     columns: Any = None
     carry: Any = None
     rows: Any = None
-    prefer: Sequence[str] = ()
+    prefer: Sequence[Sequence[str]] = ()
 
     def roles(
         self, names: list[str] | None, samples: list[list[str]], notes: list[str]
@@ -52,8 +63,11 @@ class Choice:
         """The positions of the coordinates and of the carried columns, from some cells of each."""
         width, keys = len(samples), [name.lower() for name in names or [""] * len(samples)]
         wanted = self.columns
-        if wanted is None and self.prefer and all(keys.count(key) == 1 for key in self.prefer):
-            wanted = list(self.prefer)
+        if wanted is None:
+            wanted = next(
+                (list(each) for each in self.prefer if all(keys.count(key) == 1 for key in each)),
+                None,
+            )
         carried = positions(self.carry or [], names, width)
         empty = [j for j in range(width) if not keys[j] and not any(samples[j])]
         marked = [
@@ -100,8 +114,8 @@ class Choice:
     ) -> Table:
         for j, column in zip(fitted, values.T, strict=True):
             coordinate = names is not None and re.fullmatch(r"[xyzuvwt]\d*\b.*", names[j].lower())
-            counts = len(column) > 4 and column[1] == column[0] + 1 and column[0] % 1 == 0
-            if self.columns is None and not coordinate and counts and (np.diff(column) == 1).all():
+            rest = values[:100, 1:] if j == 0 else values[:0, :0]
+            if self.columns is None and not coordinate and _counts(column, rest):
                 raise InputError(
                     f"column {title(j, names)} counts the rows, so it may be an identifier. "
                     "Choose the coordinates with --columns, or name it in --carry."
@@ -119,20 +133,43 @@ class Choice:
         return Table(values, names and [names[j] for j in fitted], frame, notes)
 
 
+def _counts(column: Array, rest: Array) -> bool:
+    """Whole numbers that rise by 1; or that only rise, before two or more columns of fractions."""
+    if len(column) < 4 or (column[:100] % 1).any():
+        return False
+    steps = np.diff(column)
+    return bool(
+        (steps == 1).all()
+        or (rest.shape[1] > 1 and (rest % 1).any(axis=0).all() and (steps > 0).all())
+    )
+
+
+def names_an_identifier(name: str) -> bool:
+    words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    if len(words) > 1:
+        return words[-1] in _ENDINGS or words[0] == "id"
+    single = name.lower().rstrip(".")
+    known = (
+        *_IDENTIFIERS,
+        *_ENDINGS,
+        *GROUP_NAMES,
+        *LABEL_NAMES,
+        *(f"{w}id" for w in _IDENTIFIERS),
+    )
+    return single in known or single.startswith("unnamed:")
+
+
 def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> bool:
     present = [cell for cell in cells if cell.lower() not in MISSING]
     if present and not any(is_number(cell) or _WITH_UNIT.fullmatch(cell) for cell in present):
         return True
     if names is None:
         return False
-    name = names[position].lower()
-    whole = not any(
-        is_number(cell) and float(cell) % 1
-        for cell in present
-        if cell.replace(".", "", 1).isdecimal()
-    )
-    unnamed = position == 0 and not name
-    return name in LABEL_NAMES or (whole and (unnamed or bool(_IDENTIFIER.fullmatch(name))))
+    name = names[position]
+    if name.lower() in LABEL_NAMES | REMARKS:
+        return True
+    named = names_an_identifier(name) or (position == 0 and not name)
+    return named and not any((to_number(cell.replace(",", "."), ".") or 0) % 1 for cell in present)
 
 
 def title(position: int, names: list[str] | None) -> str:

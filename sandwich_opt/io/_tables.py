@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._modeling.checks import Array, InputError, check_integer
+from .._modeling.checks import InputError, check_integer
+from ._arrays import table_of
 from ._cells import (
     DELIMITERS,
     MISSING,
@@ -19,6 +20,7 @@ from ._cells import (
     find_decimal,
     find_delimiter,
     is_blank,
+    is_comment,
     is_number,
     split,
     to_number,
@@ -27,7 +29,6 @@ from ._layout import Layout, find_layout
 from ._sources import (
     ARRAY_SUFFIXES,
     Source,
-    choose,
     decode,
     read_arrays,
     read_bytes,
@@ -36,6 +37,9 @@ from ._sources import (
 )
 from ._table import Choice, Table, title
 
+# From 3.1, pandas reads every float exactly without being asked.
+_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 300, 200_000
 
 
@@ -45,7 +49,7 @@ def read_table(
     *,
     carry: Any = None,
     rows: Any = None,
-    prefer: Sequence[str] = (),
+    prefer: Sequence[Sequence[str]] = (),
     header: bool | None = None,
     skip: int = 0,
     delimiter: str | None = None,
@@ -67,7 +71,7 @@ def read_table(
     rows
         Rows of data to keep, counting from 1, such as ``"1-26"``.
     prefer
-        Lower-case names that are the coordinates if the header has them all.
+        Lists of lower-case names. The first that the header has in full are the coordinates.
     header, skip
         Whether there is a row of names, and how many lines to ignore first.
     delimiter, decimal, encoding
@@ -84,7 +88,7 @@ def read_table(
     choice, suffix, notes = Choice(columns, carry, rows, prefer), Path(path).suffix.lower(), []  # type: ignore[var-annotated]
     with reading(path, "a table"):
         if suffix in ARRAY_SUFFIXES:
-            return _from_arrays(read_arrays(path), key, choice)
+            return table_of(read_arrays(path), key, choice)
         if suffix not in (".xlsx", ".xlsm"):
             return _from_text(
                 decode(read_bytes(path), encoding, notes),
@@ -95,7 +99,7 @@ def read_table(
                 decimal,
                 notes,
             )
-        sheet = read_sheet(path, key)
+        sheet = read_sheet(path, key, decimal or ".")
         width = max(max((j + 1 for j, cell in enumerate(row) if cell), default=0) for row in sheet)
         padded = ([cell.strip() for cell in (row + [""] * width)[:width]] for row in sheet)
         lines = [(n, row) for n, row in enumerate(padded, 1) if n > skip and not is_blank(row)]
@@ -148,6 +152,9 @@ def _from_lines(
 ) -> Table:
     """The strict reader, which can say where a fault is."""
     data = [line for line in lines if line[0] >= layout.data[0][0]]
+    if comments := {n for n, cells in data if is_comment(cells) and len(cells) != layout.width}:
+        notes.append(f"skipped {len(comments)} comment lines, from line {min(comments)}")
+        data = [line for line in data if line[0] not in comments]
     chosen = [(row, *data[row]) for row in np.flatnonzero(choice.row_mask(len(data)))]
     for row, number, cells in chosen:
         if len(cells) != layout.width and (len(cells) < layout.width or any(cells[layout.width :])):
@@ -185,66 +192,40 @@ def _quickly(
 ) -> Table | None:
     """pandas' reader, for a long table. At the least doubt, None: the strict reader decides."""
     notes = list(notes)
+    body = text.split("\n", layout.data[0][0] - 1)[-1]
+    body = body[: body.find("\n", len(body.rstrip(f"{delimiter} \n"))) + 1 or None]
     try:
-        fitted, carried = _roles(layout, layout.data, choice, notes)
+        fitted, carried = _roles(layout, layout.data, choice, [])
         numbers = [cells[j] for _, cells in layout.data for j in fitted if is_number(cells[j])]
-        body = io.BytesIO(text.split("\n", layout.data[0][0] - 1)[-1].encode())
-        with warnings.catch_warnings(action="error"):
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             frame = pd.read_csv(
-                body,
+                io.BytesIO(body.encode()),
                 sep=r"\s+" if delimiter == " " else delimiter,
                 decimal=decimal or find_decimal(numbers, delimiter),
                 header=None,
                 dtype=dict.fromkeys(range(layout.width), str) | dict.fromkeys(fitted, float),
                 na_filter=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
+                **_EXACT,
             )
+        spread = frame.iloc[:: 1 + len(frame) // 2000].astype(str).to_numpy().tolist()
+        if _roles(layout, layout.data + [(0, cells) for cells in spread], choice, notes) != (
+            fitted,
+            carried,
+        ):
+            return None
     except (ValueError, IndexError, Warning):
         return None
     if frame.shape[1] != layout.width or not np.isfinite(values := frame[fitted].to_numpy()).all():
         return None
     unused = [j for j in range(layout.width) if j not in (*fitted, *carried)]
-    if (frame[unused] != "").any(axis=None) or (frame[carried] == "").any(axis=None):
+    whole_rows = body.count(delimiter) == len(frame) * (layout.width - 1)  # pandas pads short ones
+    if (frame[unused] != "").any(axis=None) or (
+        not whole_rows and (frame[carried] == "").any(axis=None)
+    ):
         return None
-    if any(frame[j].str.contains("\n", regex=False).any() for j in carried if '"' in text):
+    if '"' in body and any(frame[j].str.contains("\n", regex=False).any() for j in carried):
         return None
     return choice.table(
         values, layout.names, fitted, {j: frame[j].str.strip() for j in carried}, notes
     )
-
-
-def _from_arrays(arrays: dict[str, Array], key: str | None, choice: Choice) -> Table:
-    """A 2-D array's columns. Vectors of its length in the same file are carried, by name."""
-    tables = [
-        name for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiub"
-    ]
-    array, notes = arrays[choose(tables, key, "2-D array of real numbers")], []  # type: ignore[var-annotated]
-    if not array.size:
-        raise InputError(f"its array is empty: the shape is {array.shape}.")
-    extras = {name: each for name, each in arrays.items() if each.shape == array.shape[:1]}
-    carry = [
-        c
-        for c in (choice.carry.split(",") if isinstance(choice.carry, str) else choice.carry or [])
-        if c not in extras
-    ]
-    fitted, carried = Choice(choice.columns, carry).roles(None, [["0"]] * array.shape[1], notes)
-    kept = np.flatnonzero(choice.row_mask(len(array)))
-    array = array if choice.rows is None else array[kept]
-    values = (array if fitted == list(range(array.shape[1])) else array[:, fitted]).astype(
-        float, copy=False
-    )
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise InputError(
-            f"row {kept[row] + 1}, column {fitted[column] + 1}: the value is {values[row, column]}."
-        )
-    table = choice.table(values, None, fitted, {j: as_text(array[:, j]) for j in carried}, notes)
-    for name, each in extras.items():
-        table.carried[name] = as_text(each[kept])
-    return table
-
-
-def as_text(values: Array) -> Array:
-    whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and not (values % 1).any()
-    return np.char.strip((values.astype(np.int64) if whole else values).astype(str))

@@ -1,0 +1,102 @@
+"""Using a fitted sandwich: distances, novelty detection, and bounds on the outside rate."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._modeling import checks
+from .._modeling.checks import Array
+from .._modeling.result import Summarized
+from .generalization import compression_bound, held_out_bound
+from .margin import Margin
+
+
+class Detector(Summarized, OutlierMixin, BaseEstimator):
+    """The half of Sandwich and Slab that works on new points."""
+
+    def _errors(self, X: Any, diagonal: Any) -> Array:
+        raise NotImplementedError
+
+    def _validate(self, X: Any, reset: bool) -> Any:
+        if not reset:
+            check_is_fitted(self, "thickness_")
+        if np.ma.is_masked(X):
+            raise ValueError("X has masked entries. Fill them or drop their rows.")
+        linear = self.kernel == "linear"
+        if linear and type(X).__module__.startswith("dask.array"):
+            if X.ndim != 2 or not all(size > 0 for size in X.shape):
+                raise ValueError(f"X must be 2-D and non-empty, of known shape; got {X.shape}.")
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
+            raise ValueError("X is empty: it has 0 samples, while a minimum of 1 is required.")
+        # Blocked passes convert and check linear data, so that it is never copied whole.
+        lazily = linear and getattr(X, "dtype", np.dtype(object)).kind in "fiu"
+        dtype = None if lazily else float
+        return validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=not linear)
+
+    def _margin(self, mass: Array) -> Margin:
+        nu = checks.check_number("nu", self.nu, 0, 1)
+        return Margin(mass, nu, checks.check_number("trim", self.trim, 0, min(0.5, 1 - nu)))
+
+    def distance(self, X: Any, diagonal: Any = None) -> Array:
+        """Each row's distance from the middle of the sandwich.
+
+        ``diagonal`` is k(x, x) for each row. Only a precomputed kernel needs it, and only if
+        that is not constant.
+        """
+        return np.sqrt(self._errors(self._validate(X, reset=False), diagonal))
+
+    def score_samples(self, X: Any) -> Array:
+        """Minus the distance: the higher, the more normal."""
+        return -self.distance(X)
+
+    def decision_function(self, X: Any) -> Array:
+        """Half the thickness minus the distance: negative outside the sandwich."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> Array:
+        """+1 inside the sandwich or on its boundary, −1 outside."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the thickness that ``X`` would need, so that higher is better."""
+        errors = self.distance(X) ** 2
+        margin = self._margin(np.full(len(errors), 1 / len(errors)))
+        return -2 * float(np.sqrt(margin.threshold(errors)))
+
+    def outside_bound(self, delta: float = 0.05, X: Any = None) -> float:
+        """A bound, at confidence 1 − ``delta``, on the chance that a new point falls outside.
+
+        With held-out points ``X`` it is the Clopper–Pearson bound, which always holds.
+        Otherwise it is the compression bound, which *assumes* that the support points and the
+        points left outside determine the model. A unique ``OPTIMAL`` hard sandwich meets that
+        assumption; a local optimum need not.
+        """
+        check_is_fitted(self, "thickness_")
+        checks.check_number("delta", delta, 0, 1, positive=True)
+        if X is not None:
+            labels = self.predict(X)
+            return held_out_bound(len(labels), int(np.sum(labels < 0)), delta)
+        return compression_bound(self.n_samples_fit_, self._determining(), delta)
+
+    def _determining(self) -> int:
+        count = len(self.support_) + (self.n_outside_ if self.trim else 0)
+        if self.kernel != "linear":
+            count += len(np.setdiff1d(self.landmarks_, self.support_))
+        return count
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "thickness": self.thickness_,
+            "lower_bound": self.lower_bound_,
+            "gap": self.gap_,
+            "support_points": len(self.support_),
+            "outside": self.n_outside_,
+        }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
