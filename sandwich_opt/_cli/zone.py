@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 import numpy as np
+import pandas as pd
 
 from .. import metrology
 from .._modeling.checks import check_number
@@ -36,7 +37,8 @@ def run(args: Namespace) -> int:
     if args.plot:
         from ..plots import deviations
 
-        picture(args.plot, lambda ax: deviations(zone, table.values, ax))
+        named = pd.DataFrame(table.values, columns=table.names) if table.names else table.values
+        picture(args.plot, lambda ax: deviations(zone, named, ax))
     shown = (
         "kind",
         "width",

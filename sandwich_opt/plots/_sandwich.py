@@ -79,7 +79,7 @@ def sandwich(model: Any, X: Any, ax: Any = None) -> Any:
                 np.degrees(np.arcsin(z / np.linalg.norm([x, y, z]))) + 12,
                 np.degrees(np.arctan2(y, x)) + 25,
             )
-            ax.locator_params(nbins=4)
+            ax.locator_params(nbins=3)
     else:
         ax = axes(ax, "distance from PCA's subspace", "distance from the sandwich's")
         _scatter(ax, np.column_stack([others, distances]), model.support_)
