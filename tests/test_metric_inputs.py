@@ -92,7 +92,10 @@ def test_a_back_end_that_turns_bad_stalls_at_the_best_point():
 
 @pytest.mark.parametrize(
     "limit",
-    [{"max_iter": 2}, *({"solver": so.get_solver(s, max_iter=2)} for s in BACKENDS)],
+    [
+        {"max_iter": 2, "strength": "auto"},
+        *({"solver": so.get_solver(s, max_iter=2)} for s in BACKENDS),
+    ],
     ids=str,
 )
 def test_limits_give_a_valid_model(limit):

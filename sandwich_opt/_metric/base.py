@@ -152,6 +152,13 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         self.result_ = replace(ledger.sign(result), point=self.components_.T, total_time=elapsed)
         return state
 
+    def _width(self, size: int, default: int, least: int) -> int:
+        """d, from ``n_components`` or else from ``init``."""
+        width = default if isinstance(self.init, str) else len(np.atleast_2d(self.init))
+        width = width if self.n_components is None else self.n_components
+        why = f" (X has n_features = {size})"
+        return checks.check_integer("n_components", width, least, size, why)
+
     def _can_resume(self, shape: tuple[int, ...]) -> bool:
         return bool(self.warm_start) and getattr(self, "components_", np.zeros(0)).T.shape == shape
 

@@ -21,7 +21,7 @@ from .steps import LEADING, STEP_TOL, Spectrum, Stepper
 
 WHITENINGS = (0.0, 1.0)
 STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from the start"
-_STEPS = 12  # for each strength, warm from the one before
+TRIAL_STEPS = 12  # for each strength, warm from the one before
 _FOLDS = 4
 _SAMPLE = 600  # sets that judge a start; past this, one fold is held out, not each in turn
 
@@ -113,7 +113,7 @@ class Trials:
                     if perf_counter() > self.deadline:
                         return {}
                     try:
-                        *_, last = islice(learner.steps(matrix, strength), _STEPS + 1)
+                        *_, last = islice(learner.steps(matrix, strength), TRIAL_STEPS + 1)
                     except NothingToLearn:
                         return {}
                     matrix = last.point.matrix

@@ -100,11 +100,7 @@ class LMNN(MetricModel):
         self._check_limits()
         checks.check_choice("method", self.method, ("qp", "conic", "subgradient", "sdp"))
         size = X.shape[1]
-        width = size if isinstance(self.init, str) else len(np.atleast_2d(self.init))
-        width = width if self.n_components is None else self.n_components
-        width = checks.check_integer(
-            "n_components", width, 1, size, f" (X has n_features = {size})"
-        )
+        width = self._width(size, size, least=1)
         share = checks.check_number("regularization", self.regularization, 0, 1, positive=True)
         losses = self._losses({"labels": "squared", "triplets": "squared"})
         terms, metric_terms = (

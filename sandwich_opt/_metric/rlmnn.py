@@ -12,7 +12,16 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
 from .._modeling.terms import Penalty, check_terms
-from .choosing import STRENGTHS, Trials, embed, feasible_starts, make_starts, rank_starts, winner
+from .choosing import (
+    STRENGTHS,
+    TRIAL_STEPS,
+    Trials,
+    embed,
+    feasible_starts,
+    make_starts,
+    rank_starts,
+    winner,
+)
 from .learner import Learner, Settings, Task
 from .printed import printed_steps
 from .proximal import is_ridge
@@ -149,17 +158,10 @@ class RLMNN(SetRecognizer):
     @classmethod
     def as_printed(cls, n_components: int, subspace_dim: int, **changes: Any) -> Self:
         """Algorithm 1 as the paper prints it, with its η = 0.8, ϱ = 0.1, λ = 0.1 and μ = 0.5."""
-        loss = dict.fromkeys(_LOSSES, "squared") | {
-            "entries": Loss("logistic", 0.1, sharpness=0.08)
-        }
-        preset: dict[str, Any] = {
-            "method": "printed",
-            "loss": loss,
-            "strength": 0.1,
-            "init": "identity",
-        }
-        preset |= {"classifier": "nearest", **changes}
-        return cls(n_components, subspace_dim, **preset)
+        loss: dict[str, Any] = dict.fromkeys(_LOSSES, "squared")
+        loss["entries"] = Loss("logistic", 0.1, sharpness=0.08)
+        model = cls(n_components, subspace_dim, loss=loss, strength=0.1, method="printed")
+        return model.set_params(**{"init": "identity", "classifier": "nearest"} | changes)
 
     def fit(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Self:
         """Fit to a list of (frames, D) arrays, a 3-D array, or a table with one frame in each row.
@@ -173,33 +175,29 @@ class RLMNN(SetRecognizer):
         self._check_limits()
         checks.check_choice("method", self.method, ("qp", "conic", "subgradient", "printed"))
         losses, ledger, wanted = self._losses(_LOSSES), self._ledger(), self._dimensions(sets)
-        self.classifier_, self._frame_table = (
-            self._classifier(len(sets)),
-            weight_table(losses["frames"]),
-        )
+        self.classifier_ = self._classifier(len(sets))
+        self._frame_table = weight_table(losses["frames"])
         data, self.frame_weights_ = bases_of(sets, self.subspace_dim_, self._frame_table)
         if not data.any():
             raise ValueError("X is all zeros, so its sets span no subspace.")
         spectrum = Spectrum.of(data)
         starts = make_starts(self.init, self.whiten, spectrum, wanted, self._least_components())
         shape = next(iter(starts.values())).shape
-        settings = self._rlmnn_settings(
-            data, shape, losses, None if given is None else pairs is not None
-        )
+        pairwise = None if given is None else pairs is not None
+        settings = self._rlmnn_settings(data, shape, losses, pairwise)
         stepper = self._stepper(spectrum, settings.full, ledger, checks.make_rng(self.random_state))
         task = Task(data, labels, given, np.ones(len(data)))
         strengths = self._strengths(settings, shape[1])
         if warm := self._can_resume(shape):
             starts = {self.whiten_: self.init_components_.T}
-            strengths = [self.strength_] if self.strength_ in strengths else strengths[-2:][:1]
+            strengths = [self.strength_ if self.strength_ in strengths else _middling(strengths)]
         starts = feasible_starts(starts, settings.terms)
         if labels is not None:
             order = rank_starts(task, starts)
             trust = label_weights(embed(data, starts[order[0]]), labels, losses["labels"])
             task, starts = replace(task, trust=trust), {w: starts[w] for w in order}
-        trials = Trials(
-            settings, stepper, self.classifier_, began + (self.time_limit or np.inf) / 2
-        )
+        deadline = began + (self.time_limit or np.inf) / 2
+        trials = Trials(settings, stepper, self.classifier_, deadline)
         interrupted = self._choose(trials, task, starts, strengths)
         start = starts[self.whiten_]
         first = self.components_.T if warm else start
@@ -214,16 +212,9 @@ class RLMNN(SetRecognizer):
         """Set p, and return d."""
         if (size := self.n_features_in_) < 2:
             raise ValueError("X has n_features = 1, but subspaces need at least 2.")
-        wanted = (
-            min(size, _COMPONENTS) if isinstance(self.init, str) else len(np.atleast_2d(self.init))
-        )
-        wanted = wanted if self.n_components is None else self.n_components
-        wanted = checks.check_integer(
-            "n_components", wanted, 2, size, f" (X has n_features = {size})"
-        )
-        rank = (
-            default_subspace_dim(sets, wanted) if self.subspace_dim is None else self.subspace_dim
-        )
+        wanted = self._width(size, min(size, _COMPONENTS), least=2)
+        rank = self.subspace_dim
+        rank = default_subspace_dim(sets, wanted) if rank is None else rank
         why = f" (below n_components = {wanted}, or all subspaces would coincide)"
         self.subspace_dim_ = checks.check_integer("subspace_dim", rank, 1, wanted - 1, why)
         return wanted
@@ -264,13 +255,16 @@ class RLMNN(SetRecognizer):
         errors, interrupted = {}, False
         if len(strengths) > 1:
             try:
-                errors = trials.errors(task, starts, strengths) if task.given is None else {}
+                if task.given is None and self.max_iter >= TRIAL_STEPS:
+                    errors = trials.errors(task, starts, strengths)
             except KeyboardInterrupt:
                 interrupted = True
             if not errors:
                 trials.stepper.ledger.note("strength was not cross-validated")
-        fallback = next(iter(starts)), strengths[-2:][0]
+        fallback = next(iter(starts)), _middling(strengths)
         self.whiten_, self.strength_ = winner(errors) if errors else fallback
+        if errors and np.isinf(self.strength_):
+            trials.stepper.ledger.note("cross-validation chose not to move from the start")
         self.cv_results_ = [
             {"whiten": whiten, "strength": strength, "error": float(found.mean())}
             for (whiten, strength), found in errors.items()
@@ -291,3 +285,8 @@ class RLMNN(SetRecognizer):
             axes, stepper = spectrum.vectors, replace(stepper, spectrum=spectrum.diagonal())
             task, start, first = task.along(axes), axes.T @ start, axes.T @ first
         return Learner(task, settings, start, stepper).steps(first, self.strength_), axes
+
+
+def _middling(strengths: list[float]) -> float:
+    """The strength to use when the candidates cannot be compared."""
+    return strengths[len(strengths) // 2]

@@ -29,20 +29,7 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
     before = {
         i: _as_header(cells, lines[first][1], width) for i, (_, cells) in enumerate(lines[:first])
     }
-    under = {i: [cells[j] for j in numeric] for i, cells in before.items() if len(cells) == width}
-    units = [
-        i
-        for i, cells in under.items()
-        if is_rule(cells) or (set(cells) - {"", "-"} and all(map(_UNIT.fullmatch, cells)))
-    ]
-    full = [
-        i
-        for i, cells in under.items()
-        if 2 * sum(map(bool, cells)) > len(numeric) and not is_rule(cells)
-    ]
-    worded = [i for i in full if not any(map(is_number, under[i]))]
-    named = [i for i in worded if i not in units and (len(set(under[i])) > 1 or len(numeric) == 1)]
-    chosen = next(iter((named or worded or full)[::-1]), None)
+    chosen, worded, units = _best_header(before, width, numeric)
     titles = {cell for cell in lines[first][1] if cell.lower() in {"id", "name", *LABEL_NAMES}}
     if header is None and chosen is None and titles - set(lines[-1][1]):
         header = True  # such as 0,1,2,label
@@ -50,7 +37,7 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
         first, chosen = first if chosen is None else chosen, None
     elif header and chosen is None:
         chosen, before[first], first = first, lines[first][1], first + 1
-    elif header is None and chosen is not None and chosen not in worded:
+    elif header is None and chosen is not None and not worded:
         raise InputError(
             f"line {lines[chosen][0]} is half text, half numbers. "
             "Mend it, or use --header or --skip."
@@ -71,6 +58,22 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
     return Layout(None if chosen is None else before[chosen], width, lines[first:])
 
 
+def _best_header(
+    before: dict[int, list[str]], width: int, numeric: list[int]
+) -> tuple[int | None, bool, list[int]]:
+    """The last line most like a header, whether it is all words, and the lines of units."""
+    units, ranked = [], []
+    for index, line in before.items():
+        cells = [line[j] for j in numeric] if len(line) == width else []
+        if is_rule(cells) or (set(cells) - {"", "-"} and all(map(_UNIT.fullmatch, cells))):
+            units.append(index)
+        if 2 * sum(map(bool, cells)) > len(numeric) and not is_rule(cells):
+            distinct = index not in units and (len(set(cells)) > 1 or len(cells) == 1)
+            ranked.append((not any(map(is_number, cells)), distinct, index))
+    worded, _, chosen = max(ranked) if ranked else (False, False, None)
+    return chosen, worded, units
+
+
 def _shape(lines: list[Line]) -> tuple[int, list[int]]:
     """The usual width of the lines that hold numbers, and the columns that mostly do."""
     marked = ([is_number(cell) for cell in cells] for _, cells in lines if not is_comment(cells))
@@ -87,9 +90,8 @@ def _is_data(cells: list[str], width: int, numeric: list[int]) -> bool:
         return False
     marks = [is_number(cell) or (len(cell) > 1 and cell.lower() in MISSING) for cell in cells]
     found = sum(marks[j] for j in numeric if j < len(cells))
-    if all(mark for mark, cell in zip(marks, cells, strict=True) if cell) or 2 * found > len(
-        numeric
-    ):
+    only_numbers = all(mark for mark, cell in zip(marks, cells, strict=True) if cell)
+    if only_numbers or 2 * found > len(numeric):
         return True
     return found > 0 and (is_number(cells[0]) or (len(cells) == width and found > 1))
 
