@@ -13,8 +13,6 @@ from ._modeling.checks import Array, check_array
 from ._modeling.linalg import row_squares
 from ._modeling.result import Status
 from ._sandwich.annulus import least_squares_center, thinnest_annulus
-from ._sandwich.geometry import Cloud
-from ._sandwich.margin import Margin
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.search import GAP
 from ._sandwich.slab import Slab
@@ -72,10 +70,9 @@ def _check_points(points: Any, what: str, columns: tuple[int, ...], least: int) 
 
 def _least_squares(points: Array, rank: int, what: str) -> Array:
     """Residuals from the least-squares flat: signed heights, or vectors round an axis."""
-    even = Margin(np.full(len(points), 1 / len(points)))
-    cloud = Cloud(points - points.mean(axis=0), points.shape[1] - 1, even)
-    axes = np.linalg.qr(cloud.principal(even.mass).basis, mode="complete")[0]
-    coordinates = axes.T @ cloud.points.T
+    centred = np.ascontiguousarray(points.T)
+    centred = centred - centred.mean(axis=1, keepdims=True)
+    coordinates = np.linalg.eigh(centred @ centred.T)[1].T[::-1] @ centred
     if np.ptp(coordinates[rank - 1]) <= 1e-12 * np.abs(points).max():
         shape = "lie on one line" if rank == 2 else "coincide"
         raise ValueError(f"The points {shape}, so their {what} is undefined.")

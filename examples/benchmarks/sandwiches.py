@@ -80,7 +80,15 @@ def kernel_pca_errors(train, test, gamma, k=20):
 
 
 def novelty(data):
-    header("ROC AUC", "Sandwich", "OneClassSVM", "IsolationForest", "Kernel PCA", "5 neighbours")
+    header(
+        "ROC AUC",
+        "Sandwich, k = 20",
+        "k = 80",
+        "OneClassSVM",
+        "IsolationForest",
+        "Kernel PCA",
+        "5 neighbours",
+    )
     table = []
     for path in sorted((data / "odds").glob("*.npz")):
         X, y = (np.load(path)[key] for key in "Xy")
@@ -89,7 +97,7 @@ def novelty(data):
         X = StandardScaler().fit(X[train]).transform(X)
         known, new, gamma = X[train], X[~train], 1 / X.shape[1]
         scores = [
-            so.Sandwich(20, kernel="rbf").fit(known).distance(new),
+            *(so.Sandwich(k, kernel="rbf").fit(known).distance(new) for k in (20, 80)),
             -OneClassSVM(gamma=gamma).fit(known).score_samples(new),
             -IsolationForest(random_state=0).fit(known).score_samples(new),
             kernel_pca_errors(known, new, gamma),

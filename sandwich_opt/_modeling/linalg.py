@@ -1,6 +1,7 @@
 """Small pieces of linear algebra that both model families use."""
 
 import numpy as np
+from scipy.linalg import svd
 
 from .checks import Array
 
@@ -13,7 +14,10 @@ def row_squares(rows: Array) -> Array:
 
 def orthonormalize(matrix: Array) -> Array:
     """The nearest matrix with orthonormal columns."""
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    try:
+        left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:  # the fast driver can fail when all singular values are near 1
+        left, _, right = svd(matrix, full_matrices=False, lapack_driver="gesvd")
     return left @ right
 
 

@@ -19,6 +19,7 @@ from .refine import FEASIBLE, Refiner
 METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.
 GAP = 1e-6
+_POLISH_WORK = 2e6  # multiplications for one step, up to which a proof is worth chasing
 _ROUGH_TOL = 1e-3  # enough to tell which finalist will win
 
 
@@ -77,7 +78,8 @@ class Search:
             self.refiner.price *= 30
             yield Step(best, self.refiner.objective(best), "saddle", reset=True)
             best, status = yield from self._refine(best, self.plan.tol)
-        if status.ok and not self.closed(best) and self.closed(best, 1e-3):
+        small = self.cloud.points.size * (self.cloud.rank + 1) < _POLISH_WORK
+        if small and status.ok and not self.closed(best) and self.closed(best, 1e-3):
             best, _ = yield from self._refine(best, 1e-9)  # a proof is within reach
         if self._wants_exact() and not self.closed(best):
             for flat, self.bound in exact_search(self.cloud, best, self.ledger):  # noqa: B020
