@@ -33,18 +33,18 @@ def wrong_labels(y, rng):
     return y
 
 
-def ablation(data, names):
-    header("Robust part", "ETH-80", "10% noise frames", "Yale B", "20% wrong labels")
+def ablation(data, title, names, strength):
+    header(title, "ETH-80", "10% noise frames", "Yale B", "20% wrong labels")
     for name in names:
         found = [[], [], [], []]
-        model = so.RLMNN(30, 5, loss=LOSSES[name])
+        model = so.RLMNN(30, 5, loss=LOSSES[name], strength=strength)
         for seed, (train, y, test, truth) in enumerate(protocols.eth80(data)):
             rng = np.random.default_rng(seed)
             found[0].append(model.fit(train, y).score(test, truth))
             found[1].append(
                 model.fit(noisy_frames(train, rng), y).score(noisy_frames(test, rng), truth)
             )
-        model = so.RLMNN(40, 2, loss=LOSSES[name])
+        model = so.RLMNN(40, 2, loss=LOSSES[name], strength=strength)
         for seed, (train, y, test, truth) in enumerate(protocols.yale(data)):
             for scores, labels in zip(
                 found[2:], (y, wrong_labels(y, np.random.default_rng(seed))), strict=True
@@ -104,12 +104,17 @@ def theorem(data):
         row(name, *(f"{value:.3f}" for value in (seen, unseen, unseen - seen)), f"{bound:,.0f}")
 
 
+def default(data):
+    plain, *_, robust = LOSSES
+    ablation(data, "Cross-validated", [plain, robust], "auto")
+
+
+def parts(data):
+    ablation(data, "At strength 0.01", LOSSES, 0.01)  # fixed, so that every variant has to learn
+
+
 if __name__ == "__main__":
-    args = arguments(__doc__, ["default", "parts", "regularizers", "theorem"])
-    plain, *parts, default = LOSSES
-    names = [plain, default] * ("default" in args.parts) + parts * ("parts" in args.parts)
-    if names:
-        ablation(args.data, names)
-    for part in (regularizers, theorem):
-        if part.__name__ in args.parts:
-            part(args.data)
+    tables = {table.__name__: table for table in (default, parts, regularizers, theorem)}
+    args = arguments(__doc__, tables)
+    for name in args.parts:
+        tables[name](args.data)

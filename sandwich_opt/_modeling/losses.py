@@ -98,8 +98,12 @@ class Loss:
             return values
         if self.shape == "logistic":
             a = self.sharpness
-            return (np.logaddexp(0, a) - np.logaddexp(0, a * (1 - u))) / a
+            return (_softplus(a) - _softplus(a * (1 - u))) / a
         return _SHAPES[self.shape][0](u)
+
+
+def _softplus(x: Any) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))  # several times faster than logaddexp
 
 
 def as_loss(loss: Any) -> Loss:
