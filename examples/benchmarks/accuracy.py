@@ -62,11 +62,12 @@ def verification(data):
             so.LMNN(),
             so.RLMNN.as_printed(40, 1),
             so.RLMNN(subspace_dim=1, classifier="nearest"),
+            so.RLMNN(subspace_dim=1, strength=1e-4, whiten=0),
         )
         found.append(
             [1 - m.fit(X[train], y[train]).verify(X[~train], y[~train]).eer for m in models]
         )
-    header("1 − EER", "Unlearned", "PCA start", "LMNN", "As printed", "Ours")
+    header("1 − EER", "Unlearned", "PCA start", "LMNN", "As printed", "Ours", "Ours, strength 10⁻⁴")
     row("pubfig900", *map(percent, np.transpose(found)))
 
 

@@ -175,7 +175,11 @@ def people(n, size=960):
 
 
 def videos(_):
-    large, small, model = people(5000), people(500), so.RLMNN(40, 10, strength=0.0025)
+    large, small, model = (
+        people(5000),
+        people(500),
+        so.RLMNN(40, 10, strength=0.0025, tol=1e-9, n_rounds=1, max_iter=15),
+    )
     race(
         "RLMNN, 5,000 sets (384 MB), one strength",
         "500 sets",

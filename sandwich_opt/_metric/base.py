@@ -116,7 +116,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
                 form(one[0], one[0], one, **conic if issubclass(form, MetricSOCP) else {})
             )
         rate = checks.check_number("learn_rate", self.learn_rate, positive=True)
-        return Stepper(ledger, spectrum, form, full, rate, rng)
+        return Stepper(ledger, spectrum, form, full, rate, rng, patient=self.tol < 1e-3)
 
     def _run(
         self, steps: Steps, task: Task, ledger: Ledger, began: float, axes: Array | None = None

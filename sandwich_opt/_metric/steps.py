@@ -86,6 +86,7 @@ class Stepper:
     full: bool
     learn_rate: float
     rng: np.random.Generator
+    patient: bool = False
     damping: float = 30.0
     _recent: deque = field(default_factory=lambda: deque(maxlen=_MEMORY))
     _width: float = 0.1  # how far the slacks moved in the last step
@@ -94,7 +95,15 @@ class Stepper:
 
     def fresh(self) -> "Stepper":
         """The same settings, with no memory of earlier steps."""
-        return Stepper(self.ledger, self.spectrum, self.form, self.full, self.learn_rate, self.rng)
+        return Stepper(
+            self.ledger,
+            self.spectrum,
+            self.form,
+            self.full,
+            self.learn_rate,
+            self.rng,
+            self.patient,
+        )
 
     def propose(self, state: State, damping: float) -> Proposal:
         goal, self.damping = state.objective, damping
@@ -161,6 +170,8 @@ class Stepper:
         # Subspaces reach better minima if the faintest directions are not boosted in full.
         floor = 0.3 if goal.anchor.any() else 1e-3
         shift = 2 * goal.strength + floor * factor * self.spectrum.values.mean()
+        if self.patient:  # nearer the gradient flow: slower, but it tends to end lower
+            shift += 18 * goal.strength
         for gradient in (self._gradient, self._smoothed_gradient(state)):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)
