@@ -107,7 +107,7 @@ class Search:
             cooler = schedule[index % max(len(schedule), 1) :]
             flats.append(selection.select_flat(cloud, start, cooler, self.ledger, self.rng))
             yield self._step(flats[-1], "selection")
-        return sorted(flats, key=cloud.objective)[:3]
+        return sorted(flats, key=cloud.objective)[:10]  # the centre has yet to move, so keep many
 
     def _anneal(self) -> Generator[Step, None, list[Flat]]:
         cloud, plan = self.cloud, self.plan
