@@ -166,8 +166,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         checks.check_integer("max_iter", self.max_iter, 0)
         if self.time_limit is not None:
             checks.check_number("time_limit", self.time_limit, positive=True)
-        if self.callback is not None and not callable(self.callback):
-            raise ValueError(f"callback must be a function of one Step, got {self.callback!r}.")
+        checks.check_callback(self.callback)
 
     def transform(self, X: Any) -> Array:
         """An embedding whose Euclidean distances are the learned ones."""

@@ -169,10 +169,7 @@ class LMNN(MetricModel):
         return spectrum.principal(shape[1], 0.0)
 
     def _validate(self, X: Any, reset: bool) -> Array:
-        if np.ma.is_masked(X):
-            raise ValueError("X has masked entries. Fill them or drop their rows.")
-        if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
-            raise ValueError("X is empty: it has 0 samples, while a minimum of 1 is required.")
+        checks.check_present(X)
         return validate_data(self, X, reset=reset, dtype=float)
 
     def _embed(self, X: Any) -> Array:

@@ -77,6 +77,19 @@ def check_array(name: str, values: Any, ndim: int) -> Array:
     return array
 
 
+def check_present(X: Any) -> None:
+    """Refuse masked or empty data, without converting it."""
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked entries. Fill them or drop their rows.")
+    if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
+        raise ValueError("X is empty: it has 0 samples, while a minimum of 1 is required.")
+
+
+def check_callback(callback: Any) -> None:
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function of one Step, got {callback!r}.")
+
+
 def check_schedule(name: str, values: Any) -> tuple[float, ...]:
     """Return the positive numbers of an annealing schedule."""
     if isinstance(values, str) or not isinstance(values, Collection):

@@ -169,8 +169,7 @@ class MarginModel(Detector):
             ledger,
             self._rng,
         )
-        if self.callback is not None and not callable(self.callback):
-            raise ValueError(f"callback must be a function of one Step, got {self.callback!r}.")
+        checks.check_callback(self.callback)
 
         def report(step: Step) -> None:
             self.callback(replace(step, point=to_user(step.point)))

@@ -22,15 +22,12 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
     def _validate(self, X: Any, reset: bool) -> Any:
         if not reset:
             check_is_fitted(self, "thickness_")
-        if np.ma.is_masked(X):
-            raise ValueError("X has masked entries. Fill them or drop their rows.")
         linear = self.kernel == "linear"
         if linear and type(X).__module__.startswith("dask.array"):
             if X.ndim != 2 or not all(size > 0 for size in X.shape):
                 raise ValueError(f"X must be 2-D and non-empty, of known shape; got {X.shape}.")
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        if getattr(X, "shape", ())[:1] == (0,) or (isinstance(X, list) and not X):
-            raise ValueError("X is empty: it has 0 samples, while a minimum of 1 is required.")
+        checks.check_present(X)
         # Blocked passes convert and check linear data, so that it is never copied whole.
         lazily = linear and getattr(X, "dtype", np.dtype(object)).kind in "fiu"
         dtype = None if lazily else float
