@@ -11,12 +11,12 @@ from samples import lit_sets
 from scipy.linalg import subspace_angles
 
 import sandwich_opt as so
-from sandwich_opt._metric.geometry import SubspaceView, VectorView, images_of
 from sandwich_opt._metric.neighbors import pair_hinges, triplet_hinges
 from sandwich_opt._metric.objective import Objective
 from sandwich_opt._metric.printed import FrozenView
 from sandwich_opt._metric.proximal import Threshold
 from sandwich_opt._metric.subproblems import Proximal
+from sandwich_opt._modeling.views import SubspaceView, VectorView, images_of
 
 RNG = np.random.default_rng(0)
 BASES = so.Subspaces(2).fit_transform(RNG.standard_normal((8, 3, 7)))

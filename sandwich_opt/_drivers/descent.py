@@ -18,40 +18,46 @@ _MAX_REJECTIONS = 12
 class Proposal:
     """A trial point, with its true objective and the decrease that the subproblem promised.
 
-    ``point`` is None if the solver gave none. ``status`` is the solver's.
+    ``point`` is None if the solver gave none. ``status`` is the solver's. ``restraint`` is the
+    factor by which heavy damping may have shrunk the promise, where that is known.
     """
 
     point: Any
     objective: float = np.inf
     promised: float = np.nan
     status: Status = Status.CONVERGED
+    restraint: float = 1.0
+
+
+Propose = Callable[[Any, float], Proposal]
 
 
 def descend(
     start: Step,
-    propose: Callable[[Any, float], Proposal],
+    propose: Propose,
     *,
     tol: float = 1e-6,
     damping: float = 1.0,
-    floor: float = 0.0,
+    size: Callable[[float], float] = abs,
 ) -> Steps:
     """Accept ``propose(point, damping)`` only if the true objective falls; else damp it more.
 
-    The descent has converged when a solved subproblem promises less than ``tol`` of the
-    objective (or of ``floor``). If nothing descends although more is promised, it has stalled.
+    The descent has converged when a solved subproblem promises less than ``tol`` of
+    ``size(objective)``. If nothing descends although more is promised, it has stalled.
     """
     current, rejections, idle, timid = start, 0, 0, True
     yield current
     while rejections < _MAX_REJECTIONS and idle < _MAX_REJECTIONS:
         trial = propose(current.point, damping)
-        gain, small = current.objective - trial.objective, tol * max(abs(current.objective), floor)
+        gain, small = current.objective - trial.objective, tol * size(current.objective)
         if gain > 0:
             current = Step(trial.point, trial.objective, start.phase)
             yield current
         # Heavy damping shrinks any promise. So it proves little after many rejections, or while
         # the steps have always been too timid to fall short of one.
         timid = timid and not gain <= 0.6 * trial.promised
-        if trial.status.ok and abs(trial.promised) * 2**rejections * (30 if timid else 1) <= small:
+        doubt = max(2**rejections, trial.restraint) * (30 if timid else 1)
+        if trial.status.ok and abs(trial.promised) * doubt <= small:
             return Status.CONVERGED
         if gain > 0:
             rejections, idle = 0, idle + 1 if gain <= small / 10 else 0
@@ -61,6 +67,29 @@ def descend(
             rejections, damping = rejections + 1, damping * 4
     at_limit = trial.status in (Status.MAX_ITER, Status.TIME_LIMIT)
     return trial.status if at_limit else Status.STALLED
+
+
+def with_momentum(
+    propose: Propose, ahead: Callable[[Any, Any, float], Any], to_beat: Callable[[Any], float]
+) -> Propose:
+    """Plain steps crawl along a curved valley, so first try one from farther ahead.
+
+    ``ahead(before, now, momentum)`` extrapolates. Its step must get below ``to_beat(now)``.
+    """
+    path: list[Any] = []
+
+    def hasty(point: Any, damping: float) -> Proposal:
+        if not path or path[-1] is not point:
+            path.append(point)
+            if len(path) > 2:
+                path[-3] = None  # only the length of the earlier path matters
+                trial = propose(ahead(path[-2], point, len(path) / (len(path) + 2)), damping)
+                if trial.objective < to_beat(point):
+                    return replace(trial, promised=np.nan)
+                del path[:-2]
+        return propose(point, damping)
+
+    return hasty
 
 
 def irls(

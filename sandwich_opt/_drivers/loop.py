@@ -15,16 +15,25 @@ from .._modeling.result import Record, Result, Status
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """What a driver yields: a valid point and its true objective.
+    """What a driver yields: a point and its true objective.
 
     ``phase`` labels the history. ``reset`` says that the objective has just been redefined, so
-    that earlier values no longer compare.
+    that earlier values no longer compare. A step that is not ``feasible`` is shown to the
+    callback, but is kept only until a feasible one comes.
     """
 
     point: Any
     objective: float
     phase: str = ""
     reset: bool = False
+    feasible: bool = True
+
+    def _starts_afresh(self, best: "Step") -> bool:
+        return self.reset or self.feasible > best.feasible
+
+    def _beats(self, best: "Step") -> bool:
+        lower = self.objective <= best.objective or np.isnan(best.objective)
+        return self._starts_afresh(best) or (self.feasible == best.feasible and lower)
 
 
 Steps = Generator[Step, None, Status]
@@ -46,7 +55,7 @@ class Follower:
             except StopIteration as end:
                 self.status = end.value or Status.CONVERGED
                 return
-            if not hasattr(self, "best") or step.reset or step.objective <= self.best.objective:
+            if not hasattr(self, "best") or step._beats(self.best):
                 self.best = step
             yield step
 
@@ -77,9 +86,9 @@ def run(
     notes: tuple[str, ...] = ()
     try:
         while True:
-            if step.reset and histories[-1]:
+            if step._starts_afresh(best) and histories[-1]:
                 histories.append([])
-            if step.reset or step.objective <= best.objective or np.isnan(best.objective):
+            if step._beats(best):
                 best = step
             elapsed = perf_counter() - start
             histories[-1].append(Record(iteration, float(best.objective), elapsed, step.phase))

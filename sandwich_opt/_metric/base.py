@@ -18,9 +18,9 @@ from .._modeling.forms import HingeQP
 from .._modeling.losses import Loss, as_loss
 from .._modeling.result import Summarized
 from .._modeling.terms import Term, check_terms
+from .._modeling.views import squared_distances
 from .._solvers.ledger import Ledger
 from .evaluation import Verification
-from .geometry import squared_distances
 from .learner import Settings, Task
 from .neighbors import check_supervision
 from .objective import State

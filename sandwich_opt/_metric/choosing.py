@@ -12,9 +12,9 @@ from .._modeling.checks import Array, check_choice, check_number
 from .._modeling.forms import HingeQP
 from .._modeling.regularizers import REGULARIZERS
 from .._modeling.terms import Bound, Term
+from .._modeling.views import SubspaceView, images_of, squared_distances
 from .._solvers.ledger import Ledger
 from .base import check_init
-from .geometry import SubspaceView, images_of, squared_distances
 from .learner import Learner, NothingToLearn, Settings, Task
 from .rules import fit_kernel_rule, held_out_scores, soft_errors
 from .steps import LEADING, STEP_TOL, Spectrum, Stepper

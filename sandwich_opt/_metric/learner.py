@@ -13,7 +13,7 @@ from .._modeling.checks import Array
 from .._modeling.losses import Loss
 from .._modeling.result import Status
 from .._modeling.terms import Term, worst_violation
-from .geometry import SubspaceView, VectorView, images_of
+from .._modeling.views import SubspaceView, VectorView, images_of
 from .neighbors import Hinges, all_pairs, all_triplets, find_neighbors, pair_hinges, triplet_hinges
 from .objective import Objective, State
 from .proximal import is_ridge
@@ -193,7 +193,7 @@ class Learner:
                 / (5 if settings.terms and not settings.full else 1)
             )
             descent = Follower(
-                descend(first, stepper.propose, tol=tol, damping=stepper.damping, floor=_SMALL)
+                descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=_size)
             )
             yield from descent
             last = descent.best.point
@@ -212,6 +212,10 @@ class Learner:
             gauge = " together with the gauge ⟨P, P₀⟩ = d" if self.settings.subspaces else ""
             raise ValueError(f"No P was found that satisfies {list(goal.terms)}{gauge}.")
         return goal.at(found)
+
+
+def _size(objective: float) -> float:
+    return max(abs(objective), _SMALL)
 
 
 def _annealed(loss: Loss, costs: Array, remaining: int) -> Loss:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._modeling.checks import Array
 from .._modeling.limits import limits
-from .geometry import distance_blocks
+from .._modeling.views import distance_blocks
 
 
 @dataclass(frozen=True, eq=False)

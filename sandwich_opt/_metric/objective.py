@@ -9,7 +9,7 @@ import numpy as np
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
 from .._modeling.terms import Term, total_penalty
-from .geometry import VectorView, images_of
+from .._modeling.views import VectorView, images_of
 from .neighbors import Hinges
 
 

@@ -9,7 +9,7 @@ from .._drivers.loop import Step, Steps
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
 from .._modeling.result import Status
-from .geometry import SubspaceView, VectorView, images_of
+from .._modeling.views import SubspaceView, VectorView, images_of
 from .learner import Learner
 from .objective import Objective, State
 
@@ -33,7 +33,7 @@ class FrozenView(VectorView):
         weights, errors = self._errors(i, j)
         return np.sum(weights * errors**2, axis=(1, 2))
 
-    def blocks(self, i: Array, j: Array) -> tuple[Array, Array]:
+    def derivatives(self, i: Array, j: Array) -> tuple[Array, Array]:
         weighted = np.multiply(*self._errors(i, j))
         return 4 * self.images[i] @ weighted, -4 * self.images[j] @ weighted
 

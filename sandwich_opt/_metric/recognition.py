@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.limits import limits
+from .._modeling.views import SubspaceView, distance_blocks, images_of, squared_distances
 from .base import MetricModel, check_labels
 from .choosing import embed
-from .geometry import SubspaceView, distance_blocks, images_of, squared_distances
 from .learner import Task
 from .neighbors import all_triplets, find_neighbors, nearest, triplet_hinges
 from .rules import MAX_KERNEL_SAMPLES, fit_kernel_rule

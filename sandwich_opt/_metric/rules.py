@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._modeling.checks import Array
-from .geometry import squared_distances
+from .._modeling.views import squared_distances
 
 MAX_KERNEL_SAMPLES = 2000
 _WIDTHS, _RIDGES = (1.0, 0.25, 3.0), (0.03, 0.3, 0.003)

@@ -14,8 +14,8 @@ from .._modeling.limits import limits
 from .._modeling.linalg import complete, leading_signs
 from .._modeling.result import Status
 from .._modeling.terms import total_penalty, worst_violation
+from .._modeling.views import images_of
 from .._solvers.ledger import Ledger
-from .geometry import images_of
 from .objective import Objective, State
 from .proximal import Threshold, is_named
 from .subproblems import Proximal

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._modeling.blocks import blocks
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP
 from .._modeling.limits import limits
 from .._modeling.terms import Penalty, Term
-from .geometry import chunks
 from .objective import State
 from .subproblems import MetricQP, MetricSOCP
 
@@ -117,7 +117,7 @@ def _curvatures(
     advice = "Use method='qp', or search='basis'"
     limits.require("subproblem_entries", len(targets) * size**2, "The conic step", advice)
     roots = []
-    for part in chunks(len(targets), moves.shape[1] * width):
+    for part in blocks(len(targets), moves.shape[1] * width):
         i, j = goal.hinges.pairs[targets[part]].T
         jacobians = state.view.jacobians(i, j, moves)
         _, values, right = np.linalg.svd(jacobians.mT @ coefficients, full_matrices=False)

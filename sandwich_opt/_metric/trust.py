@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
-from .geometry import distance_blocks
+from .._modeling.views import distance_blocks
 from .neighbors import nearest
 
 _VOTERS = 12

@@ -1,11 +1,11 @@
 """Local descent on a flat by convex steps: one-class SVMs, or QCQPs."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from .._drivers.descent import Proposal, descend
+from .._drivers.descent import Proposal, descend, with_momentum
 from .._drivers.loop import Step, Steps
 from .._modeling.checks import Array
 from .._modeling.forms import OneClassQP, fill_largest
@@ -100,21 +100,7 @@ class Refiner:
 
     def descend(self, flat: Flat, tol: float) -> Steps:
         phase = "qcqp" if self.form is SandwichQCQP else "saddle"
-        path: list[Flat] = []
-
-        def propose(flat: Flat, damping: float) -> Proposal:
-            # Plain steps crawl along a curved valley, so first try one from farther ahead.
-            if not path or path[-1] is not flat:
-                path.append(flat)
-                if len(path) > 2:
-                    trial = self.propose(
-                        _ahead(path[-2], flat, len(path) / (len(path) + 2)), damping
-                    )
-                    if trial.objective < self.objective(flat) * (1 - tol):
-                        return replace(trial, promised=np.nan)
-                    del path[:-2]
-            return self.propose(flat, damping)
-
+        propose = with_momentum(self.propose, _ahead, lambda now: self.objective(now) * (1 - tol))
         return descend(Step(flat, self.objective(flat), phase), propose, tol=tol, damping=2.0)
 
     def propose(self, flat: Flat, damping: float) -> Proposal:

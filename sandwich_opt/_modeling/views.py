@@ -10,20 +10,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._modeling.checks import Array
-from .._modeling.limits import limits
-from .._modeling.losses import Loss
-
-_CHUNK_ENTRIES = 2**19
+from .blocks import blocks
+from .checks import Array
+from .limits import limits
+from .losses import Loss
 
 
 def images_of(data: Array, matrix: Array) -> Array:
     return (data.reshape(-1, data.shape[2]) @ matrix).reshape(*data.shape[:2], -1)
-
-
-def chunks(count: int, entries_each: int) -> Iterator[slice]:
-    size = max(_CHUNK_ENTRIES // entries_each, 1)
-    return (slice(first, first + size) for first in range(0, count, size))
 
 
 class VectorView:
@@ -39,27 +33,27 @@ class VectorView:
 
     def costs(self, pairs: Array) -> Array:
         """The squared distance of each pair."""
-        parts = chunks(len(pairs), self._entries_per_pair())
+        parts = blocks(len(pairs), self._entries_per_pair())
         return np.concatenate([np.zeros(0), *(self._costs(*pairs[part].T) for part in parts)])
 
     def gradient(self, pairs: Array, weights: Array) -> Array:
         """The derivative of Σ weights·costs with respect to the images."""
         used = np.flatnonzero(weights)
         total = np.zeros((len(self.images), self.images[0].size))
-        for part in chunks(len(used), self._entries_per_pair()):
+        for part in blocks(len(used), self._entries_per_pair()):
             rows = used[part]
-            for ends, blocks in zip(pairs[rows].T, self.blocks(*pairs[rows].T), strict=True):
+            for ends, parts in zip(pairs[rows].T, self.derivatives(*pairs[rows].T), strict=True):
                 starts = np.arange(len(rows) + 1)
                 scatter = sparse.csc_array((weights[rows], ends, starts), (len(total), len(rows)))
-                total += scatter @ blocks.reshape(len(rows), -1)
+                total += scatter @ parts.reshape(len(rows), -1)
         return total.reshape(self.images.shape)
 
     def slopes(self, pairs: Array, moves: Array) -> Array:
         """The derivative of each pair's cost along each of the images' ``moves`` (n, B, p·d)."""
         slopes = np.zeros((len(pairs), moves.shape[1]))
-        for part in chunks(len(pairs), moves[0].size):
-            for ends, blocks in zip(pairs[part].T, self.blocks(*pairs[part].T), strict=True):
-                slopes[part] += (moves[ends] @ blocks.reshape(len(ends), -1, 1))[:, :, 0]
+        for part in blocks(len(pairs), moves[0].size):
+            for ends, parts in zip(pairs[part].T, self.derivatives(*pairs[part].T), strict=True):
+                slopes[part] += (moves[ends] @ parts.reshape(len(ends), -1, 1))[:, :, 0]
         return slopes
 
     def _entries_per_pair(self) -> int:
@@ -69,7 +63,7 @@ class VectorView:
         difference = self.embedding[i] - self.embedding[j]
         return np.einsum("md,md->m", difference, difference)
 
-    def blocks(self, i: Array, j: Array) -> tuple[Array, Array]:
+    def derivatives(self, i: Array, j: Array) -> tuple[Array, Array]:
         """The derivatives of each pair's cost with respect to its two images."""
         half = self.images[i] - self.images[j]
         return 2 * half, -2 * half
@@ -108,7 +102,7 @@ class SubspaceView(VectorView):
         rows, columns = np.triu_indices(size)
         scale = np.where(rows == columns, np.sqrt(0.5), 1.0)
         embedding = np.empty((len(self.bases), len(rows)))
-        for part in chunks(len(embedding), size**2):
+        for part in blocks(len(embedding), size**2):
             embedding[part] = self._projectors(part)[:, rows, columns] * scale
         return embedding
 
@@ -129,7 +123,7 @@ class SubspaceView(VectorView):
         costs = (self.ranks[i] + self.ranks[j]) / 2 - np.einsum("mab,mab->m", overlap, overlap)
         return np.maximum(costs, 0)
 
-    def blocks(self, i: Array, j: Array) -> tuple[Array, Array]:
+    def derivatives(self, i: Array, j: Array) -> tuple[Array, Array]:
         # dΠ = (I − Π)·dL·L⁺ + its transpose, so the derivative of ⟨S, Π⟩ is 2(I − Π)S·L⁺ᵀ.
         first, second = self.bases[i], self.bases[j]
         if self.loss:
@@ -168,7 +162,7 @@ def squared_distances(a: Array, b: Array, exact: bool = False) -> Array:
     squares = np.maximum(sizes - 2 * (a @ b.T), 0)
     if exact:
         rows, columns = np.nonzero(squares < 1e-6 * sizes)
-        for part in chunks(len(rows), a.shape[1]):
+        for part in blocks(len(rows), a.shape[1]):
             i, j = rows[part], columns[part]
             squares[i, j] = np.sum((a[i] - b[j]) ** 2, axis=1)
     return squares
@@ -176,6 +170,4 @@ def squared_distances(a: Array, b: Array, exact: bool = False) -> Array:
 
 def distance_blocks(a: Array, b: Array) -> Iterator[tuple[slice, Array]]:
     """``squared_distances`` for a block of rows of ``a`` at a time."""
-    size = max(2**22 // len(b), 1)
-    for first in range(0, len(a), size):
-        yield slice(first, first + size), squared_distances(a[first : first + size], b)
+    return ((rows, squared_distances(a[rows], b)) for rows in blocks(len(a), len(b), 2**22))
