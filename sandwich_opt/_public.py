@@ -21,9 +21,9 @@ from ._modeling.terms import Bound, Constraint, Penalty
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.slab import Slab
 from ._sandwich.subproblems import SandwichQCQP, SandwichQP, SandwichSDP
+from ._saving.archive import load, save
 from ._solvers.base import Solver
 from ._solvers.choice import get_solver, solve
-from .io._models import load, save
 
 __all__ = [
     "LMNN",

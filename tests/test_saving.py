@@ -14,6 +14,7 @@ from samples import cloud, lit_sets
 from sklearn.exceptions import NotFittedError
 
 import sandwich_opt as so
+from sandwich_opt._saving.schema import Schema
 
 SAVED = Path(__file__).parent / "saved"
 FRAME = pd.DataFrame(cloud(24), columns=list("abcd"))
@@ -71,6 +72,17 @@ def test_released_files_still_open(path):
                 else pytest.approx(expected[name], abs=1e-7)
             )
     assert model.result_.status.ok and "status" in model._repr_mimebundle_()["text/html"]
+
+
+def test_a_schema_renames_and_migrates():
+    def migrate(parameters, state):
+        parameters.setdefault("tol", 0.5)
+
+    schema = Schema(so.Slab, ("gap_",), {"_old": "_new"}, migrate)
+    model = schema.build({"nu": 0.1}, {"gap_": 1, "_old": 2, "_group": "g"})
+    assert (model.nu, model.tol, model.trim, model._new) == (0.1, 0.5, 0.0, 2)
+    model._cache = 3
+    assert schema.state(model) == {"gap_": 1, "_old": 2, "_group": "g"}
 
 
 def test_a_users_kernel_is_asked_for(tmp_path):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._saving.archive import load
 from ..io._cells import is_number
-from ..io._models import load
 from ..io._writing import csv_text, write_csv
 from .report import check_outputs, picture, show
 from .samples import Samples, read_samples, results

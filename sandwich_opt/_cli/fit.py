@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..io._models import save
+from .._saving.archive import save
 from ..io._writing import write_csv
 from .report import INTERRUPTED, UNFINISHED, check_outputs, picture, show
 from .samples import Samples, model_and_samples, results

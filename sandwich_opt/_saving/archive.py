@@ -1,0 +1,74 @@
+"""The file: a zip archive of arrays and JSON, from which no code is ever run."""
+
+import json
+import zipfile
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .. import __version__
+from .._modeling.checks import Array, InputError
+from ..io._sources import Source, read_archive, reading, require_zip_size
+from ..io._writing import atomic
+from . import metric, sandwich
+from .values import NotSaved, decode, encode
+
+_FORMAT, _VERSION = "sandwich-opt model", 1
+_SCHEMAS = sandwich.SCHEMAS | metric.SCHEMAS
+_KINDS = {schema.model: kind for kind, schema in _SCHEMAS.items()}
+
+
+def save(model: Any, path: Source) -> None:
+    """Write a fitted model. An existing file survives a failed write."""
+    if not (kind := _KINDS.get(type(model))):
+        raise TypeError(f"model must be one of {', '.join(_SCHEMAS)}, got {type(model).__name__}.")
+    check_is_fitted(model, "result_" if hasattr(model, "solver") else None)
+    arrays: dict[str, Array] = {}
+    parameters, state = model.get_params(deep=False), _SCHEMAS[kind].state(model)
+    document = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "written_by": __version__,
+        "model": kind,
+        "parameters": {name: encode(value, arrays) for name, value in parameters.items()},
+        "state": {key: encode(value, arrays) for key, value in state.items()},
+    }
+    with atomic(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("model.json", json.dumps(document, allow_nan=False))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load(path: Source, *, kernel: Any = None) -> Any:
+    """Read a saved model. If it was fitted with a ``kernel`` function of yours, pass that again."""
+    with reading(path, "a saved model"):
+        require_zip_size(path)
+        with zipfile.ZipFile(path) as archive:
+            document = (
+                json.loads(archive.read("model.json")) if "model.json" in archive.namelist() else {}
+            )
+        if document.get("format") != _FORMAT:
+            raise InputError("it is not a saved model of sandwich_opt.")
+        if document["version"] != _VERSION:
+            raise InputError(
+                f"it has format version {document['version']}, from a newer sandwich_opt; "
+                f"this one reads version {_VERSION}. Upgrade to load it."
+            )
+        arrays = read_archive(path)
+        parameters, state = (
+            {key: decode(value, arrays) for key, value in document[part].items()}
+            for part in ("parameters", "state")
+        )
+        model = _SCHEMAS[document["model"]].build(parameters, state)
+        check_is_fitted(model, "result_" if hasattr(model, "solver") else None)
+        if isinstance(wanted := getattr(model, "kernel", None), NotSaved):
+            if not callable(kernel):
+                raise InputError(
+                    f"it needs its kernel, {wanted.name}. Call load(path, kernel=...)."
+                )
+            model.kernel = kernel
+        elif kernel is not None:
+            raise InputError("it was not fitted with a kernel function, so it takes no kernel.")
+        return model
