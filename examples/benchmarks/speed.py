@@ -154,7 +154,7 @@ def rlmnn(data):
     with mock.patch.object(Learner, "steps", autospec=True, side_effect=Learner.steps) as spy:
         for split in splits:
             so.RLMNN(40, 2, max_iter=0, **settings).fit(*split)
-    starts = [learner.state(*rest) for (learner, *rest), _ in spy.call_args_list]
+    starts = [learner.state(*rest) for (learner, _, *rest), _ in spy.call_args_list]
     race(
         "RLMNN, 5 Yale B splits, one strength",
         "Pymanopt",

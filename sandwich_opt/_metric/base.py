@@ -1,68 +1,81 @@
-"""What RLMNN and LMNN share: validate the supervision, run the driver, and measure distances."""
+"""What RLMNN and LMNN share: their common parameters, running a driver, and measuring distances."""
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import validate_data
 
 from .._drivers.loop import Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP
+from .._modeling.limits import limits
 from .._modeling.losses import Loss, as_loss
-from .._modeling.result import Summarized
-from .._modeling.terms import Term, check_terms
+from .._modeling.result import Result, Summarized
+from .._modeling.terms import check_terms
 from .._modeling.views import squared_distances
 from .._solvers.ledger import Ledger
 from .evaluation import Verification
-from .learner import Settings, Task
-from .neighbors import check_supervision
+from .learner import Settings
+from .neighbors import Task
 from .objective import State
 from .proximal import is_ridge
-from .steps import STEP_TOL, Spectrum, Stepper, check_whole_space
+from .spectrum import Spectrum
+from .steps import STEP_TOL, Basis, Blend, Stepper, Subgradient, Tuning, WholeSpace
 from .subproblems import MetricQP, MetricSOCP
+from .supervision import check_labels
+from .surrogate import hinge_step
+
+_FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 
 
+@dataclass(eq=False, repr=False)
 class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Base of the metric learners. A subclass writes ``fit`` and ``_embed``."""
+
+    n_components: int | None = None
+    _: KW_ONLY
+    n_impostors: int | None = 20
+    loss: Any = "welsch"
+    terms: Any = ()
+    init: Any = "pca"
+    method: str = "qp"
+    search: str = "basis"
+    subproblem: Any = None
+    learn_rate: float = 1.0
+    n_rounds: int = 2
+    solver: Any = "auto"
+    warm_start: bool = False
+    max_iter: int = 500
+    tol: float = 1e-3
+    time_limit: float | None = None
+    callback: Any = None
+    verbose: bool = False
+    random_state: Any = 0
 
     def _embed(self, X: Any) -> Array:
         raise NotImplementedError
 
-    def _supervision(self, n: int, y: Any, triplets: Any, pairs: Any) -> tuple[Any, Array | None]:
-        """The labels as 0, 1, ..., and the user's triplets or pairs. Sets ``classes_``."""
-        if triplets is not None and pairs is not None:
-            raise ValueError("Give triplets or pairs, not both.")
-        name, given = ("triplets", triplets) if pairs is None else ("pairs", pairs)
-        given = None if given is None else check_supervision(name, given, n)
-        self.__dict__.pop("classes_", None)
-        if y is None:
-            if given is None:
-                raise ValueError(
-                    f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                    "Give labels, or triplets or pairs."
-                )
-            return None, given
-        y = check_labels(y, n)
-        classes, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
-        if len(classes) < 2:
-            raise ValueError(f"y has 1 class ({classes[0]}), but a metric needs at least two.")
-        wanted = checks.check_integer("n_neighbors", self.n_neighbors, 1)
-        if given is None and counts.max() > 1 and len(short := classes[counts <= wanted]):
-            names = ", ".join(map(str, short[:20])) + ", ..." * (len(short) > 20)
-            text = (
-                f"Classes {names} have too few members for n_neighbors={wanted}, so they get "
-                "fewer targets."
-            )
-            warnings.warn(text, stacklevel=3)
-        self.classes_ = classes
-        return labels, given
+    def _check_common(self, other_method: str) -> None:
+        checks.check_integer("max_iter", self.max_iter, 0)
+        if self.time_limit is not None:
+            checks.check_number("time_limit", self.time_limit, positive=True)
+        checks.check_callback(self.callback)
+        checks.check_choice("method", self.method, (*_FORMS, "subgradient", other_method))
+        checks.check_choice("search", self.search, ("basis", "full"))
+        checks.check_number("learn_rate", self.learn_rate, positive=True)
+
+    def _width(self, size: int, default: int, least: int) -> int:
+        """d, from ``n_components`` or else from ``init``."""
+        width = default if isinstance(self.init, str) else len(np.atleast_2d(self.init))
+        width = width if self.n_components is None else self.n_components
+        why = f" (X has n_features = {size})"
+        return checks.check_integer("n_components", width, least, size, why)
 
     def _losses(self, defaults: dict[str, str]) -> dict[str, Loss]:
         """The loss for each place where noise enters."""
@@ -74,99 +87,89 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         shared = dict.fromkeys(defaults, replace(loss, scale=None))
         return shared | {"triplets": loss, "entries": Loss("squared")}
 
-    def _settings(
-        self, terms: tuple[Term, ...], data: Array, width: int, **specific: Any
-    ) -> Settings:
-        search = checks.check_choice("search", self.search, ("basis", "full"))
-        if full := search == "full" and self.method in ("qp", "conic"):
-            check_whole_space(data, width)
+    def _settings(self, shape: Any, n_neighbors: Any, **specific: Any) -> Settings:
         if self.n_impostors is not None:
             checks.check_integer("n_impostors", self.n_impostors, 1)
         return Settings(
-            n_neighbors=checks.check_integer("n_neighbors", self.n_neighbors, 1),
+            n_neighbors=checks.check_integer("n_neighbors", n_neighbors, 1),
             n_impostors=self.n_impostors,
-            terms=terms,
-            full=full,
+            terms=check_terms(self.terms, shape),
             n_rounds=checks.check_integer("n_rounds", self.n_rounds, 1),
             tol=checks.check_number("tol", self.tol, positive=True),
             **specific,
         )
 
-    def _ledger(self) -> Ledger:
-        exacting = self.method == "sdp" or not all(map(is_ridge, check_terms(self.terms)))
-        return Ledger(self.solver) if exacting else Ledger(self.solver, STEP_TOL)
+    def _stepper(
+        self, data: Array, width: int, spectrum: Spectrum, rng: Any, floor: float
+    ) -> Stepper:
+        """The way to pose a step that ``method``, ``search`` and ``terms`` call for."""
+        plain = all(map(is_ridge, check_terms(self.terms)))
+        ledger = Ledger(self.solver, STEP_TOL) if plain else Ledger(self.solver)
+        form = self._form(ledger)
+        route: Any = Subgradient if form is None else Basis if plain else Blend
+        if form and self.search == "full":
+            route, size = WholeSpace, data.shape[2] * width
+            entries = size * max(data[:, :, 0].size * width, 10 * size)
+            limits.require(
+                "subproblem_entries", entries, "The full-space step", "Use search='basis'"
+            )
+        # Nearer the gradient flow, a descent is slower but tends to end lower.
+        tuning = Tuning(self.learn_rate, floor, caution=18 if self.tol < 1e-3 else 0)
+        return route(ledger, spectrum, rng, partial(hinge_step, form, rng), tuning)
 
-    def _stepper(self, spectrum: Spectrum, full: bool, ledger: Ledger, rng: Any) -> Stepper:
-        form = {"qp": HingeQP, "conic": MetricSOCP}.get(self.method)
-        if self.subproblem is not None and self.method != "sdp":
-            if not (
-                form and isinstance(self.subproblem, type) and issubclass(self.subproblem, form)
-            ):
+    def _form(self, ledger: Ledger) -> Any:
+        """The class of each step's subproblem, once the solver has agreed to take it."""
+        form, own = _FORMS.get(self.method), self.subproblem
+        if own is not None:
+            if not (form and isinstance(own, type) and issubclass(own, form)):
                 raise ValueError(
                     "subproblem must be a subclass of HingeQP or MetricQP for method='qp', or of "
-                    f"MetricSOCP for method='conic'; got {self.subproblem!r}."
+                    f"MetricSOCP for method='conic'; got {own!r}."
                 )
-            form = self.subproblem
-            if self.terms and not issubclass(form, MetricQP):
+            if self.terms and not issubclass(own, MetricQP):
                 raise ValueError("With terms, subproblem must be a subclass of MetricQP.")
-        if form:
+        if form := own or form:
             one = np.ones((1, 1))
             conic = {"roots": one[None], "in_sum": one[0], "in_hinges": one}
-            ledger.require(
-                form(one[0], one[0], one, **conic if issubclass(form, MetricSOCP) else {})
-            )
-        rate = checks.check_number("learn_rate", self.learn_rate, positive=True)
-        return Stepper(ledger, spectrum, form, full, rate, rng, patient=self.tol < 1e-3)
+            extra = conic if issubclass(form, MetricSOCP) else {}
+            ledger.require(form(one[0], one[0], one, **extra))
+        return form
 
-    def _run(
-        self, steps: Steps, task: Task, ledger: Ledger, began: float, axes: Array | None = None
-    ) -> State:
-        """Run the driver, and store the metric and its weights."""
+    def _fitted_with(self, shape: tuple[int, ...]) -> bool:
+        return getattr(self, "components_", np.zeros(0)).T.shape == shape
 
-        def matrix_of(state: State) -> Array:
-            return state.matrix if axes is None else axes @ state.matrix
+    def _run(self, steps: Steps, began: float, axes: Array | None = None) -> tuple[Result, State]:
+        """The driver's result, with P as its point, and its best state along the ``axes``."""
 
-        spent = perf_counter() - began
+        def with_matrix(step: Any) -> Any:
+            matrix = step.point.matrix
+            return replace(step, point=matrix if axes is None else axes @ matrix)
+
         result = run(
             steps,
             max_iter=self.max_iter,
-            time_limit=self.time_limit and max(self.time_limit - spent, 1e-9),
-            callback=self.callback
-            and (lambda s: self.callback(replace(s, point=matrix_of(s.point)))),
+            time_limit=self.time_limit and max(self.time_limit - (perf_counter() - began), 1e-9),
+            callback=self.callback and (lambda step: self.callback(with_matrix(step))),
             progress=self.verbose,
         )
-        state = result.point
         if np.isinf(result.objective):
             announce(result)
             raise ValueError(f"The fit ended {result.status} before it met the terms.")
-        hinges = state.objective.hinges
-        self.n_active_ = int(np.count_nonzero((state.slacks > 0) & (state.weights > 0)))
-        if not self.n_active_:
-            ledger.note("no triplet is active")
-        self.components_ = matrix_of(state).T
-        self.triplets_ = hinges.members
+        return replace(with_matrix(result), total_time=perf_counter() - began), result.point
+
+    def _store(self, table: Any, classes: Any, task: Task, result: Result, state: State) -> None:
+        """Keep what every metric has. ``table`` gives the features' number and names."""
+        validate_data(self, table, skip_check_array=True)
+        self.__dict__.pop("classes_", None)
+        if classes is not None:
+            self.classes_ = classes
+        self.components_, self.label_weights_ = result.point.T, task.trust
+        self.triplets_ = state.objective.hinges.members
         self.triplet_weights_ = state.objective.loss.weight(state.costs)
-        self.label_weights_ = task.trust
+        self.n_active_ = int(np.count_nonzero((state.slacks > 0) & (state.weights > 0)))
+        idle = () if self.n_active_ else ("no triplet is active",)
+        self.result_ = replace(result, notes=result.notes + idle)
         self.n_iter_ = max(result.iterations, 1)
-        elapsed = perf_counter() - began
-        self.result_ = replace(ledger.sign(result), point=self.components_.T, total_time=elapsed)
-        return state
-
-    def _width(self, size: int, default: int, least: int) -> int:
-        """d, from ``n_components`` or else from ``init``."""
-        width = default if isinstance(self.init, str) else len(np.atleast_2d(self.init))
-        width = width if self.n_components is None else self.n_components
-        why = f" (X has n_features = {size})"
-        return checks.check_integer("n_components", width, least, size, why)
-
-    def _can_resume(self, shape: tuple[int, ...]) -> bool:
-        return bool(self.warm_start) and getattr(self, "components_", np.zeros(0)).T.shape == shape
-
-    def _check_limits(self) -> None:
-        checks.check_integer("max_iter", self.max_iter, 0)
-        if self.time_limit is not None:
-            checks.check_number("time_limit", self.time_limit, positive=True)
-        checks.check_callback(self.callback)
 
     def transform(self, X: Any) -> Array:
         """An embedding whose Euclidean distances are the learned ones."""
@@ -195,22 +198,6 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def check_labels(y: Any, n: int) -> Array:
-    y = column_or_1d(y, warn=True)
-    if len(y) != n:
-        raise ValueError(
-            f"y has {len(y)} labels, but X has {n} samples: the numbers are inconsistent."
-        )
-    if y.dtype.kind == "f":
-        checks.check_finite("y", y)
-    if y.dtype == object and (missing := [i for i, v in enumerate(y) if v is None or v != v]):
-        raise ValueError(f"y has no label at index {missing[0]}.")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        check_classification_targets(y)
-    return y
 
 
 def check_init(init: Any, shape: tuple[int, int]) -> Array:

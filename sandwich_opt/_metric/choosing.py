@@ -1,10 +1,11 @@
 """Settings chosen on the training data: the start, and the strength of the pull towards it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from .._modeling.terms import Bound, Term
 from .._modeling.views import SubspaceView, images_of, squared_distances
 from .._solvers.ledger import Ledger
 from .base import check_init
-from .learner import Learner, NothingToLearn, Settings, Task
-from .rules import fit_kernel_rule, held_out_scores, soft_errors
-from .steps import LEADING, STEP_TOL, Spectrum, Stepper
+from .learner import Settings, SubspaceLearner
+from .neighbors import NothingToLearn, Task
+from .rules import fit_kernel_rule, soft_errors
+from .spectrum import LEADING, Spectrum
+from .steps import STEP_TOL, Basis, Stepper
+from .surrogate import hinge_step
 
 WHITENINGS = (0.0, 1.0)
 STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from the start"
@@ -84,44 +88,83 @@ def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:
     return [whiten for whiten in sorted(errors, key=errors.__getitem__) if errors[whiten] <= near]
 
 
-@dataclass(frozen=True)
-class Trials:
-    """Short runs that ``classifier`` judges on held-out folds.
+class Choice(NamedTuple):
+    whiten: float
+    strength: float
+    table: list[dict[str, float]]
+    interrupted: bool  # by Ctrl-C
+
+
+def choose(
+    task: Task,
+    settings: Settings,
+    stepper: Stepper,
+    fit_rule: Callable[[Array, Array, Array], Any],
+    starts: dict[float, Array],
+    strengths: Sequence[float],
+    deadline: float,
+) -> Choice:
+    """The best candidate under ``fit_rule``, if there is time to compare them."""
+    errors: Errors = {}
+    interrupted, note = False, stepper.ledger.note
+    if len(strengths) > 1:
+        try:
+            if perf_counter() < deadline:
+                errors = _errors(task, settings, stepper, fit_rule, starts, strengths, deadline)
+        except KeyboardInterrupt:
+            interrupted = True
+        if not errors:
+            note("strength was not cross-validated")
+    whiten, strength = _winner(errors) if errors else (next(iter(starts)), middling(strengths))
+    if errors and np.isinf(strength):
+        note("cross-validation chose not to move from the start")
+    table = [{"whiten": w, "strength": s, "error": float(e.mean())} for (w, s), e in errors.items()]
+    return Choice(whiten, strength, table, interrupted)
+
+
+def middling(strengths: Sequence[float]) -> float:
+    """The strength to use when the candidates cannot be compared."""
+    return strengths[len(strengths) // 2]
+
+
+def _errors(
+    task: Task,
+    settings: Settings,
+    stepper: Stepper,
+    fit_rule: Callable[[Array, Array, Array], Any],
+    starts: dict[float, Array],
+    strengths: Sequence[float],
+    deadline: float,
+) -> Errors:
+    """Short runs, judged on held-out folds. Empty if the classes are too small, or time runs out.
 
     They leave out the terms and use the built-in QP step, so every solver gets the same choice.
     """
-
-    settings: Settings
-    stepper: Stepper
-    classifier: str
-    deadline: float
-
-    def errors(self, task: Task, starts: dict[float, Array], strengths: Sequence[float]) -> Errors:
-        """Empty if the classes are too small, or time runs out."""
-        settings = replace(self.settings, terms=(), n_rounds=1, full=False)
-        stepper = replace(self.stepper, ledger=Ledger("auto", STEP_TOL), form=HingeQP, full=False)
-        top = stepper.spectrum.leading(LEADING)
-        if top.holds(starts.values()):  # these coordinates are enough to judge by
-            task, stepper.spectrum = task.along(top.vectors), top.diagonal()
-            starts = {whiten: top.vectors.T @ start for whiten, start in starts.items()}
-        found: dict[tuple[float, float], list[Array]] = {}
-        for held_out in _folds(task.labels, stepper.rng):
-            train, test = task.subset(~held_out), task.subset(held_out)
-            for whiten, matrix in starts.items():
-                learner = Learner(train, settings, matrix, stepper.fresh())
-                for strength in strengths:
-                    if perf_counter() > self.deadline:
-                        return {}
-                    try:
-                        *_, last = islice(learner.steps(matrix, strength), TRIAL_STEPS + 1)
-                    except NothingToLearn:
-                        return {}
-                    matrix = last.point.matrix
-                    known, new = embed(train.data, matrix), embed(test.data, matrix)
-                    scores = held_out_scores(self.classifier, known, train.labels, train.trust, new)
-                    errors = test.trust * soft_errors(scores, test.labels)
-                    found.setdefault((whiten, strength), []).append(errors)
-        return {key: np.concatenate(errors) for key, errors in found.items()}
+    settings, spectrum = replace(settings, terms=(), n_rounds=1), stepper.spectrum
+    ledger, pose = Ledger("auto", STEP_TOL), partial(hinge_step, HingeQP, stepper.rng)
+    top = spectrum.leading(LEADING)
+    if top.holds(starts.values()):  # these coordinates are enough to judge by
+        task, spectrum = task.along(top.vectors), top.diagonal()
+        starts = {whiten: top.vectors.T @ start for whiten, start in starts.items()}
+    found: dict[tuple[float, float], list[Array]] = {}
+    for held_out in _folds(task.labels, stepper.rng):
+        train, test = task.subset(~held_out), task.subset(held_out)
+        for whiten, matrix in starts.items():
+            learner = SubspaceLearner(train, settings, matrix)
+            quick = Basis(ledger, spectrum, stepper.rng, pose, stepper.tuning)
+            for strength in strengths:
+                if perf_counter() > deadline:
+                    return {}
+                try:
+                    *_, last = islice(learner.steps(quick, matrix, strength), TRIAL_STEPS + 1)
+                except NothingToLearn:
+                    return {}
+                matrix = last.point.matrix
+                known, new = embed(train.data, matrix), embed(test.data, matrix)
+                rule = fit_rule(known, train.labels, train.trust)
+                errors = soft_errors(rule.scores(squared_distances(new, known)), test.labels)
+                found.setdefault((whiten, strength), []).append(test.trust * errors)
+    return {key: np.concatenate(errors) for key, errors in found.items()}
 
 
 def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:
@@ -133,7 +176,7 @@ def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:
     return masks if len(labels) <= _SAMPLE else masks[:1]
 
 
-def winner(errors: Errors) -> tuple[float, float]:
+def _winner(errors: Errors) -> tuple[float, float]:
     """The least error; but moving must gain half a standard error, and more than two sets."""
     ranked = sorted(errors, key=lambda key: errors[key].mean())
     unmoved = next((key for key in ranked if np.isinf(key[1])), ranked[0])

@@ -1,5 +1,6 @@
-"""The driver: rounds of IRLS descent, each with fresh neighbours and loss scales."""
+"""The driver: rounds of reweighted descent, each with its own neighbours and loss scales."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .._drivers.descent import descend
-from .._drivers.loop import Follower, Step, Steps
+from .._drivers.descent import anneal, descend
+from .._drivers.loop import Step, Steps
+from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
 from .._modeling.result import Status
-from .._modeling.terms import Term, worst_violation
+from .._modeling.terms import Term
 from .._modeling.views import SubspaceView, VectorView, images_of
-from .neighbors import Hinges, all_pairs, all_triplets, find_neighbors, pair_hinges, triplet_hinges
+from .neighbors import Comparison, Hinges, Task, all_triplets
 from .objective import Objective, State
 from .proximal import is_ridge
 from .steps import Stepper
@@ -23,143 +25,169 @@ _MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
 _SMALL = 0.01  # an objective this far below the margin needs no more digits
 
 
-class NothingToLearn(ValueError):
-    """The labels define no target neighbour."""
-
-
 @dataclass(frozen=True)
 class Settings:
-    """How to learn. The estimators document each field."""
+    """What to minimise, and how far. The estimators document each field."""
 
-    subspaces: bool
-    pairwise: bool
+    comparison: Comparison
     n_neighbors: int
     n_impostors: int | None
     margin: float
     push: float
     loss: Loss
-    entry_loss: Loss | None
     terms: tuple[Term, ...]
-    full: bool
     n_rounds: int
     tol: float
+    entry_loss: Loss | None = None
+
+    @property
+    def plain(self) -> bool:
+        """Whether the terms need no proximal steps."""
+        return all(map(is_ridge, self.terms))
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """What to learn from: ``labels``, or else the user's triplets or pairs, ``given``."""
+class Learner(ABC):
+    """Learns P from ``task``. A subclass says how samples are compared, and with which others."""
 
-    data: Array
-    labels: Any
-    given: Array | None
-    trust: Array
+    view: Callable[[Array], VectorView]
 
-    def along(self, axes: Array) -> "Task":
-        return replace(self, data=images_of(self.data, axes))
+    def __init__(self, task: Task, settings: Settings, anchor: Array) -> None:
+        self.task, self.settings, self.anchor = task, settings, anchor
 
-    def subset(self, rows: Array) -> "Task":
-        return Task(self.data[rows], self.labels[rows], None, self.trust[rows])
+    @abstractmethod
+    def _rows(self, seen: VectorView, last: State | None) -> Array:
+        """The triplets or pairs that the labels give a round."""
 
+    @abstractmethod
+    def _measure(self, seen: Any, hinges: Hinges, left: int) -> tuple[VectorView, float]:
+        """A round's view of the images, and its unit of distance."""
 
-class Learner:
-    """Learns P from ``start``.
+    def hinges(self, seen: VectorView, last: State | None = None) -> Hinges:
+        rows = self._rows(seen, last) if self.task.given is None else self.task.given
+        return self.settings.comparison.hinges(rows, self.task.trust, self.settings.margin)
 
-    Subspaces are gauged to the start, and get new targets in each round. Vectors are free, and
-    keep their first targets, so that the rounds only grow a working set of one convex problem.
-    """
-
-    def __init__(self, task: Task, settings: Settings, start: Array, stepper: Stepper) -> None:
-        self.task, self.settings, self.start, self.stepper = task, settings, start, stepper
-        self.anchor = start * settings.subspaces
-        self.view: Callable[..., VectorView] = SubspaceView if settings.subspaces else VectorView
-        self._unit = None if settings.subspaces else 1.0
-        self._targets: Array | None = None
-        self.truncated = False  # whether the working set has left out broken margins
+    def objective(self, hinges: Hinges, view: Any, unit: float, strength: float) -> Objective:
+        settings, data, anchor = self.settings, self.task.data, self.anchor
         # Under the gauge ‖P‖² = ‖P − P₀‖² + ‖P₀‖², so this penalty is only more strength.
-        self._ridge = sum(t.strength for t in settings.terms if is_ridge(t))
-        self.settings = replace(settings, terms=tuple(t for t in settings.terms if not is_ridge(t)))
-
-    def hinges(self, view: VectorView, last: State | None = None) -> Hinges:
-        task, settings, rows = self.task, self.settings, self.task.given
-        if rows is None and settings.subspaces:
-            neighbors = self._neighbors(view.embedding, settings.n_impostors)
-            rows = (all_pairs if settings.pairwise else all_triplets)(*neighbors)
-        elif rows is None:
-            rows = self._working_set(view, last)
-        if settings.pairwise:
-            return pair_hinges(rows, task.trust, settings.margin)
-        return triplet_hinges(rows, task.trust, settings.margin, per_pair=not settings.subspaces)
-
-    def _neighbors(self, embedding: Array, count: int | None) -> tuple[Array, Array]:
-        task = self.task
-        found = find_neighbors(
-            embedding, task.labels, self.settings.n_neighbors, count, task.trust > 0.1
-        )
-        if (found[0] < 0).all():
-            raise NothingToLearn("y has no class with two members, so there are no targets.")
-        return found
-
-    def _working_set(self, view: VectorView, last: State | None) -> Array:
-        """The nearest impostors, others that break the margin, and the last round's near ones."""
-        n, least = len(self.task.data), self.settings.n_impostors or len(self.task.data)
-        if self._targets is None:
-            self._targets = self._neighbors(self.task.data[:, 0], 1)[0]
-        count = max(least, _MAX_TRIPLETS // self._targets.size)
-        impostors, anchors = self._neighbors(view.embedding, count)[1], np.arange(n)[:, None]
-        near, far = (
-            view.costs(np.stack(np.broadcast_arrays(anchors, others), -1).reshape(-1, 2)).reshape(
-                n, -1
-            )
-            for others in (self._targets, impostors)
-        )
-        idle = far > self.settings.margin + np.where(self._targets < 0, 0, near).max(
-            axis=1, keepdims=True
-        )
-        impostors[:, least:][idle[:, least:]] = -1
-        self.truncated = count < n and bool(np.any(~idle[:, -1] & (impostors[:, -1] >= 0)))
-        rows = all_triplets(self._targets, impostors)
-        if last is None:
-            return rows
-        rows = np.vstack(
-            [rows, last.objective.hinges.members[last.slacks > -self.settings.margin / 2]]
-        )
-        return np.column_stack(
-            np.unravel_index(np.unique(np.ravel_multi_index(rows.T, (n,) * 3)), (n,) * 3)
-        )
+        ridge = sum(term.strength for term in settings.terms if is_ridge(term))
+        others = tuple(term for term in settings.terms if not is_ridge(term))
+        terms = strength + ridge, others, ridge * float(np.sum(anchor**2))
+        return Objective(data, view, hinges, unit, settings.push, settings.loss, anchor, *terms)
 
     def state(
-        self, matrix: Array, strength: float, remaining: int = 0, last: State | None = None
+        self, matrix: Array, strength: float = 0.0, left: int = 1, last: State | None = None
     ) -> State:
-        """The objective of a round that starts at ``matrix``, with ``remaining`` more to come."""
-        settings, view, data = self.settings, self.view, self.task.data
-        seen = view(images_of(data, matrix))
+        """The start of a round at ``matrix``. With it, ``left`` rounds remain."""
+        seen = self.view(images_of(self.task.data, matrix))
         hinges = self.hinges(seen, last)
-        targets = hinges.pairs[hinges.targets]
-        if settings.entry_loss and isinstance(seen, SubspaceView):
-            entries = seen.differences(*targets[:: 1 + len(targets) // 500].T) ** 2
-            view = partial(SubspaceView, loss=_annealed(settings.entry_loss, entries, remaining))
-            seen = view(seen.images)
-        if self._unit is None or settings.entry_loss:  # the mean target distance at the start
-            costs = view(images_of(data, self.start)).costs(hinges.pairs)
-            self._unit = max(costs[hinges.targets].mean(), 1e-3 * costs.mean(), 1e-12)
-        goal = Objective(
-            data,
-            view,
-            hinges,
-            self._unit,
-            settings.push,
-            settings.loss,
-            self.anchor,
-            strength + self._ridge,
-            settings.terms,
-            self._ridge * float(np.sum(self.anchor**2)),
-        )
-        loss = _annealed(settings.loss, State(goal, matrix, seen).costs, remaining)
+        seen, unit = self._measure(seen, hinges, left)
+        goal = self.objective(hinges, seen.of, unit, strength)
+        loss = goal.loss.fixed(State(goal, matrix, seen).costs, goal.loss.schedule[-left:][0])
         return State(replace(goal, loss=loss), matrix, seen)
 
+    def steps(self, stepper: Stepper, matrix: Array, strength: float = 0.0) -> Steps:
+        """Anneal over the number of rounds left, so that every schedule ends with the last.
+
+        An infinite ``strength`` stays at ``matrix``.
+        """
+        if np.isinf(strength):
+            state = self.state(matrix)
+            yield Step(state, state.value, "start")
+            return Status.CONVERGED
+        settings = self.settings
+        schedules = [len(loss.schedule) for loss in (settings.loss, settings.entry_loss) if loss]
+        rounds = max(settings.n_rounds, *schedules, 1 if settings.plain else 2)
+
+        def descent(last: State | None, left: float) -> Steps:
+            state = self.state(last.matrix if last else matrix, strength, int(left), last)
+            state = stepper.begin(state, again=last is not None)
+            first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
+            tol = settings.tol * (3 if left > 1 else 1) / stepper.shortfall(state)
+            return descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=_size)
+
+        return (yield from anneal(None, descent, range(rounds, 0, -1)))
+
+
+class SubspaceLearner(Learner):
+    """Subspaces are gauged to the start ``anchor``, and get new neighbours in each round."""
+
+    view = SubspaceView
+    _unit = 0.0
+
+    def _rows(self, seen: VectorView, last: State | None) -> Array:
+        counts = self.settings.n_neighbors, self.settings.n_impostors
+        return self.settings.comparison.rows(*self.task.neighbors(seen.embedding, *counts))
+
+    def _measure(self, seen: SubspaceView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
+        if loss := self.settings.entry_loss:
+            targets = hinges.pairs[hinges.targets]
+            entries = seen.differences(*targets[:: 1 + len(targets) // 500].T) ** 2
+            seen = SubspaceView(seen.images, loss.fixed(entries, loss.schedule[-left:][0]))
+        if loss or not self._unit:  # the mean target distance at the start
+            costs = seen.of(images_of(self.task.data, self.anchor)).costs(hinges.pairs)
+            self._unit = max(costs[hinges.targets].mean(), 1e-3 * costs.mean(), 1e-12)
+        return seen, self._unit
+
+    def steps_in_span(
+        self, stepper: Stepper, matrix: Array, strength: float
+    ) -> tuple[Steps, Array | None]:
+        """``steps``, and the axes of the coordinates that they are in, if not the features."""
+        spectrum, free = stepper.spectrum, np.isfinite(strength) and self.settings.plain
+        small = 2 * len(spectrum.values) < len(matrix)
+        if not (free and small and spectrum.holds([self.anchor, matrix])):
+            return self.steps(stepper, matrix, strength), None
+        axes = spectrum.vectors  # every step lies in their span
+        inner = SubspaceLearner(self.task.along(axes), self.settings, axes.T @ self.anchor)
+        stepper = replace(stepper, spectrum=spectrum.diagonal())
+        return inner.steps(stepper, axes.T @ matrix, strength), axes
+
+
+class VectorLearner(Learner):
+    """Vectors are free, and keep their targets: the rounds renew one problem's working set."""
+
+    view = VectorView
+
+    def __init__(self, task: Task, settings: Settings, shape: tuple[int, int]) -> None:
+        super().__init__(task, settings, np.zeros(shape))
+        self.working, self._targets = WorkingSet(), np.zeros(0)
+        self.truncated = False  # whether the working set has left out broken margins
+
+    def _measure(self, seen: VectorView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
+        return seen, 1.0
+
+    def _rows(self, seen: VectorView, last: State | None) -> Array:
+        rows, cube = self._near_triplets(seen), (len(seen.images),) * 3
+        if last is not None:
+            close = last.slacks > -self.settings.margin / 2
+            rows = np.vstack([rows, last.objective.hinges.members[close]])
+        wanted = np.unique(np.ravel_multi_index(tuple(rows.T), cube))
+        self.working.capacity = len(wanted)  # the rest are far from the margin
+        self.working.add(wanted)
+        return np.column_stack(np.unravel_index(self.working.rows, cube)) if last else rows
+
+    def _near_triplets(self, seen: VectorView) -> Array:
+        """With each point's nearest impostors, and any others that break the margin."""
+        task, n = self.task, len(seen.images)
+        neighbors = partial(task.neighbors, n_targets=self.settings.n_neighbors)
+        if not self._targets.size:
+            self._targets = neighbors(task.data[:, 0], n_impostors=1)[0]
+        least = self.settings.n_impostors or n
+        count = max(least, _MAX_TRIPLETS // self._targets.size)
+        impostors = neighbors(seen.embedding, n_impostors=count)[1]
+
+        def costs(others: Array) -> Array:
+            anchors = np.repeat(np.arange(n), others.shape[1])
+            return seen.costs(np.column_stack([anchors, others.ravel()])).reshape(n, -1)
+
+        reach = np.where(self._targets < 0, 0, costs(self._targets)).max(axis=1, keepdims=True)
+        idle = costs(impostors) > self.settings.margin + reach
+        impostors[:, least:][idle[:, least:]] = -1
+        self.truncated = count < n and bool(np.any(~idle[:, -1] & (impostors[:, -1] >= 0)))
+        return all_triplets(self._targets, impostors)
+
     def scaled(self, matrix: Array) -> Array:
-        """The multiple of ``matrix`` that vectors like best, so that their units do not matter."""
-        state = self.state(matrix, 0.0)
+        """The best multiple of ``matrix``, so that the data's units do not matter."""
+        state = self.state(matrix)
         hinges = state.objective.hinges
         typical = state.distances[hinges.targets].mean() or state.distances.mean() or 1.0
         pull, push = hinges.mass @ (hinges.pull @ state.distances), hinges.push @ state.distances
@@ -170,54 +198,6 @@ class Learner:
 
         return matrix * np.sqrt(min(np.geomspace(1, 100, 9) / typical, key=cost))
 
-    def steps(self, matrix: Array, strength: float) -> Steps:
-        """Descend from ``matrix``. An infinite ``strength`` stays there."""
-        settings, stepper = self.settings, self.stepper
-        if np.isinf(strength):
-            state = self.state(matrix, 0.0)
-            yield Step(state, state.value, "start")
-            return Status.CONVERGED
-        schedules = [len(loss.schedule) for loss in (settings.loss, settings.entry_loss) if loss]
-        rounds, last = max(settings.n_rounds, *schedules, 2 if settings.terms else 1), None
-        for index in range(rounds):
-            remaining = rounds - 1 - index
-            state = self.state(matrix, strength, remaining, last)
-            stepper.restart(state.objective)
-            if settings.terms:
-                state = self._feasible(state, sparsify=index > 0 and not settings.full)
-            first = Step(state, state.value, f"round {index + 1}", reset=True)
-            # Blends of proximal points promise little at a time.
-            tol = (
-                settings.tol
-                * (3 if remaining else 1)
-                / (5 if settings.terms and not settings.full else 1)
-            )
-            descent = Follower(
-                descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=_size)
-            )
-            yield from descent
-            last = descent.best.point
-            matrix = last.matrix
-        return descent.status
-
-    def _feasible(self, state: State, sparsify: bool) -> State:
-        """A start that meets the terms. A proximal step also clears what blends have left of P₀."""
-        goal, found = state.objective, None
-        if sparsify:
-            gradient, length = self.stepper.step_length(state)
-            found = self.stepper.proximal(goal, state.matrix - length * gradient, length)
-        if found is None and worst_violation(goal.terms, state.matrix) <= 1e-6:
-            return state
-        if found is None and (found := self.stepper.proximal(goal, state.matrix, 0.0)) is None:
-            gauge = " together with the gauge ⟨P, P₀⟩ = d" if self.settings.subspaces else ""
-            raise ValueError(f"No P was found that satisfies {list(goal.terms)}{gauge}.")
-        return goal.at(found)
-
 
 def _size(objective: float) -> float:
     return max(abs(objective), _SMALL)
-
-
-def _annealed(loss: Loss, costs: Array, remaining: int) -> Loss:
-    """The schedule ends with the last round."""
-    return loss.fixed(costs, loss.schedule[max(len(loss.schedule) - 1 - remaining, 0)])

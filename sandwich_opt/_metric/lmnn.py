@@ -1,24 +1,31 @@
 """The LMNN estimator."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .._drivers.loop import announce
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.terms import check_terms
+from .._solvers.ledger import Ledger
 from .base import MetricModel, check_init
-from .learner import Learner, Task
+from .learner import VectorLearner
+from .neighbors import PAIRS, TRIPLETS_BY_PAIR, Task
 from .sdp import on_metric, sdp_steps
-from .steps import Spectrum
+from .spectrum import Spectrum
+from .supervision import check_supervision
 from .trust import label_weights
 
+_INITS = ("auto", "pca", "identity", "random")
+_TRUNCATED = "some points have more impostors than were counted; raise n_impostors to count all"
 
+
+@dataclass(eq=False, repr=False)
 class LMNN(MetricModel):
     """Large-margin nearest neighbours for vectors (equations 1 to 3), in metric-learn's terms.
 
@@ -46,135 +53,83 @@ class LMNN(MetricModel):
         may only use ``"frobenius"``, the trace of M.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        n_neighbors: int = 3,
-        *,
-        regularization: float = 0.5,
-        n_impostors: int | None = 10,
-        loss: Any = "squared",
-        terms: Any = (),
-        metric_terms: Any = (),
-        init: Any = "auto",
-        method: str = "qp",
-        search: str = "basis",
-        subproblem: Any = None,
-        learn_rate: float = 1.0,
-        n_rounds: int = 4,
-        solver: Any = "auto",
-        warm_start: bool = False,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        time_limit: float | None = None,
-        callback: Any = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.regularization = regularization
-        self.n_impostors = n_impostors
-        self.loss = loss
-        self.terms = terms
-        self.metric_terms = metric_terms
-        self.init = init
-        self.method = method
-        self.search = search
-        self.subproblem = subproblem
-        self.learn_rate = learn_rate
-        self.n_rounds = n_rounds
-        self.solver = solver
-        self.warm_start = warm_start
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_limit = time_limit
-        self.callback = callback
-        self.verbose = verbose
-        self.random_state = random_state
+    n_neighbors: int = 3
+    _: KW_ONLY
+    regularization: float = 0.5
+    metric_terms: Any = ()
+    n_impostors: int | None = 10
+    loss: Any = "squared"
+    init: Any = "auto"
+    n_rounds: int = 4
+    max_iter: int = 1000
 
     def fit(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Self:
         """Fit to the rows of ``X``, with labels, triplets or pairs as for ``RLMNN.fit``."""
-        began, X = perf_counter(), self._validate(X, reset=True)
-        labels, given = self._supervision(len(X), y, triplets, pairs)
-        self._check_limits()
-        checks.check_choice("method", self.method, ("qp", "conic", "subgradient", "sdp"))
-        size = X.shape[1]
-        width = self._width(size, size, least=1)
-        share = checks.check_number("regularization", self.regularization, 0, 1, positive=True)
-        losses = self._losses({"labels": "squared", "triplets": "squared"})
-        terms, metric_terms = (
-            check_terms(self.terms, (size, width)),
-            check_terms(self.metric_terms, (size, size)),
-        )
-        if metric_terms and self.method != "sdp":
-            raise ValueError("metric_terms act on M = PPᵀ, so they need method='sdp'.")
-        if self.method == "sdp" and width < size:
-            raise ValueError("method='sdp' learns a full M, so it needs n_components=None.")
-        settings = self._settings(
-            () if self.method == "sdp" else terms,
-            X[:, None],
-            width,
-            subspaces=False,
-            pairwise=pairs is not None,
-            margin=1.0,
-            push=(1 - share) / share,
-            loss=losses["triplets"],
-            entry_loss=None,
-        )
-        data = (X - X.mean(axis=0))[:, None]
-        if not data.any():
-            raise ValueError("All rows of X are equal, so there is no distance to learn.")
-        trust = (
-            np.ones(len(X))
-            if labels is None
-            else label_weights(data[:, 0], labels, losses["labels"])
-        )
-        task, ledger = Task(data, labels, given, trust), self._ledger()
-        rng, spectrum = checks.make_rng(self.random_state), Spectrum.of(data)
-        start = self._start(spectrum, (size, width), rng)
-        learner = Learner(
-            task, settings, start, self._stepper(spectrum, settings.full, ledger, rng)
-        )
-        if self._can_resume(start.shape):
+        began, rng = perf_counter(), checks.make_rng(self.random_state)
+        learner, classes = self._learner(X, y, triplets, pairs)
+        task, shape = learner.task, learner.anchor.shape
+        spectrum = Spectrum.of(task.data)
+        start = self._start(spectrum, shape, rng)
+        if self.warm_start and self._fitted_with(shape):
             start = self.components_.T
         elif isinstance(self.init, str):
             start = learner.scaled(start)
         if self.method == "sdp":
-            steps = sdp_steps(
-                learner, start, (*map(on_metric, terms), *metric_terms), self.subproblem
-            )
+            terms = *map(on_metric, learner.settings.terms), *check_terms(self.metric_terms)
+            learner.settings, ledger = replace(learner.settings, terms=()), Ledger(self.solver)
+            steps = sdp_steps(learner, ledger, start, terms, self.subproblem)
         else:
-            steps = learner.steps(start, 0.0)
-        self._run(steps, task, ledger, began)
+            stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=1e-3)
+            steps, ledger = learner.steps(stepper, start), stepper.ledger
+        result, state = self._run(steps, began)
         if learner.truncated:
-            note = (
-                "some points have more impostors than were counted; raise n_impostors to count all"
-            )
-            self.result_ = replace(self.result_, notes=(*self.result_.notes, note))
-        self._n_features_out = width
+            ledger.note(_TRUNCATED)
+        self._store(X, classes, task, ledger.sign(result), state)
+        self._n_features_out = shape[1]
         announce(self.result_)
         return self
 
-    def _start(self, spectrum: Spectrum, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+    def _learner(self, X: Any, y: Any, triplets: Any, pairs: Any) -> tuple[VectorLearner, Any]:
+        """The checked data and settings, and the classes."""
+        checks.check_present(X)
+        X = check_array(X, dtype=float, estimator=self, input_name="X")
+        (n, size), name = X.shape, type(self).__name__
+        classes, labels, given = check_supervision(name, n, y, triplets, pairs, self.n_neighbors)
+        self._check_common("sdp")
+        shape = size, self._width(size, size, least=1)
+        share = checks.check_number("regularization", self.regularization, 0, 1, positive=True)
+        losses = self._losses({"labels": "squared", "triplets": "squared"})
+        if check_terms(self.metric_terms, (size, size)) and self.method != "sdp":
+            raise ValueError("metric_terms act on M = PPᵀ, so they need method='sdp'.")
+        if self.method == "sdp" and shape[1] < size:
+            raise ValueError("method='sdp' learns a full M, so it needs n_components=None.")
+        settings = self._settings(
+            shape,
+            self.n_neighbors,
+            comparison=TRIPLETS_BY_PAIR if pairs is None else PAIRS,
+            margin=1.0,
+            push=(1 - share) / share,
+            loss=losses["triplets"],
+        )
+        if not (X := X - X.mean(axis=0)).any():
+            raise ValueError("All rows of X are equal, so there is no distance to learn.")
+        trust = np.ones(n) if labels is None else label_weights(X, labels, losses["labels"])
+        return VectorLearner(Task(X[:, None], labels, given, trust), settings, shape), classes
+
+    def _start(self, spectrum: Spectrum, shape: Any, rng: np.random.Generator) -> Array:
         if not isinstance(self.init, str):
             return check_init(self.init, shape[::-1])
-        checks.check_choice(
-            "init (if not an array)", self.init, ("auto", "pca", "identity", "random")
-        )
+        checks.check_choice("init (if not an array)", self.init, _INITS)
         if self.init == "random":
             return rng.standard_normal(shape)
         if self.init == "identity" or (self.init == "auto" and shape[0] == shape[1]):
             return np.eye(*shape)
         return spectrum.principal(shape[1], 0.0)
 
-    def _validate(self, X: Any, reset: bool) -> Array:
-        checks.check_present(X)
-        return validate_data(self, X, reset=reset, dtype=float)
-
     def _embed(self, X: Any) -> Array:
         check_is_fitted(self, "components_")
-        return self._validate(X, reset=False) @ self.components_.T
+        checks.check_present(X)
+        return validate_data(self, X, reset=False, dtype=float) @ self.components_.T
 
     def get_mahalanobis_matrix(self) -> Array:
         """M = PPᵀ."""

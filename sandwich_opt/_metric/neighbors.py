@@ -1,14 +1,16 @@
 """Who should be near whom: targets, impostors, and the hinges that they define."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._modeling.checks import Array
 from .._modeling.limits import limits
-from .._modeling.views import distance_blocks
+from .._modeling.views import distance_blocks, images_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +43,44 @@ def nearest(distances: Array, count: int) -> Array:
     return np.take_along_axis(np.where(np.isfinite(found), columns, -1), order, 1)
 
 
-def find_neighbors(
-    embedding: Array, labels: Array, n_targets: int, n_impostors: int | None, trusted: Array
-) -> tuple[Array, Array]:
-    """Each point's nearest trusted points of its own class (never itself), and of the others."""
-    n = len(labels)
-    count = min(n_impostors or n, n)
-    limits.require("subproblem_entries", n * n_targets * count, "The triplets", "Set n_impostors")
-    targets, impostors = [], []
-    for rows, distances in distance_blocks(embedding, embedding):
-        distances[:, ~trusted] = np.inf
-        distances[np.arange(len(distances)), np.arange(n)[rows]] = np.inf
-        same = labels[rows, None] == labels
-        targets.append(nearest(np.where(same, distances, np.inf), n_targets))
-        distances[same] = np.inf
-        impostors.append(nearest(distances, count))
-    return np.vstack(targets), np.vstack(impostors)
+class NothingToLearn(ValueError):
+    """The labels define no target neighbour."""
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What to learn from: ``labels``, or else the user's triplets or pairs, ``given``."""
+
+    data: Array
+    labels: Any
+    given: Array | None
+    trust: Array
+
+    def along(self, axes: Array) -> "Task":
+        return replace(self, data=images_of(self.data, axes))
+
+    def subset(self, rows: Array) -> "Task":
+        return Task(self.data[rows], self.labels[rows], None, self.trust[rows])
+
+    def neighbors(
+        self, embedding: Array, n_targets: int, n_impostors: int | None
+    ) -> tuple[Array, Array]:
+        """Each point's nearest trusted points of its own class (never itself), and of others."""
+        n = len(embedding)
+        count = min(n_impostors or n, n)
+        size = n * n_targets * count
+        limits.require("subproblem_entries", size, "The triplets", "Set n_impostors")
+        targets, impostors = [], []
+        for rows, distances in distance_blocks(embedding, embedding):
+            distances[:, self.trust <= 0.1] = np.inf
+            distances[np.arange(len(distances)), np.arange(n)[rows]] = np.inf
+            same = self.labels[rows, None] == self.labels
+            targets.append(nearest(np.where(same, distances, np.inf), n_targets))
+            distances[same] = np.inf
+            impostors.append(nearest(distances, count))
+        if all((found < 0).all() for found in targets):
+            raise NothingToLearn("y has no class with two members, so there are no targets.")
+        return np.vstack(targets), np.vstack(impostors)
 
 
 def all_triplets(targets: Array, impostors: Array) -> Array:
@@ -109,23 +133,13 @@ def pair_hinges(signed: Array, trust: Array, margin: float) -> Hinges:
     return Hinges(signed[:, :2], pairs, pull, push, np.where(similar, -1, 1 + margin), mass)
 
 
-def check_supervision(name: str, rows: Any, n: int) -> Array:
-    """Validate ``triplets`` (i, j, l) or ``pairs`` (i, j, ±1)."""
-    rows = np.asarray(rows)
-    if rows.ndim != 2 or rows.shape[1] != 3 or not len(rows) or rows.dtype.kind not in "iu":
-        raise ValueError(
-            f"{name} must be a non-empty integer array of shape (m, 3), "
-            f"got {rows.dtype} of shape {rows.shape}."
-        )
-    indices = rows if name == "triplets" else rows[:, :2]
-    faults = {
-        f"has an index outside 0 to {n - 1}": ((indices < 0) | (indices >= n)).any(axis=1),
-        "repeats an index": (np.diff(np.sort(indices, axis=1), axis=1) == 0).any(axis=1),
-        "must end in +1 (similar) or −1": (np.abs(rows[:, 2]) != 1) & (name == "pairs"),
-    }
-    for cause, bad in faults.items():
-        if bad.any():
-            raise ValueError(f"{name}[{bad.argmax()}] = {rows[bad.argmax()].tolist()} {cause}.")
-    if name == "pairs" and len(np.unique(rows[:, 2])) < 2:
-        raise ValueError("pairs must include both similar (+1) and dissimilar (−1) pairs.")
-    return rows.astype(np.intp)
+class Comparison(NamedTuple):
+    """How targets and impostors become ``rows``, and rows become ``hinges``."""
+
+    rows: Callable[[Array, Array], Array]
+    hinges: Callable[[Array, Array, float], Hinges]
+
+
+TRIPLETS = Comparison(all_triplets, triplet_hinges)
+TRIPLETS_BY_PAIR = Comparison(all_triplets, partial(triplet_hinges, per_pair=True))
+PAIRS = Comparison(all_pairs, pair_hinges)

@@ -83,6 +83,15 @@ class State:
         """The IRLS weight of each cost, times its mass."""
         return self.objective.hinges.mass * self.objective.loss.weight(self.costs)
 
+    @cached_property
+    def slope(self) -> Array:
+        """The gradient, within the gauge."""
+        return self.objective.tangent(self.gradient())
+
+    def smoothed_slope(self, width: float) -> Array:
+        """Hinges near their kink count in part: plain subgradients would zigzag there."""
+        return self.objective.tangent(self.gradient(np.clip(0.5 + self.slacks / width, 0, 1)))
+
     def pair_weights(self, active: Array) -> Array:
         """The surrogate's derivative in each pair's cost, with each hinge ``active`` in [0, 1]."""
         goal = self.objective

@@ -55,7 +55,7 @@ def printed_steps(learner: Learner, strength: float, learn_rate: float) -> Steps
         )
         return goal.at(matrix)
 
-    state = freeze(learner.start)
+    state = freeze(learner.anchor)
     while True:
         yield Step(state, state.value, "printed")
         inner = state

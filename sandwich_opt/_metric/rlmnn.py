@@ -1,40 +1,52 @@
 """The RLMNN estimator."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from time import perf_counter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils.validation import validate_data
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._drivers.loop import Steps, announce, interrupt
+from .._drivers.loop import announce, interrupt
 from .._modeling import checks
 from .._modeling.checks import Array
+from .._modeling.limits import limits
 from .._modeling.losses import Loss
-from .._modeling.terms import Penalty, check_terms
-from .choosing import (
-    STRENGTHS,
-    TRIAL_STEPS,
-    Trials,
-    embed,
-    feasible_starts,
-    make_starts,
-    rank_starts,
-    winner,
-)
-from .learner import Learner, Settings, Task
+from .._modeling.terms import Penalty
+from .._modeling.views import SubspaceView, distance_blocks, images_of
+from . import choosing
+from .base import MetricModel
+from .choosing import embed
+from .learner import Settings, SubspaceLearner
+from .neighbors import PAIRS, TRIPLETS, Task, all_triplets, nearest, triplet_hinges
 from .printed import printed_steps
-from .proximal import is_ridge
-from .recognition import SetRecognizer
+from .rules import MAX_KERNEL_SAMPLES, NearestRule, kernel_rule, nearest_rule
 from .sets import bases_of, check_sets, default_subspace_dim, weight_table
-from .steps import Spectrum, Stepper
+from .spectrum import Spectrum
+from .supervision import check_labels, check_supervision
 from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
+_RULES = {"nearest": nearest_rule, "kernel": kernel_rule}
 _COMPONENTS = 100
 
 
-class RLMNN(SetRecognizer):
+class _Plan(NamedTuple):
+    """A fit before its choices: the candidate ``starts`` (best first) and ``strengths``."""
+
+    task: Task
+    settings: Settings
+    spectrum: Spectrum
+    starts: dict[float, Array]
+    strengths: list[float]
+    classes: Any
+    frame_table: Array | None
+    frame_weights: list[Array]
+
+
+@dataclass(eq=False, repr=False)
+class RLMNN(ClassifierMixin, MetricModel):
     """Robust large-margin metric learning for sets of frames, on the Grassmann manifold.
 
     Each set becomes a subspace H. A map P is learned so that the subspaces PᵀH of one class are
@@ -95,65 +107,15 @@ class RLMNN(SetRecognizer):
         Status, history and timings.
     """
 
-    init_components_: Array
-    whiten_: float
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        subspace_dim: int | None = None,
-        n_neighbors: int = 3,
-        *,
-        n_impostors: int | None = 20,
-        loss: Any = "welsch",
-        strength: float | str = "auto",
-        terms: Any = (),
-        init: Any = "pca",
-        whiten: float | str = "auto",
-        classifier: str = "auto",
-        model: str = "triplet",
-        margin: float = 1.0,
-        push: float = 0.5,
-        method: str = "qp",
-        search: str = "basis",
-        subproblem: Any = None,
-        learn_rate: float = 1.0,
-        n_rounds: int = 2,
-        solver: Any = "auto",
-        warm_start: bool = False,
-        max_iter: int = 500,
-        tol: float = 1e-3,
-        time_limit: float | None = None,
-        callback: Any = None,
-        verbose: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.subspace_dim = subspace_dim
-        self.n_neighbors = n_neighbors
-        self.n_impostors = n_impostors
-        self.loss = loss
-        self.strength = strength
-        self.terms = terms
-        self.init = init
-        self.whiten = whiten
-        self.classifier = classifier
-        self.model = model
-        self.margin = margin
-        self.push = push
-        self.method = method
-        self.search = search
-        self.subproblem = subproblem
-        self.learn_rate = learn_rate
-        self.n_rounds = n_rounds
-        self.solver = solver
-        self.warm_start = warm_start
-        self.max_iter = max_iter
-        self.tol = tol
-        self.time_limit = time_limit
-        self.callback = callback
-        self.verbose = verbose
-        self.random_state = random_state
+    subspace_dim: int | None = None
+    n_neighbors: int = 3
+    _: KW_ONLY
+    strength: float | str = "auto"
+    whiten: float | str = "auto"
+    classifier: str = "auto"
+    model: str = "triplet"
+    margin: float = 1.0
+    push: float = 0.5
 
     @classmethod
     def as_printed(cls, n_components: int, subspace_dim: int, **changes: Any) -> Self:
@@ -170,123 +132,152 @@ class RLMNN(SetRecognizer):
         to l; or ``pairs``, rows (i, j, +1) for similar sets and (i, j, −1) for the others.
         """
         began, sets = perf_counter(), check_sets(X)
-        validate_data(self, X if hasattr(X, "columns") else sets[0], skip_check_array=True)
-        labels, given = self._supervision(len(sets), y, triplets, pairs)
-        self._check_limits()
-        checks.check_choice("method", self.method, ("qp", "conic", "subgradient", "printed"))
-        losses, ledger, wanted = self._losses(_LOSSES), self._ledger(), self._dimensions(sets)
-        self.classifier_ = self._classifier(len(sets))
-        self._frame_table = weight_table(losses["frames"])
-        data, self.frame_weights_ = bases_of(sets, self.subspace_dim_, self._frame_table)
-        if not data.any():
-            raise ValueError("X is all zeros, so its sets span no subspace.")
-        spectrum = Spectrum.of(data)
-        starts = make_starts(self.init, self.whiten, spectrum, wanted, self._least_components())
-        shape = next(iter(starts.values())).shape
-        pairwise = None if given is None else pairs is not None
-        settings = self._rlmnn_settings(data, shape, losses, pairwise)
-        stepper = self._stepper(spectrum, settings.full, ledger, checks.make_rng(self.random_state))
-        task = Task(data, labels, given, np.ones(len(data)))
-        strengths = self._strengths(settings, shape[1])
-        if warm := self._can_resume(shape):
-            starts = {self.whiten_: self.init_components_.T}
-            strengths = [self.strength_ if self.strength_ in strengths else _middling(strengths)]
-        starts = feasible_starts(starts, settings.terms)
-        if labels is not None:
-            order = rank_starts(task, starts)
-            trust = label_weights(embed(data, starts[order[0]]), labels, losses["labels"])
-            task, starts = replace(task, trust=trust), {w: starts[w] for w in order}
-        deadline = began + (self.time_limit or np.inf) / 2
-        trials = Trials(settings, stepper, self.classifier_, deadline)
-        interrupted = self._choose(trials, task, starts, strengths)
-        start = starts[self.whiten_]
-        first = self.components_.T if warm else start
-        steps, axes = self._steps(task, settings, stepper, start, first)
-        state = self._run(interrupt(steps) if interrupted else steps, task, ledger, began, axes)
+        plan = self._plan(sets, y, triplets, pairs, resume=self.warm_start)
+        task, settings, spectrum, starts, strengths = plan[:5]
+        classifier, shape = self._classifier(len(sets)), next(iter(starts.values())).shape
+        # Subspaces reach better minima if the faintest directions are not boosted in full.
+        rng = checks.make_rng(self.random_state)
+        stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=0.3)
+        can_try = task.given is None and self.max_iter >= choosing.TRIAL_STEPS
+        deadline = began + ((self.time_limit or np.inf) / 2 if can_try else 0)
+        choice = choosing.choose(
+            task, settings, stepper, _RULES[classifier], starts, strengths, deadline
+        )
+        start, axes = starts[choice.whiten], None
+        first = self.components_.T if self.warm_start and self._fitted_with(shape) else start
+        learner = SubspaceLearner(task, settings, start)
+        if self.method == "printed":
+            steps = printed_steps(learner, choice.strength, self.learn_rate)
+        else:
+            steps, axes = learner.steps_in_span(stepper, first, choice.strength)
+        result, state = self._run(interrupt(steps) if choice.interrupted else steps, began, axes)
+
+        table = X if hasattr(X, "columns") else sets[0]
+        self._store(table, plan.classes, task, stepper.ledger.sign(result), state)
         self.init_components_, self._unit = start.T, state.objective.unit
-        self._remember(task)
+        self.whiten_, self.strength_, self.cv_results_ = choice[:3]
+        self.subspace_dim_, self.classifier_ = task.data.shape[1], classifier
+        self._frame_table, self.frame_weights_ = plan.frame_table, plan.frame_weights
+        self._images, self._labels = images_of(task.data, result.point), task.labels
+        self._n_features_out, self._rule = shape[1] * (shape[1] + 1) // 2, None
+        if classifier == "kernel" and task.labels is not None:
+            self._rule = kernel_rule(SubspaceView(self._images).embedding, task.labels, task.trust)
         announce(self.result_)
         return self
 
-    def _dimensions(self, sets: list[Array]) -> int:
-        """Set p, and return d."""
-        if (size := self.n_features_in_) < 2:
-            raise ValueError("X has n_features = 1, but subspaces need at least 2.")
-        wanted = self._width(size, min(size, _COMPONENTS), least=2)
-        rank = self.subspace_dim
-        rank = default_subspace_dim(sets, wanted) if rank is None else rank
-        why = f" (below n_components = {wanted}, or all subspaces would coincide)"
-        self.subspace_dim_ = checks.check_integer("subspace_dim", rank, 1, wanted - 1, why)
-        return wanted
-
-    def _least_components(self) -> int | None:
-        """How far a default d may shrink to the data's rank."""
-        return self.subspace_dim_ + 1 if self.n_components is None else None
-
-    def _rlmnn_settings(
-        self, data: Array, shape: Any, losses: dict[str, Loss], pairs: bool | None
-    ) -> Settings:
-        model = checks.check_choice("model", self.model, ("triplet", "pairwise"))
-        if (terms := check_terms(self.terms, shape)) and self.method == "printed":
-            raise ValueError("method='printed' takes no terms: its only regulariser is strength.")
-        return self._settings(
-            terms,
-            data,
-            shape[1],
-            subspaces=True,
-            pairwise=model == "pairwise" if pairs is None else pairs,
+    def _plan(self, sets: list[Array], y: Any, triplets: Any, pairs: Any, resume: bool) -> _Plan:
+        n, name = len(sets), type(self).__name__
+        classes, labels, given = check_supervision(name, n, y, triplets, pairs, self.n_neighbors)
+        self._check_common("printed")
+        losses, (wanted, rank) = self._losses(_LOSSES), self._dimensions(sets)
+        data, frame_weights = bases_of(sets, rank, table := weight_table(losses["frames"]))
+        if not data.any():
+            raise ValueError("X is all zeros, so its sets span no subspace.")
+        spectrum, least = Spectrum.of(data), rank + 1 if self.n_components is None else None
+        starts = choosing.make_starts(self.init, self.whiten, spectrum, wanted, least)
+        shape = next(iter(starts.values())).shape
+        pairwise = checks.check_choice("model", self.model, ("triplet", "pairwise")) == "pairwise"
+        settings = self._settings(
+            shape,
+            self.n_neighbors,
+            comparison=PAIRS if pairs is not None or (pairwise and given is None) else TRIPLETS,
             margin=checks.check_number("margin", self.margin),
             push=checks.check_number("push", self.push),
             loss=losses["triplets"],
             entry_loss=None if losses["entries"].shape == "squared" else losses["entries"],
         )
+        if settings.terms and self.method == "printed":
+            raise ValueError("method='printed' takes no terms: its only regulariser is strength.")
+        task, strengths = Task(data, labels, given, np.ones(n)), self._strengths(settings, shape[1])
+        if resume and self._fitted_with(shape):
+            starts = {self.whiten_: self.init_components_.T}
+            strengths = [
+                self.strength_ if self.strength_ in strengths else choosing.middling(strengths)
+            ]
+        starts = choosing.feasible_starts(starts, settings.terms)
+        if labels is not None:
+            starts = {whiten: starts[whiten] for whiten in choosing.rank_starts(task, starts)}
+            best = embed(data, next(iter(starts.values())))
+            task = replace(task, trust=label_weights(best, labels, losses["labels"]))
+        return _Plan(task, settings, spectrum, starts, strengths, classes, table, frame_weights)
+
+    def _dimensions(self, sets: list[Array]) -> tuple[int, int]:
+        """d and p."""
+        if (size := sets[0].shape[1]) < 2:
+            raise ValueError("X has n_features = 1, but subspaces need at least 2.")
+        wanted, rank = self._width(size, min(size, _COMPONENTS), least=2), self.subspace_dim
+        rank = default_subspace_dim(sets, wanted) if rank is None else rank
+        why = f" (below n_components = {wanted}, or all subspaces would coincide)"
+        return wanted, checks.check_integer("subspace_dim", rank, 1, wanted - 1, why)
 
     def _strengths(self, settings: Settings, width: int) -> list[float]:
         must_move = bool(settings.terms or self.subproblem) or self.method == "printed"
         if isinstance(self.strength, str) and self.strength == "auto":
             penalised = any(isinstance(term, Penalty) for term in settings.terms)
-            return [0.0] if penalised else [s / width for s in STRENGTHS[must_move:]]
+            return [0.0] if penalised else [s / width for s in choosing.STRENGTHS[must_move:]]
         if self.strength == np.inf and not must_move:
             return [np.inf]
         return [checks.check_number("strength (if not 'auto')", self.strength)]
 
-    def _choose(self, trials: Trials, task: Task, starts: dict, strengths: list[float]) -> bool:
-        """Set the whitening and the strength. True if Ctrl-C cut their search short."""
-        errors, interrupted = {}, False
-        if len(strengths) > 1:
-            try:
-                if task.given is None and self.max_iter >= TRIAL_STEPS:
-                    errors = trials.errors(task, starts, strengths)
-            except KeyboardInterrupt:
-                interrupted = True
-            if not errors:
-                trials.stepper.ledger.note("strength was not cross-validated")
-        fallback = next(iter(starts)), _middling(strengths)
-        self.whiten_, self.strength_ = winner(errors) if errors else fallback
-        if errors and np.isinf(self.strength_):
-            trials.stepper.ledger.note("cross-validation chose not to move from the start")
-        self.cv_results_ = [
-            {"whiten": whiten, "strength": strength, "error": float(found.mean())}
-            for (whiten, strength), found in errors.items()
-        ]
-        return interrupted
+    def _classifier(self, n: int) -> str:
+        rule = checks.check_choice("classifier", self.classifier, ("auto", *_RULES))
+        if rule == "kernel":
+            advice = "Use classifier='nearest'"
+            limits.require("kernel_entries", 4 * n**2, "The kernel rule", advice)
+        return rule if rule != "auto" else "kernel" if n <= MAX_KERNEL_SAMPLES else "nearest"
 
-    def _steps(
-        self, task: Task, settings: Settings, stepper: Stepper, start: Array, first: Array
-    ) -> tuple[Steps, Array | None]:
-        """The driver, and the axes of the coordinates that it works in, if not the features."""
-        if self.method == "printed":
-            learner = Learner(task, settings, start, stepper)
-            return printed_steps(learner, self.strength_, self.learn_rate), None
-        spectrum, axes = stepper.spectrum, None
-        free = np.isfinite(self.strength_) and all(map(is_ridge, settings.terms))
-        if free and 2 * len(spectrum.values) < len(start) and spectrum.holds([start, first]):
-            # Every step lies in the span of the data, which is far smaller than the space.
-            axes, stepper = spectrum.vectors, replace(stepper, spectrum=spectrum.diagonal())
-            task, start, first = task.along(axes), axes.T @ start, axes.T @ first
-        return Learner(task, settings, start, stepper).steps(first, self.strength_), axes
+    def _bases(self, X: Any) -> Array:
+        check_is_fitted(self, "components_")
+        sets = check_sets(X, self.n_features_in_, type(self).__name__)
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return bases_of(sets, self.subspace_dim_, self._frame_table)[0]
 
+    def _embed(self, X: Any) -> Array:
+        return embed(self._bases(X), self.components_.T)
 
-def _middling(strengths: list[float]) -> float:
-    """The strength to use when the candidates cannot be compared."""
-    return strengths[len(strengths) // 2]
+    def predict(self, X: Any) -> Array:
+        """The class of each set, by ``classifier_``. Distrusted labels have no say."""
+        blocks = distance_blocks(self._embed(X), SubspaceView(self._images).embedding)
+        if self._labels is None:
+            raise ValueError("This model was fitted without labels, so it cannot predict any.")
+        rule = self._rule or NearestRule(self._labels, self.label_weights_)
+        return self.classes_[np.concatenate([rule.predict(squares) for _, squares in blocks])]
+
+    def kneighbors(self, X: Any, n_neighbors: int = 5) -> tuple[Array, Array]:
+        """The distances to each set's nearest training sets, and their indices, nearest first."""
+        new, known = self._embed(X), SubspaceView(self._images).embedding
+        checks.check_integer("n_neighbors", n_neighbors, 1, len(known))
+        found = np.vstack([nearest(block, n_neighbors) for _, block in distance_blocks(new, known)])
+        return np.column_stack([np.linalg.norm(new - known[i], axis=1) for i in found.T]), found
+
+    def triplet_loss(self, X: Any, y: Any) -> float:
+        """The mean of equation 11 over these sets' own nearest triplets, without weights.
+
+        Its value on held-out sets, less that on the training sets, is the generalisation gap.
+        """
+        view = SubspaceView(images_of(self._bases(X), self.components_.T))
+        labels = np.unique(check_labels(y, len(view.images)), return_inverse=True)[1]
+        if not 0 < labels.max() < len(labels) - 1:
+            raise ValueError("y defines no triplet: it needs two classes, one with two members.")
+        task = Task(view.images, labels, None, np.ones(len(labels)))
+        rows = all_triplets(*task.neighbors(view.embedding, self.n_neighbors, self.n_impostors))
+        hinges = triplet_hinges(rows, task.trust, self.margin)
+        distances = view.costs(hinges.pairs) / self._unit
+        pushed = np.maximum(hinges.margins + hinges.push @ distances, 0)
+        return float(np.mean(hinges.pull @ distances + self.push * pushed))
+
+    def _facts(self) -> dict[str, Any]:
+        return super()._facts() | {
+            "distrusted_frames": int(sum(np.sum(each <= 0.5) for each in self.frame_weights_)),
+            "subspace_dim": self.subspace_dim_,
+            "strength": self.strength_,
+            "whiten": self.whiten_,
+            "classifier": self.classifier_,
+        }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.classifier_tags.poor_score = True  # a lone vector counts only as a line through 0
+        return tags

@@ -22,6 +22,24 @@ class KernelRule:
     def scores(self, squares: Array) -> Array:
         return np.exp(-self.gamma * squares) @ self.coefficients
 
+    def predict(self, squares: Array) -> Array:
+        return self.scores(squares).argmax(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class NearestRule:
+    """A class scores minus the distance to its nearest trusted sample."""
+
+    labels: Array
+    trust: Array
+
+    def scores(self, squares: Array) -> Array:
+        members = ((self.labels == c) & (self.trust > 0.5) for c in range(self.labels.max() + 1))
+        return -np.sqrt([squares[:, each].min(axis=1, initial=np.inf) for each in members]).T
+
+    def predict(self, squares: Array) -> Array:
+        return self.labels[np.where(self.trust > 0.5, squares, np.inf).argmin(axis=1)]
+
 
 def fit_kernel_rule(squares: Array, labels: Array, trust: Array) -> tuple[KernelRule, Array]:
     """The rule with the least leave-one-out error, and its leave-one-out scores."""
@@ -48,11 +66,9 @@ def soft_errors(scores: Array, labels: Array) -> Array:
     return 0.5 - 0.5 * np.tanh(lead / (0.25 * np.mean(np.abs(lead)) or 1.0))
 
 
-def held_out_scores(rule: str, train: Array, labels: Array, trust: Array, test: Array) -> Array:
-    """Class scores of the ``test`` embedding; the highest wins."""
-    squares = squared_distances(test, train)
-    if rule == "kernel":
-        return fit_kernel_rule(squared_distances(train, train), labels, trust)[0].scores(squares)
-    squares[:, trust <= 0.5] = np.inf
-    classes = range(labels.max() + 1)
-    return -np.sqrt([squares[:, labels == c].min(axis=1, initial=np.inf) for c in classes]).T
+def kernel_rule(known: Array, labels: Array, trust: Array) -> KernelRule:
+    return fit_kernel_rule(squared_distances(known, known), labels, trust)[0]
+
+
+def nearest_rule(known: Array, labels: Array, trust: Array) -> NearestRule:
+    return NearestRule(labels, trust)

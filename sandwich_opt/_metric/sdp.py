@@ -1,20 +1,22 @@
-"""LMNN's exact method: semidefinite programs on a growing working set of triplets."""
+"""LMNN's exact method: semidefinite programs on a working set of triplets."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from .._drivers.loop import Step, Steps
+from .._drivers.descent import Proposal, descend
+from .._drivers.loop import Follower, Step, Steps
 from .._modeling.checks import Array
 from .._modeling.limits import limits
 from .._modeling.result import Status
 from .._modeling.terms import Constraint, Term, total_penalty, worst_violation
-from .learner import Learner
+from .._solvers.ledger import Ledger
+from .learner import VectorLearner
+from .objective import State
 from .subproblems import MetricSDP
-
-_MAX_ROUNDS = 30
 
 
 def on_metric(term: Term) -> Term:
@@ -24,48 +26,55 @@ def on_metric(term: Term) -> Term:
     return replace(term, regularizer=cp.trace)
 
 
-def sdp_steps(learner: Learner, matrix: Array, terms: tuple[Term, ...], form: Any) -> Steps:
-    """Solve, add the impostors that have come near, and stop when that changes nothing."""
-    form, points, ledger = form or MetricSDP, learner.task.data[:, 0], learner.stepper.ledger
+def sdp_steps(
+    learner: VectorLearner, ledger: Ledger, matrix: Array, terms: tuple[Term, ...], form: Any
+) -> Steps:
+    """Reweight and solve; add the impostors that have come near; stop when they change nothing."""
+    form, points, tol = form or MetricSDP, learner.task.data[:, 0], learner.settings.tol
     if not (isinstance(form, type) and issubclass(form, MetricSDP)):
         raise ValueError(f"subproblem must be a subclass of MetricSDP here, got {form!r}.")
     spread = points.std(axis=0)
     spread = np.where(spread > 1e-12 * spread.max(), spread, spread.max())
-    state = learner.state(matrix, 0.0)
-    for index in range(_MAX_ROUNDS):
-        goal, (i, j) = state.objective, state.objective.hinges.pairs.T
-        limits.require(
-            "subproblem_entries", len(i) * len(spread) ** 2, "The SDP", "Use method='qp'"
-        )
-        sdp = form(
-            (points[i] - points[j]) / spread,
-            state.weights @ goal.hinges.pull,
-            goal.hinges.push,
-            goal.hinges.margins,
-            goal.push * state.weights,
-            1 / np.outer(spread, spread),
-            terms,
-        )
-        if not index:
-            ledger.require(sdp)
-            metric = matrix @ matrix.T
-            feasible = worst_violation(terms, metric) <= 1e-6
-            yield Step(
-                state, state.value + total_penalty(terms, metric) if feasible else np.inf, "start"
-            )
-        solution = ledger.solve(sdp)
+
+    def declared(state: State) -> MetricSDP:
+        hinges, push = state.objective.hinges, state.objective.push * state.weights
+        entries = len(hinges.pairs) * len(spread) ** 2
+        limits.require("subproblem_entries", entries, "The SDP", "Use method='qp'")
+        differences = np.subtract(*points[hinges.pairs.T]) / spread
+        pull, units = state.weights @ hinges.pull, 1 / np.outer(spread, spread)
+        return form(differences, pull, hinges.push, hinges.margins, push, units, terms)
+
+    def value(state: State) -> float:
+        return state.value + total_penalty(terms, state.matrix @ state.matrix.T)
+
+    def propose(solved: dict[bytes, Status], state: State, _: float) -> Proposal:
+        if (weights := state.weights.tobytes()) in solved:  # the answer would be the same
+            return Proposal(None, promised=0.0, status=solved[weights])
+        solution = ledger.solve(declared(state))
+        solved[weights] = solution.status
         if not solution.values:
-            if solution.status is Status.INFEASIBLE or not (index or feasible):
+            if solution.status is Status.INFEASIBLE or (state is first and not feasible):
                 raise ValueError(f"No M was found that satisfies {list(terms)}: {solution.status}.")
-            return Status.STALLED
+            return Proposal(None, status=solution.status)
         values, vectors = np.linalg.eigh(solution["metric"])  # solvers leave small negative ones
-        matrix = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1] / spread[:, None]
-        solved = goal.at(matrix)
-        state = learner.state(matrix, 0.0, last=solved)
-        value = state.value + total_penalty(terms, matrix @ matrix.T)
-        yield Step(state, value, "sdp", reset=index > 0 or solution.status.ok)
-        if not solution.status.ok:
-            return solution.status if solution.status is not Status.INACCURATE else Status.STALLED
-        if abs(state.value - solved.value) <= learner.settings.tol / 10 * value:
-            return Status.CONVERGED
-    return Status.MAX_ITER
+        root = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1] / spread[:, None]
+        trial = state.objective.at(root)
+        gain = value(state) - value(trial) if feasible or state is not first else np.nan
+        return Proposal(trial, value(trial), gain, solution.status)
+
+    first, feasible = learner.state(matrix), worst_violation(terms, matrix @ matrix.T) <= 1e-6
+    ledger.require(declared(first))
+    step = Step(first, value(first) if feasible else np.inf, "sdp")
+    for _ in learner.working.rounds():
+        descent = Follower(descend(step, partial(propose, {}), tol=tol))
+        yield from descent
+        solved = descent.best
+        state = learner.state(solved.point.matrix, last=solved.point)
+        step = Step(state, value(state), "sdp", reset=True)
+        if not descent.status.ok or abs(step.objective - solved.objective) <= tol / 10 * value(
+            state
+        ):
+            break
+    if np.isfinite(solved.objective):
+        yield step
+    return descent.status

@@ -1,7 +1,6 @@
 """From a state and some directions to the declared P-step over them."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +9,7 @@ from .._modeling.blocks import blocks
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP
 from .._modeling.limits import limits
+from .._modeling.subproblem import Subproblem
 from .._modeling.terms import Penalty, Term
 from .objective import State
 from .subproblems import MetricQP, MetricSOCP
@@ -17,28 +17,32 @@ from .subproblems import MetricQP, MetricSOCP
 _MAX_HINGES = 250
 
 
-@dataclass(frozen=True, eq=False)
-class Directions:
-    """Steps Bⱼ, flattened as the rows of ``steps``, and their images ``moves`` (n, B, p·d)."""
+class Directions(NamedTuple):
+    """Steps Bⱼ, flattened as the rows of ``steps``, and their images ``moves`` (n, B, p·d).
+
+    ``terms`` are declared in the step. ``charges`` makes it a blend of candidates instead, and
+    holds the change of the penalties at each: by convexity a blend costs no more.
+    """
 
     steps: Array
     moves: Array
+    terms: tuple[Term, ...] = ()
+    charges: Array | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Surrogate:
+class Surrogate(NamedTuple):
     """A P-step. ``coefficients @ x`` weighs the directions, and it costs ``at_rest`` at x = 0.
 
     The subproblem's objective is in units of ``level``.
     """
 
-    subproblem: HingeQP
+    subproblem: Subproblem
     coefficients: Array
     level: float
     at_rest: float
 
 
-def sample_hinges(state: State, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
+def _sample_hinges(state: State, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
     """Which hinges a step keeps, and the factor on each that makes up for the others.
 
     A hinge differs from its tangent only once the step crosses its kink. So the subproblem has
@@ -57,21 +61,9 @@ def sample_hinges(state: State, width: float, rng: np.random.Generator) -> tuple
     return live[drawn], 1 / chances[drawn]
 
 
-def build(
-    state: State,
-    gradient: Array,
-    directions: Directions,
-    sample: tuple[Array, Array],
-    damping: float,
-    form: Any,
-    terms: tuple[Term, ...] = (),
-    charges: Array | None = None,
-) -> Surrogate:
-    """``terms`` are declared in the step. ``charges`` makes it a blend of candidates instead,
-    and holds the change of the penalties at each: by convexity a blend costs no more.
-    """
-    goal, level = state.objective, max(state.risk, 1e-9)
-    steps, moves = directions.steps, directions.moves
+def whitening(state: State, directions: Directions, damping: float, level: float) -> Array:
+    """Coefficients under which ½‖x‖²·level is the proximal term, with the pull's curvature."""
+    goal, steps, moves = state.objective, directions.steps, directions.moves
     # The proximal term measures how far the images move, so it has no units.
     moved = (moves @ moves.mT).mean(axis=0)
     metric = damping * moved / (state.view.typical_size() * goal.unit)
@@ -80,16 +72,29 @@ def build(
     )
     units = np.sqrt(np.diag(metric)).clip(1e-150)
     values, vectors = np.linalg.eigh(metric / np.outer(units, units))
-    kept = values > 1e-8 if charges is None else np.ones(len(values), dtype=bool)
-    coefficients = vectors[:, kept] / np.sqrt(values[kept].clip(1e-6) / level) / units[:, None]
+    kept = (values > 1e-8) | (directions.charges is not None)  # a blend needs every candidate
+    return vectors[:, kept] / np.sqrt(values[kept].clip(1e-6) / level) / units[:, None]
 
-    rows, factors = sample
+
+def hinge_step(
+    form: Any,
+    rng: np.random.Generator,
+    state: State,
+    directions: Directions,
+    damping: float,
+    width: float,
+) -> Surrogate:
+    """The built-in objective's step, as a ``form``. The slacks last moved by about ``width``."""
+    goal, level = state.objective, max(state.risk, 1e-9)
+    steps, moves, terms, charges = directions
+    coefficients = whitening(state, directions, damping, level)
+    rows, factors = _sample_hinges(state, width, rng)
     push = goal.hinges.push[rows]
     used = np.unique(push.indices)
     pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
     weights = goal.push * state.weights[rows] * factors / level
     offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push[:, used] @ pair_slopes)
-    linear = steps @ gradient.ravel() + (0 if charges is None else charges)
+    linear = steps @ state.slope.ravel() + (0 if charges is None else charges)
     linear = linear @ coefficients / level - slopes[offsets > 0].sum(axis=0)
     if not len(rows):
         offsets, slopes = -np.ones(1), np.zeros((1, len(linear)))

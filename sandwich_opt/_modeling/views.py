@@ -26,6 +26,10 @@ class VectorView:
     def __init__(self, images: Array) -> None:
         self.images = images
 
+    def of(self, images: Array) -> "VectorView":
+        """The same view of other images."""
+        return VectorView(images)
+
     @cached_property
     def embedding(self) -> Array:
         """Rows whose Euclidean distances are the learned ones."""
@@ -92,6 +96,9 @@ class SubspaceView(VectorView):
         bases = inverse @ images
         polish = 1.5 * np.eye(images.shape[1]) - 0.5 * bases @ bases.mT  # undoes eigh's round-off
         self.inverse, self.bases, self.ranks = polish @ inverse, polish @ bases, present.sum(axis=1)
+
+    def of(self, images: Array) -> "SubspaceView":
+        return SubspaceView(images, self.loss)
 
     @cached_property
     def embedding(self) -> Array:
