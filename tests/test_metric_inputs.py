@@ -44,6 +44,16 @@ def test_errors_name_the_argument_and_the_cause(settings, sets, y, message):
 
 
 @BOTH
+def test_a_failed_fit_changes_nothing(model):
+    model = clone(model).set_params(tol=0.05).fit(SETS[:, 0], Y)
+    before = dict(vars(model))
+    with pytest.raises(ValueError, match="no class with two members"):
+        model.fit(SETS[:, 0, :9], np.arange(24))
+    assert vars(model).keys() == before.keys()
+    assert all(value is before[name] for name, value in vars(model).items())
+
+
+@BOTH
 def test_small_classes_get_fewer_targets_and_one_warning(model):
     y = np.repeat(["one", "three", "ten"], [1, 3, 10])
     with pytest.warns(UserWarning, match="Classes one, three have") as caught:

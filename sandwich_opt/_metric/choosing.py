@@ -1,7 +1,7 @@
 """Settings chosen on the training data: the start, and the strength of the pull towards it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from time import perf_counter
@@ -95,76 +95,70 @@ class Choice(NamedTuple):
     interrupted: bool  # by Ctrl-C
 
 
-def choose(
-    task: Task,
-    settings: Settings,
-    stepper: Stepper,
-    fit_rule: Callable[[Array, Array, Array], Any],
-    starts: dict[float, Array],
-    strengths: Sequence[float],
-    deadline: float,
-) -> Choice:
-    """The best candidate under ``fit_rule``, if there is time to compare them."""
-    errors: Errors = {}
-    interrupted, note = False, stepper.ledger.note
-    if len(strengths) > 1:
-        try:
-            if perf_counter() < deadline:
-                errors = _errors(task, settings, stepper, fit_rule, starts, strengths, deadline)
-        except KeyboardInterrupt:
-            interrupted = True
-        if not errors:
-            note("strength was not cross-validated")
-    whiten, strength = _winner(errors) if errors else (next(iter(starts)), middling(strengths))
-    if errors and np.isinf(strength):
-        note("cross-validation chose not to move from the start")
-    table = [{"whiten": w, "strength": s, "error": float(e.mean())} for (w, s), e in errors.items()]
-    return Choice(whiten, strength, table, interrupted)
-
-
 def middling(strengths: Sequence[float]) -> float:
     """The strength to use when the candidates cannot be compared."""
     return strengths[len(strengths) // 2]
 
 
-def _errors(
-    task: Task,
-    settings: Settings,
-    stepper: Stepper,
-    fit_rule: Callable[[Array, Array, Array], Any],
-    starts: dict[float, Array],
-    strengths: Sequence[float],
-    deadline: float,
-) -> Errors:
-    """Short runs, judged on held-out folds. Empty if the classes are too small, or time runs out.
+@dataclass(frozen=True)
+class Trials:
+    """Short runs, which the rule from ``fit_rule`` judges on held-out folds.
 
     They leave out the terms and use the built-in QP step, so every solver gets the same choice.
     """
-    settings, spectrum = replace(settings, terms=(), n_rounds=1), stepper.spectrum
-    ledger, pose = Ledger("auto", STEP_TOL), partial(hinge_step, HingeQP, stepper.rng)
-    top = spectrum.leading(LEADING)
-    if top.holds(starts.values()):  # these coordinates are enough to judge by
-        task, spectrum = task.along(top.vectors), top.diagonal()
-        starts = {whiten: top.vectors.T @ start for whiten, start in starts.items()}
-    found: dict[tuple[float, float], list[Array]] = {}
-    for held_out in _folds(task.labels, stepper.rng):
-        train, test = task.subset(~held_out), task.subset(held_out)
-        for whiten, matrix in starts.items():
-            learner = SubspaceLearner(train, settings, matrix)
-            quick = Basis(ledger, spectrum, stepper.rng, pose, stepper.tuning)
-            for strength in strengths:
-                if perf_counter() > deadline:
-                    return {}
-                try:
-                    *_, last = islice(learner.steps(quick, matrix, strength), TRIAL_STEPS + 1)
-                except NothingToLearn:
-                    return {}
-                matrix = last.point.matrix
-                known, new = embed(train.data, matrix), embed(test.data, matrix)
-                rule = fit_rule(known, train.labels, train.trust)
-                errors = soft_errors(rule.scores(squared_distances(new, known)), test.labels)
-                found.setdefault((whiten, strength), []).append(test.trust * errors)
-    return {key: np.concatenate(errors) for key, errors in found.items()}
+
+    settings: Settings
+    stepper: Stepper
+    fit_rule: Callable[[Array, Array, Array], Any]
+    deadline: float
+
+    def choose(self, task: Task, starts: dict[float, Array], strengths: Sequence[float]) -> Choice:
+        """The best candidate, if there is time to compare them."""
+        errors: Errors = {}
+        interrupted, note = False, self.stepper.ledger.note
+        if len(strengths) > 1:
+            try:
+                if perf_counter() < self.deadline:
+                    errors = self._errors(task, starts, strengths)
+            except KeyboardInterrupt:
+                interrupted = True
+            if not errors:
+                note("strength was not cross-validated")
+        whiten, strength = _winner(errors) if errors else (next(iter(starts)), middling(strengths))
+        if errors and np.isinf(strength):
+            note("cross-validation chose not to move from the start")
+        table = [
+            {"whiten": w, "strength": s, "error": float(e.mean())} for (w, s), e in errors.items()
+        ]
+        return Choice(whiten, strength, table, interrupted)
+
+    def _errors(self, task: Task, starts: dict[float, Array], strengths: Sequence[float]) -> Errors:
+        """Empty if the classes are too small, or time runs out."""
+        settings, stepper = replace(self.settings, terms=(), n_rounds=1), self.stepper
+        ledger, pose = Ledger("auto", STEP_TOL), partial(hinge_step, HingeQP, stepper.rng)
+        top = (spectrum := stepper.spectrum).leading(LEADING)
+        if top.holds(starts.values()):  # these coordinates are enough to judge by
+            task, spectrum = task.along(top.vectors), top.diagonal()
+            starts = {whiten: top.vectors.T @ start for whiten, start in starts.items()}
+        found: dict[tuple[float, float], list[Array]] = {}
+        for held_out in _folds(task.labels, stepper.rng):
+            train, test = task.subset(~held_out), task.subset(held_out)
+            for whiten, matrix in starts.items():
+                learner = SubspaceLearner(train, settings, matrix)
+                quick = Basis(ledger, spectrum, stepper.rng, pose, stepper.tuning)
+                for strength in strengths:
+                    if perf_counter() > self.deadline:
+                        return {}
+                    try:
+                        *_, last = islice(learner.steps(quick, matrix, strength), TRIAL_STEPS + 1)
+                    except NothingToLearn:
+                        return {}
+                    matrix = last.point.matrix
+                    known, new = embed(train.data, matrix), embed(test.data, matrix)
+                    rule = self.fit_rule(known, train.labels, train.trust)
+                    errors = soft_errors(rule.scores(squared_distances(new, known)), test.labels)
+                    found.setdefault((whiten, strength), []).append(test.trust * errors)
+        return {key: np.concatenate(errors) for key, errors in found.items()}
 
 
 def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:

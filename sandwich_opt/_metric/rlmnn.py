@@ -140,9 +140,8 @@ class RLMNN(ClassifierMixin, MetricModel):
         stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=0.3)
         can_try = task.given is None and self.max_iter >= choosing.TRIAL_STEPS
         deadline = began + ((self.time_limit or np.inf) / 2 if can_try else 0)
-        choice = choosing.choose(
-            task, settings, stepper, _RULES[classifier], starts, strengths, deadline
-        )
+        trials = choosing.Trials(settings, stepper, _RULES[classifier], deadline)
+        choice = trials.choose(task, starts, strengths)
         start, axes = starts[choice.whiten], None
         first = self.components_.T if self.warm_start and self._fitted_with(shape) else start
         learner = SubspaceLearner(task, settings, start)
