@@ -153,7 +153,7 @@ def test_the_annealing_gradient_matches_finite_differences(nu):
     def at(length):
         moved = flat + length * move
         moved[:, :2] = orthonormalize(moved[:, :2])
-        return soft(moved[None], np.array([3.0]))
+        return soft(moved[None], 3.0)
 
     assert (at(1e-6)[0] - at(-1e-6)[0]) / 2e-6 == pytest.approx(
         -2 * np.sum(at(0)[1] * move), rel=1e-5

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,19 @@ class Proposal:
     """
 
     point: Any
-    objective: float = np.inf
+    objective: Any = np.inf
     promised: float = np.nan
     status: Status = Status.CONVERGED
     restraint: float = 1.0
 
 
-Propose = Callable[[Any, float], Proposal]
+Propose = Callable[[Any, Any], Proposal]
+
+
+def _by_agreement(gain: Any, promised: Any) -> Any:
+    """Damp less after a step that kept its promise, and more after one that fell short."""
+    kept = np.where(gain > 0.6 * promised, 0.4, np.where(gain > 0.25 * promised, 1.0, 2.0))
+    return np.where(gain > 0, np.where(promised > 0, kept, 1.0), 4.0)
 
 
 def descend(
@@ -37,36 +44,50 @@ def descend(
     propose: Propose,
     *,
     tol: float = 1e-6,
-    damping: float = 1.0,
+    damping: Any = 1.0,
     size: Callable[[float], float] = abs,
+    adapt: Callable[[Any, Any], Any] = _by_agreement,
+    limit: int | None = None,
 ) -> Steps:
     """Accept ``propose(point, damping)`` only if the true objective falls; else damp it more.
 
     The descent has converged when a solved subproblem promises less than ``tol`` of
     ``size(objective)``. If nothing descends although more is promised, it has stalled.
+    ``adapt(gain, promised)`` multiplies the damping, and ``limit`` caps the proposals.
+
+    A vector of objectives is a stack of starts, along the point's first axis. Each is accepted
+    and damped by itself, and the descent goes on while any of them can.
     """
     current, rejections, idle, timid = start, 0, 0, True
     yield current
-    while rejections < _MAX_REJECTIONS and idle < _MAX_REJECTIONS:
+    for _ in islice(count(), limit):
         trial = propose(current.point, damping)
         gain, small = current.objective - trial.objective, tol * size(current.objective)
-        if gain > 0:
-            current = Step(trial.point, trial.objective, start.phase)
+        better = np.greater(gain, 0)
+        if better.any():
+            current = _accepted(current, trial, better)
             yield current
         # Heavy damping shrinks any promise. So it proves little after many rejections, or while
         # the steps have always been too timid to fall short of one.
-        timid = timid and not gain <= 0.6 * trial.promised
-        doubt = max(2**rejections, trial.restraint) * (30 if timid else 1)
-        if trial.status.ok and abs(trial.promised) * doubt <= small:
+        timid = timid & ~np.less_equal(gain, 0.6 * trial.promised)
+        doubt = np.fmax(2.0**rejections, trial.restraint) * (1 + 29 * timid)
+        if trial.status.ok and (abs(trial.promised) * doubt <= small).all():
             return Status.CONVERGED
-        if gain > 0:
-            rejections, idle = 0, idle + 1 if gain <= small / 10 else 0
-            agreement = gain / trial.promised if trial.promised > 0 else 0.5
-            damping *= 0.4 if agreement > 0.6 else 1.0 if agreement > 0.25 else 2.0
-        else:
-            rejections, damping = rejections + 1, damping * 4
-    at_limit = trial.status in (Status.MAX_ITER, Status.TIME_LIMIT)
-    return trial.status if at_limit else Status.STALLED
+        rejections = (rejections + 1) * ~better
+        idle = (idle + better) * ~(better & (gain > small / 10))
+        if (np.maximum(rejections, idle) >= _MAX_REJECTIONS).all():
+            at_limit = trial.status in (Status.MAX_ITER, Status.TIME_LIMIT)
+            return trial.status if at_limit else Status.STALLED
+        damping = damping * adapt(gain, trial.promised)
+    return Status.MAX_ITER
+
+
+def _accepted(current: Step, trial: Proposal, better: Any) -> Step:
+    if better.all():
+        return Step(trial.point, trial.objective, current.phase)
+    points = current.point.copy()
+    points[better] = trial.point[better]
+    return Step(points, np.fmin(trial.objective, current.objective), current.phase)
 
 
 def with_momentum(

@@ -1,10 +1,15 @@
 """Starting points: many flats annealed side by side on a soft maximum, the worse ones dropped."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from .._drivers.descent import Proposal, anneal, descend
+from .._drivers.loop import Step, Steps
 from .._modeling.checks import Array
+from .._modeling.result import Status
 from .geometry import Cloud, Flat
 from .margin import capped_softmax
 
@@ -56,13 +61,11 @@ class SoftMaximum:
         scores[:, -1] = 1
         return errors, scores
 
-    def __call__(self, flats: Array, temperature: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, flats: Array, temperature: float) -> tuple[Array, Array, Array]:
         """The values, minus half the gradients Rᵀdiag(α)Z̃, and the metrics Z̃ᵀdiag(α)Z̃."""
         errors, scores = self.errors(flats)
         margin = self.cloud.margin
-        alpha, values = capped_softmax(
-            errors / temperature[:, None], margin.caps(errors), margin.mass
-        )
+        alpha, values = capped_softmax(errors / temperature, margin.caps(errors), margin.mass)
         weighted = scores * alpha[:, None]
         pull = (weighted.reshape(-1, alpha.shape[1]) @ self.cloud.points).reshape(flats.mT.shape).mT
         metric = weighted @ scores.mT
@@ -71,48 +74,53 @@ class SoftMaximum:
         return temperature * values, pull, metric
 
 
-def race(
-    cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: int
-) -> Iterator[list[Flat]]:
-    """Yield the flats still in the race after each temperature, best first.
+def race(cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: int) -> Steps:
+    """After each temperature, a step whose point is the flats still in the race, best first.
 
     Temperatures are fractions of the objective.
     """
-    soft = SoftMaximum(cloud)
-    stack = np.stack([flat.frame for flat in flats])
-    level = min(map(cloud.objective, flats))
-    if level < 1e-11 * cloud.reach:  # so thin that the fast formula for r is noise
-        return
-    for fraction in schedule:
-        stack, values = _descend(soft, stack, np.full(len(stack), fraction * level))
+    soft, level = SoftMaximum(cloud), min(map(cloud.objective, flats))
+
+    def stage(flats: list[Flat], fraction: float) -> Steps:
+        nonlocal level
+        stack, values = _cool(soft, np.stack([flat.frame for flat in flats]), fraction * level)
         order = np.argsort(values)
         distinct = np.diff(values[order], prepend=-np.inf) > 1e-6 * level
         stack = stack[order[distinct][: max(survivors, len(stack) // 2)]]
         flats = [Flat(each[:, :-1], each[:, -1]) for each in stack]
-        level = min(level, cloud.objective(flats[0]))
-        yield flats
+        level = min(level, value := cloud.objective(flats[0]))
+        yield Step(flats, value)
+        return Status.CONVERGED
+
+    noise = level < 1e-11 * cloud.reach  # too thin for the fast formula for r
+    return anneal(flats, stage, () if noise else schedule)
 
 
-def _descend(soft: SoftMaximum, flats: Array, temperature: Array) -> tuple[Array, Array]:
-    """Damped least-squares steps with momentum. Each flat keeps its own step length."""
+def _cool(soft: SoftMaximum, flats: Array, temperature: float) -> tuple[Array, Array]:
+    """Damped least-squares steps with momentum. A point is a flat, its pull and its velocity."""
     values, pull, metric = soft(flats, temperature)
     free = flats.shape[2] - (not soft.cloud.free_center)
     metric = metric[:, :free, :free]
     diagonal = np.einsum("rkk->rk", metric)[:, :, None] * np.eye(free)
     inverse = np.linalg.pinv(metric + 0.1 * diagonal, rcond=1e-30, hermitian=True)
-    length, velocity = np.full((len(flats), 1, 1), 0.1), np.zeros_like(flats)
-    for _ in range(_STEPS * (1 if len(flats) > 2 else 2)):
+
+    def propose(points: Array, damping: Array) -> Proposal:
+        trial = points.copy()
+        points[:, 2] = 0  # a flat whose trial fails starts again from rest
+        flats, pull, velocity = trial.swapaxes(0, 1)
         velocity *= 0.8
-        velocity[:, :, :free] += length * (pull[:, :, :free] @ inverse)
-        trial = flats + velocity
-        basis = trial[:, :, :-1]
-        if basis.size:
-            q, r = np.linalg.qr(basis)
-            basis[:] = q * np.where(np.einsum("rkk->rk", r) < 0, -1, 1)[:, None]
-        trial_values, trial_pull, _ = soft(trial, temperature)
-        better = (trial_values < values)[:, None, None]
-        flats, pull = np.where(better, trial, flats), np.where(better, trial_pull, pull)
-        values = np.fmin(values, trial_values)
-        velocity *= better
-        length *= np.where(better, 1.2, 0.5)
-    return flats, values
+        velocity[:, :, :free] += pull[:, :, :free] @ inverse / damping[:, None, None]
+        flats += velocity
+        if soft.cloud.rank:
+            q, r = np.linalg.qr(flats[:, :, :-1])
+            flats[:, :, :-1] = q * np.where(np.einsum("rkk->rk", r) < 0, -1, 1)[:, None]
+        values, pull[:], _ = soft(flats, temperature)
+        return Proposal(trial, values)
+
+    def gently(gain: Array, _: Any) -> Array:
+        return np.where(gain > 0, 1 / 1.2, 2.0)
+
+    start = Step(np.stack([flats, pull, 0 * flats], axis=1), values)  # type: ignore[arg-type]
+    damping, limit = np.full(len(flats), 10.0), _STEPS * (1 if len(flats) > 2 else 2)
+    (end,) = deque(descend(start, propose, damping=damping, adapt=gently, limit=limit), maxlen=1)
+    return end.point[:, 0], np.asarray(end.objective)

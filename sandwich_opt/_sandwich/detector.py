@@ -1,5 +1,6 @@
 """Using a fitted sandwich: distances, novelty detection, and bounds on the outside rate."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,34 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.result import Summarized
 from .generalization import compression_bound, held_out_bound
+from .kernels import Kernel, choose_kernel
 from .margin import Margin
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Detector(Summarized, OutlierMixin, BaseEstimator):
     """The half of Sandwich and Slab that works on new points."""
 
-    def _errors(self, X: Any, diagonal: Any) -> Array:
+    nu: float = 0.0
+    trim: float = 0.0
+    kernel: Any = "linear"
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+
+    def _space(self, kernel: Kernel | None) -> Any:
+        """The model's feature space, from ``linear.py`` or ``kernelized.py``."""
         raise NotImplementedError
 
-    def _validate(self, X: Any, reset: bool) -> Any:
-        if not reset:
-            check_is_fitted(self, "thickness_")
-        linear = self.kernel == "linear"
+    def _kernel(self, gamma: float | None) -> Kernel | None:
+        return choose_kernel(self.kernel, gamma, self.degree, self.coef0)
+
+    def _fitted_space(self) -> Any:
+        check_is_fitted(self, "thickness_")
+        return self._space(self._kernel(getattr(self, "gamma_", None)))
+
+    def _validate(self, X: Any, space: Any, reset: bool = False) -> Any:
+        linear = space.reads_blocks
         if linear and type(X).__module__.startswith("dask.array"):
             if X.ndim != 2 or not all(size > 0 for size in X.shape):
                 raise ValueError(f"X must be 2-D and non-empty, of known shape; got {X.shape}.")
@@ -43,7 +59,8 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
         ``diagonal`` is k(x, x) for each row. Only a precomputed kernel needs it, and only if
         that is not constant.
         """
-        return np.sqrt(self._errors(self._validate(X, reset=False), diagonal))
+        space = self._fitted_space()
+        return np.sqrt(space.errors(self._validate(X, space), self, diagonal))
 
     def score_samples(self, X: Any) -> Array:
         """Minus the distance: the higher, the more normal."""
@@ -76,13 +93,9 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
         if X is not None:
             labels = self.predict(X)
             return held_out_bound(len(labels), int(np.sum(labels < 0)), delta)
-        return compression_bound(self.n_samples_fit_, self._determining(), delta)
-
-    def _determining(self) -> int:
-        count = len(self.support_) + (self.n_outside_ if self.trim else 0)
-        if self.kernel != "linear":
-            count += len(np.setdiff1d(self.landmarks_, self.support_))
-        return count
+        kept = np.union1d(self.support_, getattr(self, "landmarks_", []))
+        count = len(kept) + (self.n_outside_ if self.trim else 0)
+        return compression_bound(self.n_samples_fit_, count, delta)
 
     def _facts(self) -> dict[str, Any]:
         return {

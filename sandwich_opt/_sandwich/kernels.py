@@ -1,150 +1,121 @@
-"""Kernels as explicit features, so that the linear methods serve unchanged."""
+"""The kernels. Each knows what a fitted model must keep, and how to use that on new points."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._modeling.checks import Array, check_finite
-from .._modeling.limits import limits
+from .._modeling.blocks import blocks
+from .._modeling.checks import Array, check_choice, check_finite, check_integer, check_number
 from .._modeling.linalg import row_squares
-from .geometry import Flat
-
-KERNELS = ("linear", "poly", "rbf", "precomputed")
-_EXACT_UP_TO, _LANDMARKS = 1500, 300
-_INDEFINITE = 1e-5  # of the largest eigenvalue; float32 round-off stays below it
+from .margin import Margin
+from .task import middle
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """k(a, b). A point of a precomputed kernel is its row of kernel values."""
+    """k(a, b) from the user's ``function``: of two matrices, or of two rows."""
 
-    kind: str | Callable[[Array, Array], Array]
-    gamma: float
+    function: Any
+    gamma: Any
     degree: int
     coef0: float
 
     def __call__(self, a: Array, b: Array) -> Array:
-        if callable(self.kind):
-            return self._users(self.kind, a, b)
-        if self.kind == "poly":
-            with np.errstate(over="ignore"):
-                values = (self.gamma * a @ b.T + self.coef0) ** self.degree
-            check_finite("The polynomial kernel's matrix", values)
-            return values
-        middle = np.median(b[:: 1 + len(b) // 50], axis=0)
-        a, b = a - middle, b - middle  # keeps the digits of data far from 0
-        values = np.column_stack([2 * a, -row_squares(a), -np.ones(len(a))]) * self.gamma
-        values = values @ np.column_stack([b, np.ones(len(b)), row_squares(b)]).T
-        return np.exp(np.clip(values, -200, 0, out=values), out=values)
-
-    def diagonal(self, points: Array) -> Array:
-        if self.kind == "rbf":
-            return np.ones(len(points))
-        parts = np.array_split(points, -(-len(points) // 64))
-        return np.concatenate([np.diag(self(part, part)) for part in parts])
-
-    @staticmethod
-    def _users(function: Any, a: Array, b: Array) -> Array:
-        """Both of scikit-learn's conventions: a function of two matrices, or of two rows."""
         try:
-            values = np.asarray(function(a, b), dtype=float)
+            values = np.asarray(self.function(a, b), dtype=float)
         except (ValueError, TypeError):
             values = np.zeros(0)
         if values.shape != (len(a), len(b)):
-            values = np.array([[function(x, y) for y in b] for x in a], dtype=float)
+            values = np.array([[self.function(x, y) for y in b] for x in a], dtype=float)
         if values.shape != (len(a), len(b)):
             raise ValueError("kernel must map arrays of m and n rows to an (m, n) matrix.")
         check_finite("The kernel's matrix", values)
         return values
 
+    def tuned(self, X: Array, margin: Margin) -> "Kernel":
+        """Checked, and with γ = 1/mean ‖x‖² unless it was given."""
+        squares = row_squares(X)
+        size = float(np.average(squares, weights=margin.mass * margin.kept(squares)))
+        check_integer("degree", self.degree, 1)
+        check_number("coef0", self.coef0)
+        gamma = 1 / (size or 1.0) if self.gamma is None else self.gamma
+        return replace(self, gamma=check_number("gamma", gamma, positive=True))
 
-@dataclass(frozen=True, eq=False)
-class Features:
-    """Coordinates φ(x) = k(x, landmarks)·``weights`` in an orthonormal basis of their span.
+    def columns(self, X: Array, rows: Array) -> Array:
+        return self(X, X[rows])
 
-    ``floor`` is k(x, x) − ‖φ(x)‖² for each training point, or None if the span holds them all.
-    """
+    def diagonal(self, X: Array, model: Any = None) -> Array:
+        """k(x, x), for the training points or for a fitted ``model``'s new ones."""
+        parts = np.array_split(X, -(-len(X) // 64))
+        return np.concatenate([np.diag(self(part, part)) for part in parts])
 
-    points: Array
-    landmarks: Array
-    weights: Array
-    floor: Array | None = None
+    def attributes(self, X: Array, landmarks: Array) -> dict[str, Any]:
+        return {"gamma_": self.gamma, "landmark_points_": X[landmarks]}
 
-    def expand(self, flat: Flat) -> Array:
-        """The coefficients of [W c] on the landmarks."""
-        return self.weights @ flat.frame
-
-
-def _spectrum(gram: Array, scale: float = 0.0) -> tuple[Array, Array]:
-    """The eigenpairs of a Gram matrix that rise above its round-off."""
-    if np.abs(gram - gram.T).max() > _INDEFINITE * max(np.abs(gram).max(), scale):
-        raise ValueError("The kernel matrix is not symmetric.")
-    values, vectors = np.linalg.eigh(gram)
-    scale = max(values[-1], scale)
-    if values[0] < -_INDEFINITE * scale:
-        raise ValueError(
-            f"The kernel is not positive semidefinite: its matrix has the eigenvalue "
-            f"{values[0]:.4g}, against a largest of {values[-1]:.4g}."
-        )
-    kept = values > max(1e-11 * scale, -3 * values[0])
-    return values[kept], vectors[:, kept]
+    def expansion(self, X: Array, model: Any) -> Array:
+        """k(x, landmarks)·dual_coef_ᵀ for each row x."""
+        known, coefficients = model.landmark_points_, model.dual_coef_.T
+        return np.vstack([self(X[b], known) @ coefficients for b in blocks(len(X), len(known))])
 
 
-def kernel_features(
-    columns: Callable[[Array], Array],
-    diagonal: Array,
-    n_landmarks: int | None,
-    rng: np.random.Generator,
-) -> Features:
-    """Exact features for few points; else a randomly pivoted Cholesky factor, block by block.
-
-    ``columns(rows)`` is the kernel between every point and those rows.
-    """
-    n = len(diagonal)
-    count = min(n, n_landmarks or (n if n <= _EXACT_UP_TO else _LANDMARKS))
-    limits.require("kernel_entries", n * count, "The kernel matrix", "Lower n_landmarks")
-    if count == n:
-        values, vectors = _spectrum(columns(np.arange(n)))
-        return Features(vectors * np.sqrt(values), np.arange(n), vectors / np.sqrt(values))
-    points, weights = np.zeros((n, count), order="F"), np.zeros((count, count))
-    landmarks, floor, rank = np.zeros(0, dtype=int), diagonal.copy(), 0
-    while len(landmarks) < count and floor.max() > 1e-8 * diagonal.max():
-        chances = np.maximum(floor, 0)
-        rows = np.unique(rng.choice(n, min(50, count - len(landmarks)), p=chances / chances.sum()))
-        known = points[rows, :rank].T
-        block = columns(rows) - points[:, :rank] @ known
-        values, vectors = _spectrum(block[rows], 100 * diagonal.max())
-        whiten, new = vectors / np.sqrt(values), slice(rank, rank + len(values))
-        points[:, new] = block @ whiten
-        weights[:, new] = -weights[:, :rank] @ known @ whiten
-        weights[len(landmarks) : len(landmarks) + len(rows), new] = whiten
-        floor -= row_squares(points[:, new])
-        landmarks, rank = np.concatenate([landmarks, rows]), new.stop
-    if floor.min() < -1e-2 * diagonal.max():
-        raise ValueError(f"The kernel is not positive semidefinite: a pivot is {floor.min():.4g}.")
-    kept = weights[: len(landmarks), :rank]
-    return Features(np.ascontiguousarray(points[:, :rank]), landmarks, kept, np.maximum(floor, 0))
+class Polynomial(Kernel):
+    def __call__(self, a: Array, b: Array) -> Array:
+        with np.errstate(over="ignore"):
+            values = (self.gamma * a @ b.T + self.coef0) ** self.degree
+        check_finite("The polynomial kernel's matrix", values)
+        return values
 
 
-def onto_support(
-    features: Features, flat: Flat, support: Array, edge: float
-) -> tuple[Array, Array, Flat]:
-    """Re-express an exact model on its support points; return them, the coefficients and the flat.
+class Gaussian(Kernel):
+    def __call__(self, a: Array, b: Array) -> Array:
+        median = np.median(b[:: 1 + len(b) // 50], axis=0)
+        a, b = a - median, b - median  # keeps the digits of data far from 0
+        values = np.column_stack([2 * a, -row_squares(a), -np.ones(len(a))]) * self.gamma
+        values = values @ np.column_stack([b, np.ones(len(b)), row_squares(b)]).T
+        return np.exp(np.clip(values, -200, 0, out=values), out=values)
 
-    Projecting the flat onto their span moves it no farther from any of them. Other points may
-    lose a little, and join the support if that takes them past the margin ``edge``.
-    """
-    points, allowed = features.points, np.maximum(flat.errors(features.points), edge) * (1 + 1e-7)
-    while True:
-        left, values, right = np.linalg.svd(points[support], full_matrices=False)
-        kept = values > 1e-6 * values[0]
-        span, to_points = right[kept].T, left[:, kept] / values[kept]
-        basis, center = np.linalg.qr(span.T @ flat.basis)[0], span.T @ flat.center
-        projected = Flat(span @ basis, span @ center)
-        errors = projected.errors(points)
-        lost = np.setdiff1d(np.flatnonzero(errors > allowed + 1e-13), support)
-        if not len(lost):
-            return support, to_points @ np.column_stack([basis, center]), projected
-        support = np.union1d(support, lost[np.argsort(-errors[lost])[: 1 + len(lost) // 4]])
+    def tuned(self, X: Array, margin: Margin) -> Kernel:
+        return super().tuned(X - middle(X, margin), margin)
+
+    def diagonal(self, X: Array, model: Any = None) -> Array:
+        return np.ones(len(X))
+
+
+class Precomputed(Kernel):
+    """A point is its row of kernel values against the training points."""
+
+    def tuned(self, X: Array, margin: Margin) -> Kernel:
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel X must be square, got shape {X.shape}.")
+        return self
+
+    def columns(self, X: Array, rows: Array) -> Array:
+        return X[:, rows]
+
+    def diagonal(self, X: Array, model: Any = None) -> Array:
+        if model is None or (X.shape[0] == X.shape[1] and np.allclose(X, X.T, atol=0)):
+            return np.diag(X)
+        if model._diagonal is None:
+            raise ValueError(
+                "This precomputed kernel's k(x, x) varies, and X does not hold it. "
+                "Call distance(X, diagonal=...)."
+            )
+        return np.full(len(X), model._diagonal)
+
+    def attributes(self, X: Array, landmarks: Array) -> dict[str, Any]:
+        constant = np.ptp(diagonal := np.diag(X)) <= 1e-6 * diagonal.max()
+        return {"_diagonal": float(diagonal.mean()) if constant else None}
+
+    def expansion(self, X: Array, model: Any) -> Array:
+        return X[:, model.landmarks_] @ model.dual_coef_.T
+
+
+_NAMED = {"linear": None, "poly": Polynomial, "rbf": Gaussian, "precomputed": Precomputed}
+
+
+def choose_kernel(kernel: Any, gamma: Any, degree: int, coef0: float) -> Kernel | None:
+    """None stands for the linear kernel, which needs no features but the data's own."""
+    name = "kernel (if not a function)"
+    kind = Kernel if callable(kernel) else _NAMED[check_choice(name, kernel, _NAMED)]
+    return kind(kernel, gamma, degree, coef0) if kind else None

@@ -1,6 +1,7 @@
 """How the points' squared distances r become one objective."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,13 @@ class Margin:
         order = np.argsort(-errors, kind="stable")
         outside = np.cumsum((self.mass * self.kept(errors))[order])
         return float(errors[order[min(int(np.sum(outside <= self.nu * _SLOP)), len(order) - 1)]])
+
+    def support(self, errors: Array, resolution: float, carrying: Any = ()) -> Array:
+        """The kept points on the margin or beyond it, and those near it that carry weight."""
+        edge, carrying = np.sqrt(self.threshold(errors)), np.asarray(carrying, dtype=int)
+        touching = np.sqrt(errors) >= edge * (1 - 1e-6) - resolution
+        touching[carrying] |= errors[carrying] > 0.98 * edge**2
+        return np.flatnonzero(touching & (self.caps(errors) > 0))
 
 
 def capped_softmax(logits: Array, caps: Array, mass: Array) -> tuple[Array, Array]:

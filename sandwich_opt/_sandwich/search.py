@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from .certificate import ascend, relax, relaxation, trimmed_bound, weighted_boun
 from .exact import exact_refusal, exact_search
 from .geometry import Cloud, Flat
 from .refine import FEASIBLE, Refiner
+from .steps import DualStep, PrimalStep
 
 METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.
@@ -28,7 +28,7 @@ class Plan:
     """The settings of a search."""
 
     method: str
-    form: Any
+    step: DualStep | PrimalStep
     terms: tuple[Term, ...]
     n_init: int | None
     schedule: Sequence[float] | None
@@ -41,7 +41,7 @@ class Search:
 
     def __init__(self, cloud: Cloud, plan: Plan, ledger: Ledger, rng: np.random.Generator) -> None:
         self.cloud, self.plan, self.ledger, self.rng = cloud, plan, ledger, rng
-        self.refiner = Refiner(cloud, ledger, plan.form, plan.terms)
+        self.refiner = Refiner(cloud, ledger, plan.step, plan.terms)
         self.bound = 0.0
 
     def steps(self, start: Flat | None = None, explore: bool = True, rough: bool = False) -> Steps:
@@ -50,7 +50,7 @@ class Search:
         A ``rough`` search is for a working set that has yet to be checked.
         """
         first = start or self.cloud.principal(self.cloud.margin.mass)
-        self.ledger.require(self.refiner.probe(first))
+        self.ledger.require(self.plan.step.specimen(self.cloud, first))
         if self.plan.certificate == "sdp":
             self.ledger.require(relaxation(self.cloud, first))
         self.refiner.price = 10 * abs(self.refiner.objective(first)) + 1e-3 * self.cloud.reach
@@ -123,7 +123,8 @@ class Search:
         finalists = []
         for flats, temperatures in races:
             survivors = 1 + min(len(flats) // 12, 2)
-            for flats in annealing.race(cloud, flats, temperatures, survivors):  # noqa: B020
+            for step in annealing.race(cloud, flats, temperatures, survivors):
+                flats = step.point
                 yield self._step(flats[0], "annealing")
             finalists += flats[:survivors]
         return finalists

@@ -4,20 +4,22 @@ A line through the centre is within ε of xᵢ when |wᵀxᵢ| ≥ ρᵢ = √[�
 signs is a polyhedron, so the problem is convex over a union of polyhedra.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit
 
+from .._drivers.descent import anneal
+from .._drivers.loop import Step, Steps
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP, SelectionQP
 from .._modeling.linalg import complete, row_squares
+from .._modeling.result import Status
 from .._solvers.ledger import Ledger
 from .geometry import Cloud, Flat
 
 SCHEDULE = (2.0, 1.0, 0.5, 0.25, 0.12, 0.05, 0.02)
-_MAX_POINTS = 150  # only the longest vectors constrain a direction
+_MAX_POINTS = 150
 _FLIP_UP_TO = 30  # among more points, one flip seldom leaves a feasible selection
 
 
@@ -32,45 +34,39 @@ def _worst(points: Array, direction: Array) -> float:
 
 
 def mean_field(
-    points: Array, reach: Array, w: Array, schedule: Sequence[float], ledger: Ledger
-) -> Iterator[tuple[Array, Array]]:
-    """Alternate soft-assign and the QP as the temperature falls; yield the selections σ and w.
+    points: Array, schedule: Sequence[float], ledger: Ledger, rng: np.random.Generator
+) -> list[tuple[Array, Array]]:
+    """Alternate soft-assign and the QP as the temperature falls; list each selection σ and w.
 
-    The QP is ½‖w‖² + C·Σ σᵢ[ρᵢ − uᵢ]₊ + (1 − σᵢ)[ρᵢ + uᵢ]₊ with u = Xw, and C = 1/T.
-    σ = ½ is a fixed point, so the starting ``w`` has to break the symmetry.
+    The QP is ½‖w‖² + C·Σ σᵢ[ρᵢ − uᵢ]₊ + (1 − σᵢ)[ρᵢ + uᵢ]₊ with u = Xw, and C = 1/T. The list
+    begins at σ = ½. That is a fixed point, so a random w breaks the symmetry.
     """
+    _, spread, axes = np.linalg.svd(points, full_matrices=False)
+    # ρ is for PCA's thickness. Even a useless guess must ask something of the longest vectors.
+    reach = np.maximum(_reach(points, axes[0]), 0.1 * (row_squares(points) > 0.999))
     typical = float(np.sqrt(np.mean(reach**2))) or 1.0
-    for temperature in schedule:
-        u = points @ w
+
+    def stage(point: tuple[Array, Array], temperature: float) -> Steps:
+        u = points @ (w := point[1])
         advantage = np.maximum(reach + u, 0) - np.maximum(reach - u, 0)
         selection = expit(4 * advantage / (typical * temperature))
         weights = np.concatenate([selection, 1 - selection]) / (typical * temperature)
-        offsets, slopes = (
-            weights * np.tile(reach, 2),
-            weights[:, None] * np.vstack([-points, points]),
-        )
-        solution = ledger.solve(HingeQP(np.zeros_like(w), offsets, slopes))
-        if solution.values and np.linalg.norm(solution["x"]) > 1e-6:
-            w = solution["x"]
-        yield selection, w
+        slopes = weights[:, None] * np.vstack([-points, points])
+        solution = ledger.solve(HingeQP(np.zeros_like(w), weights * np.tile(reach, 2), slopes))
+        moved = solution.values and np.linalg.norm(solution["x"]) > 1e-6
+        yield Step((selection, solution["x"] if moved else w), solution.objective)
+        return Status.CONVERGED
 
-
-def selections(points: Array, schedule: Any, rng: np.random.Generator) -> Array:
-    """σ at each temperature of one run from a random direction, for the longest points."""
-    points = points[np.argsort(-row_squares(points), kind="stable")[:_MAX_POINTS]]
-    points = points / (np.linalg.norm(points[0]) or 1.0)
-    reach, w = _first_guess(points, rng)
-    return np.array([found for found, _ in mean_field(points, reach, w, schedule, Ledger("auto"))])
-
-
-def _first_guess(points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """ρ for PCA's thickness, and a random direction. The longest point must have length 1."""
-    _, spread, axes = np.linalg.svd(points, full_matrices=False)
-    # Even a useless guess must ask something of the longest vectors.
-    reach = np.maximum(_reach(points, axes[0]), 0.1 * (row_squares(points) > 0.999))
     axes = axes[spread >= 1e-8 * spread[0]][:8]
     w = rng.standard_normal(len(axes)) @ axes
-    return reach, w / np.linalg.norm(w)
+    start = np.full(len(points), 0.5), w / np.linalg.norm(w)
+    return [start, *(step.point for step in anneal(start, stage, schedule))]
+
+
+def longest(points: Array) -> Array:
+    """The vectors that constrain a direction, scaled so that the first has length 1."""
+    points = points[np.argsort(-row_squares(points), kind="stable")[:_MAX_POINTS]]
+    return points / (np.linalg.norm(points[0]) or 1.0)
 
 
 def settle(points: Array, direction: Array, ledger: Ledger) -> Array:
@@ -106,14 +102,10 @@ def select_flat(
     points = cloud.points[errors <= cloud.margin.threshold(errors)] - start.center
     basis = np.zeros((points.shape[1], 0))
     for _ in range(cloud.rank):
-        longest = points[np.argsort(-row_squares(points))[:_MAX_POINTS]]
-        if (length := np.linalg.norm(longest[0])) <= cloud.resolution:
+        if row_squares(points).max() <= cloud.resolution**2:
             break
-        longest = longest / length
-        reach, w = _first_guess(longest, rng)
-        for _, w in mean_field(longest, reach, w, schedule, ledger):  # noqa: B007, B020
-            pass
-        direction = settle(longest, w / np.linalg.norm(w), ledger)
+        _, w = mean_field(far := longest(points), schedule, ledger, rng)[-1]
+        direction = settle(far, w / np.linalg.norm(w), ledger)
         basis = np.column_stack([basis, direction])
         points = points - np.outer(points @ direction, direction)
     return Flat(complete(basis, cloud.rank), start.center)

@@ -11,8 +11,6 @@ _PUBLIC = (
     *("gamma_", "landmarks_", "landmark_points_", "dual_coef_"),
 )
 _PRIVATE = {
-    "_resolution": "_resolution",
-    "_noise": "_noise",
     "_shifts": "_shifts",
     "_diagonal": "_diagonal",
     "_n_features_out": "_n_features_out",

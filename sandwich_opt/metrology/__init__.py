@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ._modeling.checks import Array, check_array
-from ._modeling.linalg import row_squares
-from ._modeling.result import Status
-from ._sandwich.annulus import least_squares_center, thinnest_annulus
-from ._sandwich.sandwich import Sandwich
-from ._sandwich.search import GAP
-from ._sandwich.slab import Slab
+from .._modeling.checks import Array, check_array
+from .._modeling.linalg import row_squares
+from .._modeling.result import Status
+from .._sandwich.sandwich import Sandwich
+from .._sandwich.search import GAP
+from .._sandwich.slab import Slab
+from ._annulus import least_squares_center, thinnest_annulus
 
 __all__ = ["Zone", "flatness", "roundness", "straightness"]
 

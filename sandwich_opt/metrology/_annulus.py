@@ -1,8 +1,11 @@
 """The thinnest annulus round points in the plane."""
 
+from itertools import takewhile
+
 import numpy as np
 from scipy.optimize import least_squares
 
+from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .._modeling.linalg import row_squares
 
@@ -33,10 +36,10 @@ def thinnest_annulus(points: Array, center: Array) -> tuple[Array, float]:
     offsets = points - center
     radii, sector = np.linalg.norm(offsets, axis=1), np.arctan2(*offsets.T)
     groups = np.array_split(np.argsort(sector), min(4, len(points)))
-    rows = {int(g[pick(radii[g])]) for g in groups for pick in (np.argmin, np.argmax)}
+    working = WorkingSet([g[pick(radii[g])] for g in groups for pick in (np.argmin, np.argmax)])
     width, bound = np.ptp(radii), 0.0
-    while len(rows) <= _MAX_WORKING_SET:
-        subset = points[sorted(rows)]
+    for rows in takewhile(lambda rows: len(rows) <= _MAX_WORKING_SET, working.rounds()):
+        subset = points[rows]
         candidate, round_width = _best_center(subset, center)
         normal, straight_width = _best_strip(subset)
         bound = min(round_width, straight_width)
@@ -44,12 +47,10 @@ def thinnest_annulus(points: Array, center: Array) -> tuple[Array, float]:
         radii = points @ normal if straight else np.linalg.norm(points - candidate, axis=1)
         if not straight and np.ptp(radii) < width:
             center, width = candidate, np.ptp(radii)
-        extremes = {int(radii.argmin()), int(radii.argmax())}
-        if width <= bound * (1 + 1e-10) or extremes <= rows:
+        if width <= bound * (1 + 1e-10) or not working.add([radii.argmin(), radii.argmax()]):
             if straight and bound < width * (1 - 1e-9):
                 raise ValueError("A straight strip fits the points better than any annulus.")
             break
-        rows |= extremes
     return center, float(bound)
 
 
