@@ -1,7 +1,7 @@
 """Starting points: many flats annealed side by side on a soft maximum, the worse ones dropped."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from .._drivers.descent import Proposal, anneal, descend
 from .._drivers.loop import Step, Steps
 from .._modeling.checks import Array
-from .._modeling.result import Status
 from .geometry import Cloud, Flat
 from .margin import capped_softmax
 
@@ -17,14 +16,29 @@ SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008, 0.003)
 _STEPS = 20  # at each temperature; twice as many for the last two in the race
 _WORK = 8e6  # multiplications for one step of all the starts
 
+Finalists = Generator[Step, None, list[Flat]]  # it returns the flats that are worth refining
 
-def affordable_starts(cloud: Cloud) -> int:
-    """As many starts as a fixed budget buys. Local minima multiply as k nears D − 1."""
+
+def explore(search: Any, count: int | None, schedule: Sequence[float] | None) -> Finalists:
+    """Race ``count`` starts; by default, as many as a fixed budget buys."""
+    cloud, rng = search.cloud, search.rng
     n, size = cloud.points.shape
-    if cloud.rank == 0 and not cloud.margin.trim:
-        return 1  # the smallest ball is a convex problem
-    affordable = _WORK / (n * (size + 10) * (cloud.rank + 1))
-    return int(np.clip(affordable, 1 if size > 200 else 4, 16 * min(size - 1, 8) or 1))
+    convex = cloud.rank == 0 and not cloud.margin.trim  # the smallest ball
+    affordable = 0 if convex else _WORK / (n * (size + 10) * (cloud.rank + 1))
+    fewest, most = 1 if convex or size > 200 else 4, 16 * min(size - 1, 8) or 1
+    starts = starting_flats(cloud, count or int(np.clip(affordable, fewest, most)), rng)
+    if not (schedule := SCHEDULE if schedule is None else schedule):
+        return starts
+    # Heat draws the starts into a few basins, so if there are many, half begin cooler.
+    halves = [(starts[::2], schedule), (starts[1::2], schedule[len(schedule) // 2 :])]
+    finalists = []
+    for flats, temperatures in halves if len(starts) >= 32 else [(starts, schedule)]:
+        survivors = 1 + min(len(flats) // 12, 2)
+        for step in race(cloud, flats, temperatures, survivors):
+            flats = step.point
+            yield search.step(flats[0], "annealing")
+        finalists += flats[:survivors]
+    return finalists
 
 
 def starting_flats(cloud: Cloud, count: int, rng: np.random.Generator) -> list[Flat]:
@@ -81,7 +95,7 @@ def race(cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: 
     """
     soft, level = SoftMaximum(cloud), min(map(cloud.objective, flats))
 
-    def stage(flats: list[Flat], fraction: float) -> Steps:
+    def stage(flats: list[Flat], fraction: float) -> Any:
         nonlocal level
         stack, values = _cool(soft, np.stack([flat.frame for flat in flats]), fraction * level)
         order = np.argsort(values)
@@ -90,7 +104,6 @@ def race(cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: 
         flats = [Flat(each[:, :-1], each[:, -1]) for each in stack]
         level = min(level, value := cloud.objective(flats[0]))
         yield Step(flats, value)
-        return Status.CONVERGED
 
     noise = level < 1e-11 * cloud.reach  # too thin for the fast formula for r
     return anneal(flats, stage, () if noise else schedule)

@@ -12,15 +12,16 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._modeling.terms import Term
-from . import passes
+from . import annealing, passes, selection
 from .detector import Detector
-from .exact import exact_refusal
+from .exact import wants_exact
 from .linear import Attributes
 from .margin import Margin
-from .search import METHODS, Plan, gap_closed
+from .search import Plan, gap_closed
 from .steps import choose_step
 from .task import Outcome, Task
 
+_METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 _NAMES = ("n_features_in_", "feature_names_in_")
 _ONLY_IN_SOME_FITS = (
     *("feature_names_in_", "components_", "normal_", "center_", "lower_bound_", "gap_"),
@@ -72,17 +73,15 @@ class MarginModel(Detector):
         return self
 
     def _solve(self, task: Task, rng: np.random.Generator) -> Outcome:
-        method, terms = checks.check_choice("method", self.method, METHODS), self._terms(task)
-        soft = bool(self.nu or self.trim or terms)
-        if method == "exact" and (reason := exact_refusal(len(task.origin), task.rank, soft)):
-            raise ValueError(reason)
+        method, terms = checks.check_choice("method", self.method, _METHODS), self._terms(task)
         plan = Plan(
-            method,
+            selection.explore if method == "selection" and task.rank else annealing.explore,
+            wants_exact(method, task.size, task.rank, bool(self.nu or self.trim or terms)),
             choose_step(method, self.subproblem, terms),
             terms,
             None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1),
             None if self.schedule is None else checks.check_schedule("schedule", self.schedule),
-            checks.check_choice("certificate", self.certificate, ("ascent", "sdp")),
+            checks.check_choice("certificate", self.certificate, ("ascent", "sdp")) == "sdp",
             checks.check_number("tol", self.tol, positive=True),
         )
         return passes.solve(task, plan, self.solver, rng, **self._loop())

@@ -1,16 +1,17 @@
 """Using a fitted sandwich: distances, novelty detection, and bounds on the outside rate."""
 
 from dataclasses import dataclass
+from math import lgamma, log
 from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.result import Summarized
-from .generalization import compression_bound, held_out_bound
 from .kernels import Kernel, choose_kernel
 from .margin import Margin
 
@@ -91,11 +92,13 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
         check_is_fitted(self, "thickness_")
         checks.check_number("delta", delta, 0, 1, positive=True)
         if X is not None:
-            labels = self.predict(X)
-            return held_out_bound(len(labels), int(np.sum(labels < 0)), delta)
-        kept = np.union1d(self.support_, getattr(self, "landmarks_", []))
-        count = len(kept) + (self.n_outside_ if self.trim else 0)
-        return compression_bound(self.n_samples_fit_, count, delta)
+            n, outside = len(labels := self.predict(X)), int(np.sum(labels < 0))
+            return 1.0 if outside >= n else float(betaincinv(outside + 1, n - outside, 1 - delta))
+        n, kept = self.n_samples_fit_, np.union1d(self.support_, getattr(self, "landmarks_", []))
+        if (s := len(kept) + (self.n_outside_ if self.trim else 0)) >= n:
+            return 1.0
+        subsets = lgamma(n + 1) - lgamma(s + 1) - lgamma(n - s + 1)  # ln C(n, s)
+        return min(1.0, (subsets + log(n / delta)) / (n - s))
 
     def _facts(self) -> dict[str, Any]:
         return {

@@ -22,13 +22,16 @@ _TOLERANCE = 5e-7
 Progress = Iterator[tuple[Flat, float]]
 
 
-def exact_refusal(size: int, rank: int, soft: bool) -> str | None:
-    if soft:
-        return "method='exact' needs nu=0, trim=0 and no terms."
+def wants_exact(method: str, size: int, rank: int, soft: bool) -> bool:
+    """Whether ``method`` ends in a global search. If it must but cannot, say why."""
     slab, line = rank == size - 1, rank == 1
+    if method != "exact":
+        return method == "auto" and slab and size <= 3 and not soft
+    if soft:
+        raise ValueError("method='exact' needs nu=0, trim=0 and no terms.")
     if rank == 0 or (slab and size <= _MAX_SLAB_FEATURES) or (line and size <= _MAX_LINE_FEATURES):
-        return None
-    return (
+        return True
+    raise ValueError(
         f"method='exact' covers balls, slabs of up to {_MAX_SLAB_FEATURES} features and lines of "
         f"up to {_MAX_LINE_FEATURES}; got {rank} components of {size} features. Use 'auto'."
     )

@@ -30,16 +30,13 @@ class Kernelized(ABC):
 
     def pose(self, X: Array, margin: Margin, rng: np.random.Generator, previous: Any) -> Task:
         kernel = self.kernel.tuned(X, margin)
-        found = kernel_features(
-            partial(kernel.columns, X), kernel.diagonal(X), self.n_landmarks, rng
-        )
+        columns = partial(kernel.columns, X)
+        found = kernel_features(columns, kernel.diagonal(X), self.n_landmarks, rng)
         if not found.points.shape[1]:
             raise ValueError("The kernel matrix of X is zero.")
         features, rank = self._frame(found, margin)
-        origin = margin.mass @ features.points * self.center
-        return Task(
-            features.points, origin, rank, margin, self.center, features.floor, None, features
-        )
+        origin, floor = margin.mass @ features.points * self.center, features.floor
+        return Task(features.points, origin, rank, margin, self.center, floor, features=features)
 
     def express(self, X: Array, task: Task, outcome: Outcome) -> tuple[Attributes, Outcome]:
         """The errors are measured again, as they will be for new points."""

@@ -38,7 +38,7 @@ class Margin:
     def caps(self, errors: Array) -> Array:
         """Upper bounds on the dual weights α: mass/ν, and 0 for trimmed points."""
         caps = np.minimum(self.mass / self.nu, 1) if self.nu else np.sign(self.mass)
-        return caps * self.kept(errors)
+        return caps * self.kept(errors) if self.trim else caps
 
     def weights(self, errors: Array) -> Array:
         """The α that attains the objective αᵀr."""
@@ -70,17 +70,16 @@ def capped_softmax(logits: Array, caps: Array, mass: Array) -> tuple[Array, Arra
 
     Works along the last axis. The caps are 0, 1 or proportional to the mass.
     """
-    logits = np.where(caps > 0, logits, -np.inf)
-    top = logits.max(axis=-1, keepdims=True)
+    logits = logits if caps.all() else np.where(caps > 0, logits, -np.inf)
     if np.all((caps == 0) | (caps == 1)):
-        weights = mass * np.exp(logits - top)
+        weights = mass * np.exp(logits - (top := logits.max(axis=-1, keepdims=True)))
         total = weights.sum(axis=-1, keepdims=True)
         return weights / total, (top + np.log(total))[..., 0]
     # Capping the j largest gives one candidate shift for each j; the true one is the least.
     order = np.argsort(-logits, axis=-1)
     with np.errstate(divide="ignore", invalid="ignore"):
         levels = logits + np.log(mass)
-        ordered_caps = np.take_along_axis(caps, order, -1)
+        ordered_caps = np.take_along_axis(np.broadcast_to(caps, order.shape), order, -1)
         left = 1 - (ordered_caps.cumsum(axis=-1) - ordered_caps)
         tails = np.logaddexp.accumulate(np.take_along_axis(levels, order, -1)[..., ::-1], axis=-1)
         shifts = np.where(

@@ -12,6 +12,7 @@ from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._modeling.terms import worst_violation
 from .._solvers.ledger import Ledger
+from . import annealing
 from .geometry import Flat
 from .refine import FEASIBLE
 from .search import Plan, Search
@@ -47,13 +48,12 @@ def solve(task: Task, plan: Plan, solver: Any, rng: np.random.Generator, **loop:
     # A lower bound for the working set holds for all the data.
     thorough = result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT)
     bound = passes.search.certify(flat, thorough)
-    result = replace(
-        passes.ledger.sign(result), point=task.absolute(lifted(flat)), lower_bound=bound
-    )
+    result = replace(result, point=task.absolute(lifted(flat)), lower_bound=bound)
     errors = passes.errors(flat) if span is None else task.errors(lifted(flat))
     carrying = passes.rows[[] if flat.duals is None else flat.duals > 1e-4 * flat.duals.max()]
     resolution = passes.search.cloud.resolution
-    return Outcome(result, errors, task.margin.support(errors, resolution, carrying), resolution)
+    support = task.margin.support(errors, resolution, carrying)
+    return Outcome(passes.ledger.sign(result), errors, support, resolution)
 
 
 class Passes:
@@ -75,10 +75,12 @@ class Passes:
         sample = self.rng.choice(counted, size, replace=False)
         cloud = self._load(np.sort(sample)).cloud
         flat = start or cloud.principal(cloud.margin.mass)
-        if explore and margin.nu * size > 100 and self.plan.method != "selection":
+        if explore and margin.nu * size > 100 and self.plan.explore is annealing.explore:
             # With so many outside, a sample is the same problem in small.
             whole = replace(cloud.margin, mass=cloud.margin.mass / cloud.margin.mass.sum())
-            guess = Search(replace(cloud, margin=whole), self.plan, self.ledger, self.rng).guess()
+            small = Search(replace(cloud, margin=whole), self.plan, self.ledger, self.rng)
+            flats = [step.point for step in small.explore()] or [cloud.principal(whole.mass)]
+            guess = min(flats, key=small.cloud.objective)
             flat, explore = min([guess, start], key=self._objective) if start else guess, False
         working = WorkingSet(np.append(sample[: size // 8], self._farthest(flat, size)))
         best = Step(flat, self._objective(flat), "start")
@@ -112,8 +114,6 @@ class Passes:
         return np.argpartition(errors, -count)[-count:]
 
     def _load(self, rows: Array) -> Search:
-        self.rows, self.search = (
-            rows,
-            Search(self.task.load(rows), self.plan, self.ledger, self.rng),
-        )
+        self.rows = rows
+        self.search = Search(self.task.load(rows), self.plan, self.ledger, self.rng)
         return self.search

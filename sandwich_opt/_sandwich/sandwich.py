@@ -92,9 +92,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         if kernel is None:
             return LinearSandwich(bool(self.center), self.init, self.n_components, not self.terms)
         if self.terms or self.init is not None:
-            raise ValueError(
-                "terms and init refer to input features, so they need kernel='linear'."
-            )
+            raise ValueError("terms and init refer to input features: they need kernel='linear'.")
         return KernelSandwich(kernel, bool(self.center), self.n_landmarks, self.n_components, True)
 
     def _terms(self, task: Task) -> tuple[Term, ...]:

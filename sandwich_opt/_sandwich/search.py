@@ -1,6 +1,6 @@
 """The whole search on one cloud: starts, annealing, convex steps, and the certificate."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,14 +9,13 @@ from .._drivers.loop import Follower, Step, Steps
 from .._modeling.result import Status
 from .._modeling.terms import Term, worst_violation
 from .._solvers.ledger import Ledger
-from . import annealing, selection
+from .annealing import Finalists
 from .certificate import ascend, relax, relaxation, trimmed_bound, weighted_bound
-from .exact import exact_refusal, exact_search
+from .exact import exact_search
 from .geometry import Cloud, Flat
 from .refine import FEASIBLE, Refiner
 from .steps import DualStep, PrimalStep
 
-METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.
 GAP = 1e-6
 _POLISH_WORK = 2e6  # multiplications for one step, up to which a proof is worth chasing
@@ -25,14 +24,15 @@ _ROUGH_TOL = 1e-3  # enough to tell which finalist will win
 
 @dataclass(frozen=True)
 class Plan:
-    """The settings of a search."""
+    """The settings of a search. ``exact`` ends it with a global one; ``sdp`` adds that bound."""
 
-    method: str
+    explore: Callable[..., Finalists]
+    exact: bool
     step: DualStep | PrimalStep
     terms: tuple[Term, ...]
     n_init: int | None
     schedule: Sequence[float] | None
-    certificate: str
+    sdp: bool
     tol: float
 
 
@@ -51,14 +51,13 @@ class Search:
         """
         first = start or self.cloud.principal(self.cloud.margin.mass)
         self.ledger.require(self.plan.step.specimen(self.cloud, first))
-        if self.plan.certificate == "sdp":
+        if self.plan.sdp:
             self.ledger.require(relaxation(self.cloud, first))
         self.refiner.price = 10 * abs(self.refiner.objective(first)) + 1e-3 * self.cloud.reach
-        yield self._step(first, "start")
+        yield self.step(first, "start")
         if self.closed(first):
             return Status.CONVERGED
-        selects = self.plan.method == "selection" and self.cloud.rank
-        finalists = (yield from self._select() if selects else self._anneal()) if explore else []
+        finalists = (yield from self.explore()) if explore else []
         finalists = [first, *finalists] if start or not finalists else finalists
         if explore and self.plan.terms:  # terms tend to like the axes, which no rotation may reach
             widest = np.argsort(-np.ptp(self.cloud.points, axis=0))[: self.cloud.rank]
@@ -81,53 +80,16 @@ class Search:
         small = self.cloud.points.size * (self.cloud.rank + 1) < _POLISH_WORK
         if small and status.ok and not self.closed(best) and self.closed(best, 1e-3):
             best, _ = yield from self._refine(best, 1e-9)  # a proof is within reach
-        if self._wants_exact() and not self.closed(best):
+        if self.plan.exact and self.cloud.floor is None and not self.closed(best):
             for flat, self.bound in exact_search(self.cloud, best, self.ledger):  # noqa: B020
-                yield self._step(flat, "exact")
+                yield self.step(flat, "exact")
         return status
 
-    def guess(self) -> Flat:
-        """The winner of the annealing alone."""
-        flats = [step.point for step in self._anneal()]
-        return min(
-            flats or [self.cloud.principal(self.cloud.margin.mass)], key=self.cloud.objective
-        )
+    def explore(self) -> Finalists:
+        return self.plan.explore(self, self.plan.n_init, self.plan.schedule)
 
-    def _step(self, flat: Flat, phase: str) -> Step:
+    def step(self, flat: Flat, phase: str) -> Step:
         return Step(flat, self.refiner.objective(flat), phase)
-
-    def _select(self) -> Generator[Step, None, list[Flat]]:
-        cloud, plan = self.cloud, self.plan
-        count = plan.n_init or max(2, 40 // cloud.rank**2)
-        schedule = selection.SCHEDULE if plan.schedule is None else plan.schedule
-        centres = annealing.starting_flats(cloud, 20 if cloud.margin.trim else 1, self.rng)
-        start, flats = min(centres, key=cloud.objective), []
-        for index in range(count):
-            # Heat forgets the start, so most restarts begin part of the way down.
-            cooler = schedule[index % max(len(schedule), 1) :]
-            flats.append(selection.select_flat(cloud, start, cooler, self.ledger, self.rng))
-            yield self._step(flats[-1], "selection")
-        return sorted(flats, key=cloud.objective)[:10]  # the centre has yet to move, so keep many
-
-    def _anneal(self) -> Generator[Step, None, list[Flat]]:
-        cloud, plan = self.cloud, self.plan
-        count = plan.n_init or annealing.affordable_starts(cloud)
-        starts = annealing.starting_flats(cloud, count, self.rng)
-        schedule = annealing.SCHEDULE if plan.schedule is None else plan.schedule
-        if not schedule:
-            return starts
-        # Heat draws the starts into a few basins, so if there are many, half begin cooler.
-        races = [(starts, schedule)]
-        if count >= 32:
-            races = [(starts[::2], schedule), (starts[1::2], schedule[len(schedule) // 2 :])]
-        finalists = []
-        for flats, temperatures in races:
-            survivors = 1 + min(len(flats) // 12, 2)
-            for step in annealing.race(cloud, flats, temperatures, survivors):
-                flats = step.point
-                yield self._step(flats[0], "annealing")
-            finalists += flats[:survivors]
-        return finalists
 
     def _refine(self, flat: Flat, tol: float) -> Generator[Step, None, tuple[Flat, Status]]:
         if self.plan.terms:  # a flat does not fix its basis's signs, but terms may care
@@ -135,14 +97,6 @@ class Search:
         descent = Follower(self.refiner.descend(flat, tol))
         yield from descent
         return descent.best.point, descent.status
-
-    def _wants_exact(self) -> bool:
-        size, margin = self.cloud.points.shape[1], self.cloud.margin
-        soft = bool(margin.nu or margin.trim or self.plan.terms or self.cloud.floor is not None)
-        if exact_refusal(size, self.cloud.rank, soft):
-            return False
-        cheap = self.cloud.rank == size - 1 and size <= 3
-        return self.plan.method == "exact" or (self.plan.method == "auto" and cheap)
 
     def closed(self, flat: Flat, gap: float = GAP) -> bool:
         """Whether the flat's own dual weights prove it optimal."""
@@ -166,7 +120,7 @@ class Search:
         candidates = [cloud.margin.mass if cloud.margin.mass.sum() >= cloud.margin.nu else None]
         if thorough:
             candidates.append(ascend(cloud, flat))
-        if thorough and self.plan.certificate == "sdp":
+        if thorough and self.plan.sdp:
             candidates.append(relax(cloud, flat, self.ledger))
         return max([self.bound, *(weighted_bound(cloud, a) for a in candidates if a is not None)])
 

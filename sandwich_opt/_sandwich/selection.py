@@ -5,22 +5,35 @@ signs is a polyhedron, so the problem is convex over a union of polyhedra.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from .._drivers.descent import anneal
-from .._drivers.loop import Step, Steps
+from .._drivers.loop import Step
 from .._modeling.checks import Array
 from .._modeling.forms import HingeQP, SelectionQP
 from .._modeling.linalg import complete, row_squares
-from .._modeling.result import Status
 from .._solvers.ledger import Ledger
+from .annealing import Finalists, starting_flats
 from .geometry import Cloud, Flat
 
 SCHEDULE = (2.0, 1.0, 0.5, 0.25, 0.12, 0.05, 0.02)
 _MAX_POINTS = 150
 _FLIP_UP_TO = 30  # among more points, one flip seldom leaves a feasible selection
+
+
+def explore(search: Any, count: int | None, schedule: Sequence[float] | None) -> Finalists:
+    cloud, rng, schedule = search.cloud, search.rng, SCHEDULE if schedule is None else schedule
+    centres = starting_flats(cloud, 20 if cloud.margin.trim else 1, rng)
+    start, flats = min(centres, key=cloud.objective), []
+    for index in range(count or max(2, 40 // cloud.rank**2)):
+        # Heat forgets the start, so most restarts begin part of the way down.
+        cooler = schedule[index % max(len(schedule), 1) :]
+        flats.append(select_flat(cloud, start, cooler, search.ledger, rng))
+        yield search.step(flats[-1], "selection")
+    return sorted(flats, key=cloud.objective)[:10]  # the centre has yet to move, so keep many
 
 
 def _reach(points: Array, direction: Array) -> Array:
@@ -46,7 +59,7 @@ def mean_field(
     reach = np.maximum(_reach(points, axes[0]), 0.1 * (row_squares(points) > 0.999))
     typical = float(np.sqrt(np.mean(reach**2))) or 1.0
 
-    def stage(point: tuple[Array, Array], temperature: float) -> Steps:
+    def stage(point: tuple[Array, Array], temperature: float) -> Any:
         u = points @ (w := point[1])
         advantage = np.maximum(reach + u, 0) - np.maximum(reach - u, 0)
         selection = expit(4 * advantage / (typical * temperature))
@@ -55,7 +68,6 @@ def mean_field(
         solution = ledger.solve(HingeQP(np.zeros_like(w), weights * np.tile(reach, 2), slopes))
         moved = solution.values and np.linalg.norm(solution["x"]) > 1e-6
         yield Step((selection, solution["x"] if moved else w), solution.objective)
-        return Status.CONVERGED
 
     axes = axes[spread >= 1e-8 * spread[0]][:8]
     w = rng.standard_normal(len(axes)) @ axes

@@ -82,10 +82,14 @@ class Task:
         floor = None if self.floor is None else self.floor[rows]
         return Cloud(points, self.rank, self.margin.subset(rows), self.free_center, floor)
 
+    @property
+    def size(self) -> int:
+        """The dimensions that a search needs: few points in many need only their span."""
+        few, every = max(self.data.shape[0], self.rank + 1), self.data.shape[1]
+        return every if every <= 1.5 * few or self.start else few
+
     def in_span(self) -> "tuple[Task, Array | None]":
-        """Few points in many dimensions need only their span. Also return its axes, if used."""
-        size = max(self.data.shape[0], self.rank + 1)
-        if self.data.shape[1] <= 1.5 * size or self.start:
+        if (size := self.size) == len(self.origin):
             return self, None
         centred = np.asarray(self.data, dtype=float) - self.origin
         span = complete(centred.T, size)
