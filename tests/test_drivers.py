@@ -6,6 +6,7 @@ from samples import never_rises, objectives
 from scipy.optimize import minimize_scalar
 
 import sandwich_opt as so
+from sandwich_opt._drivers.descent import Proposal, descend
 
 
 def walk(*values):
@@ -60,3 +61,22 @@ def test_irls_survives_weights_that_all_vanish():
         0.0, lambda c: (np.array([9.0]) - c) ** 2, lambda *_: np.nan, so.Loss("tukey", 1)
     )
     assert so.run(steps).point == 0
+
+
+def test_a_stack_of_starts_descends_as_each_would_alone():
+    def height(x):
+        return np.sum(x**4 - 3 * x**2 + x, axis=-1)
+
+    def propose(x, damping):
+        slope = 4 * x**3 - 6 * x + 1
+        move = slope / np.expand_dims(damping, -1)
+        return Proposal(x - move, height(x - move), np.sum(slope * move, axis=-1))
+
+    def end(x, limit):
+        *_, last = descend(so.Step(x, height(x)), propose, tol=1e-12, limit=limit)
+        return last.point
+
+    starts = np.random.default_rng(0).uniform(-3, 3, (6, 2))
+    assert np.array_equal(end(starts, 7), [end(start, 7) for start in starts])
+    minima = np.sort(np.roots([4, 0, -6, 1]))[[0, 2]]
+    assert np.abs(end(starts, None)[..., None] - minima).min(axis=-1).max() < 1e-5

@@ -115,6 +115,17 @@ def test_limits_give_a_valid_model_and_restarting_is_never_worse(limit):
     assert model.set_params(max_iter=500, solver="auto").fit(WINE).thickness_ <= before
 
 
+def test_only_the_last_successful_fit_is_stored():
+    model = so.Sandwich(1, n_init=1)
+    for kernel, data in [("linear", pd.DataFrame(X, columns=list("abcd"))), ("rbf", X)] * 2:
+        fresh = clone(model.set_params(kernel=kernel))
+        assert vars(model.fit(data)).keys() == vars(fresh.fit(data)).keys()
+    before = dict(vars(model.set_params(method="exact", nu=0.1)))
+    with pytest.raises(ValueError, match="exact"):
+        model.fit(X[:, :3])
+    assert all(value is before[name] for name, value in vars(model).items())
+
+
 def test_ctrl_c_stores_the_model_and_is_raised():
     def press(step):
         if step.phase == "saddle":

@@ -25,7 +25,7 @@ class Proposal:
 
     point: Any
     objective: Any = np.inf
-    promised: float = np.nan
+    promised: Any = np.nan
     status: Status = Status.CONVERGED
     restraint: float = 1.0
 
@@ -70,12 +70,13 @@ def descend(
         # Heavy damping shrinks any promise. So it proves little after many rejections, or while
         # the steps have always been too timid to fall short of one.
         timid = timid & ~np.less_equal(gain, 0.6 * trial.promised)
-        doubt = np.fmax(2.0**rejections, trial.restraint) * (1 + 29 * timid)
-        if trial.status.ok and (abs(trial.promised) * doubt <= small).all():
-            return Status.CONVERGED
+        if trial.status.ok and np.less_equal(abs(trial.promised), small).all():
+            doubt = np.fmax(2.0**rejections, trial.restraint) * np.where(timid, 30, 1)
+            if (abs(trial.promised) * doubt <= small).all():
+                return Status.CONVERGED
         rejections = (rejections + 1) * ~better
         idle = (idle + better) * ~(better & (gain > small / 10))
-        if (np.maximum(rejections, idle) >= _MAX_REJECTIONS).all():
+        if np.maximum(rejections, idle).min() >= _MAX_REJECTIONS:
             at_limit = trial.status in (Status.MAX_ITER, Status.TIME_LIMIT)
             return trial.status if at_limit else Status.STALLED
         damping = damping * adapt(gain, trial.promised)

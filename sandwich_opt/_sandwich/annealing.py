@@ -61,31 +61,25 @@ class SoftMaximum:
 
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
-        self.columns = np.ascontiguousarray(cloud.points.T)
+        self.rows = np.column_stack([cloud.points, np.ones(len(cloud.points))])
+        self.columns = np.ascontiguousarray(self.rows.T)
         self.squares = cloud.squares + (0 if cloud.floor is None else cloud.floor)
-
-    def errors(self, flats: Array) -> tuple[Array, Array]:
-        """r (R, n), and the coordinates z̃ = (z, 1) as (R, k + 1, n)."""
-        count, size, width = flats.shape
-        scores = (flats.mT.reshape(-1, size) @ self.columns).reshape(count, width, -1)
-        shifts = flats.mT @ flats[:, :, -1:]
-        errors = self.squares - 2 * scores[:, -1] + shifts[:, -1]
-        scores -= shifts
-        errors -= np.einsum("rkn,rkn->rn", scores[:, :-1], scores[:, :-1])
-        scores[:, -1] = 1
-        return errors, scores
 
     def __call__(self, flats: Array, temperature: float) -> tuple[Array, Array, Array]:
         """The values, minus half the gradients Rᵀdiag(α)Z̃, and the metrics Z̃ᵀdiag(α)Z̃."""
-        errors, scores = self.errors(flats)
-        margin = self.cloud.margin
+        (count, size, width), margin = flats.shape, self.cloud.margin
+        basis, center = flats[:, :, :-1], flats[:, :, -1:]
+        maps = np.concatenate([flats.mT, -flats.mT @ center], axis=2)  # (x, 1) to Wᵀ(x − c)
+        maps[:, -1, :-1] *= 2  # and to ‖x‖² − ‖x − c‖²
+        scores = (maps.reshape(-1, size + 1) @ self.columns).reshape(count, width, -1)
+        errors = self.squares - scores[:, -1]
+        errors -= np.einsum("rkn,rkn->rn", scores[:, :-1], scores[:, :-1])
+        scores[:, -1] = 1  # z̃ = (z, 1)
         alpha, values = capped_softmax(errors / temperature, margin.caps(errors), margin.mass)
-        weighted = scores * alpha[:, None]
-        pull = (weighted.reshape(-1, alpha.shape[1]) @ self.cloud.points).reshape(flats.mT.shape).mT
-        metric = weighted @ scores.mT
-        pull = pull - flats[:, :, -1:] * metric[:, -1:]
-        pull -= flats[:, :, :-1] @ (flats[:, :, :-1].mT @ pull)
-        return temperature * values, pull, metric
+        scores *= alpha[:, None]
+        sums = (scores.reshape(count * width, -1) @ self.rows).reshape(maps.shape).mT
+        along = basis.mT @ (pull := sums[:, :-1] - center * sums[:, -1:])
+        return temperature * values, pull - basis @ along, np.concatenate([along, sums[:, -1:]], 1)
 
 
 def race(cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: int) -> Steps:
@@ -122,13 +116,14 @@ def _cool(soft: SoftMaximum, flats: Array, temperature: float) -> tuple[Array, A
         points[:, 2] = 0  # a flat whose trial fails starts again from rest
         flats, pull, velocity = trial.swapaxes(0, 1)
         velocity *= 0.8
-        velocity[:, :, :free] += pull[:, :, :free] @ inverse / damping[:, None, None]
+        velocity[:, :, :free] += (move := pull[:, :, :free] @ inverse / damping[:, None, None])
+        promised = 2 * np.einsum("rdk,rdk->r", pull[:, :, :free], move)
         flats += velocity
         if soft.cloud.rank:
             q, r = np.linalg.qr(flats[:, :, :-1])
-            flats[:, :, :-1] = q * np.where(np.einsum("rkk->rk", r) < 0, -1, 1)[:, None]
+            flats[:, :, :-1] = q * np.copysign(1, r.diagonal(0, 1, 2))[:, None]
         values, pull[:], _ = soft(flats, temperature)
-        return Proposal(trial, values)
+        return Proposal(trial, values, promised)
 
     def gently(gain: Array, _: Any) -> Array:
         return np.where(gain > 0, 1 / 1.2, 2.0)

@@ -14,6 +14,7 @@ from .margin import Margin, capped_softmax, into_simplex
 from .subproblems import SandwichSDP
 
 _WORK = 6e8  # multiplications for the whole ascent
+_CUTS = np.linspace(-5, 5, 41)
 
 
 def weighted_bound(cloud: Cloud, alpha: Array) -> float:
@@ -56,7 +57,7 @@ def ascend(cloud: Cloud, flat: Flat) -> Array:
             velocity, length = 0 * velocity, length * 0.6
         else:
             length *= 1.05
-        velocity = 0.85 * velocity + length * np.clip(gradient - alpha @ gradient, -1, 1)
+        velocity = 0.85 * velocity + length * (gradient - alpha @ gradient).clip(-1, 1)
         logits, previous = logits + velocity, value
     return best
 
@@ -65,7 +66,7 @@ def _smallest(values: Array, count: int, softness: float) -> Array:
     """A soft indicator of the ``count`` smallest of the sorted values, summing to ``count``."""
     if count == len(values):
         return np.ones(count)
-    cuts = np.linspace(-5 * softness, 5 * softness, 41) + (values[count - 1] + values[count]) / 2
+    cuts = softness * _CUTS + (values[count - 1] + values[count]) / 2
     totals = expit((cuts[:, None] - values) / softness).sum(axis=1)
     return expit((np.interp(count, totals, cuts) - values) / softness)
 

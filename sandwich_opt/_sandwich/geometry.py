@@ -24,7 +24,7 @@ class Flat:
     @property
     def frame(self) -> Array:
         """[W c]."""
-        return np.column_stack([self.basis, self.center])
+        return np.concatenate([self.basis, self.center[:, None]], axis=1)
 
     def split(self, points: Array) -> tuple[Array, Array]:
         """Each point's coordinates z along the flat, and its residual vector."""

@@ -71,7 +71,7 @@ def capped_softmax(logits: Array, caps: Array, mass: Array) -> tuple[Array, Arra
     Works along the last axis. The caps are 0, 1 or proportional to the mass.
     """
     logits = logits if caps.all() else np.where(caps > 0, logits, -np.inf)
-    if np.all((caps == 0) | (caps == 1)):
+    if (caps == (caps > 0)).all():
         weights = mass * np.exp(logits - (top := logits.max(axis=-1, keepdims=True)))
         total = weights.sum(axis=-1, keepdims=True)
         return weights / total, (top + np.log(total))[..., 0]

@@ -43,16 +43,14 @@ def solve(task: Task, plan: Plan, solver: Any, rng: np.random.Generator, **loop:
         )
     if plan.terms:  # a solver leaves dust where the terms ask for zeros
         flat = replace(flat, basis=np.where(np.abs(flat.basis) < 1e-7, 0.0, flat.basis))
-    if flat.duals is not None and len(flat.duals) != len(passes.rows):
-        flat = replace(flat, duals=None)  # they belong to an earlier working set
+    flat = passes.note(flat)
     # A lower bound for the working set holds for all the data.
     thorough = result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT)
     bound = passes.search.certify(flat, thorough)
     result = replace(result, point=task.absolute(lifted(flat)), lower_bound=bound)
     errors = passes.errors(flat) if span is None else task.errors(lifted(flat))
-    carrying = passes.rows[[] if flat.duals is None else flat.duals > 1e-4 * flat.duals.max()]
     resolution = passes.search.cloud.resolution
-    support = task.margin.support(errors, resolution, carrying)
+    support = task.margin.support(errors, resolution, passes.carrying)
     return Outcome(passes.ledger.sign(result), errors, support, resolution)
 
 
@@ -62,6 +60,7 @@ class Passes:
     def __init__(self, task: Task, plan: Plan, ledger: Ledger, rng: np.random.Generator) -> None:
         self.task, self.plan, self.ledger, self.rng = task, plan, ledger, rng
         self.errors = lru_cache(maxsize=1)(task.errors)  # a pass is dear
+        self.carrying = np.zeros(0, dtype=int)
 
     def steps(self) -> Steps:
         margin, start = self.task.margin, self.task.start
@@ -92,7 +91,7 @@ class Passes:
                 inner = Follower(search.steps(replace(flat, duals=None), explore, rough))
                 for step in inner:  # only a full pass can vouch for a step, so the best waits
                     yield Step(best.point, best.objective, step.phase)
-                flat, cloud = inner.best.point, search.cloud
+                flat, cloud = self.note(inner.best.point), search.cloud
                 # Violated terms are priced anew on each working set.
                 checked = Step(flat, self._objective(flat), "pass", reset=bool(self.plan.terms))
                 yield checked
@@ -105,6 +104,15 @@ class Passes:
                 if shortfall <= (1.01 if rough else 1 + 1e-9):
                     break
         return inner.status
+
+    def note(self, flat: Flat) -> Flat:
+        """Keep the rows that carry dual weight, since the last search may take no step."""
+        if flat.duals is None:
+            return flat
+        if len(flat.duals) != len(self.rows):  # they belong to an earlier working set
+            return replace(flat, duals=None)
+        self.carrying = self.rows[flat.duals > 1e-4 * flat.duals.max()]
+        return flat
 
     def _objective(self, flat: Flat) -> float:
         return self.task.margin.value(self.errors(flat)) + self.search.refiner.charge(flat)
