@@ -58,3 +58,9 @@ def test_roundness_matches_a_global_optimiser(arc):
 def test_undefined_zones_are_refused(measure, points, message):
     with pytest.raises(ValueError, match=message):
         measure(points)
+
+
+@pytest.mark.parametrize("solver", ["auto", "SCS", "OSQP"])
+def test_a_width_has_all_its_digits(solver):
+    points = [[0, 0, 0], [9, 0, 0], [0, 9, 0], [3, 3, 0.2]]
+    assert metrology.flatness(points, solver=solver).width == pytest.approx(0.2, abs=1e-14)

@@ -79,10 +79,23 @@ def _least_squares(points: Array, rank: int, what: str) -> Array:
     return coordinates[rank:].T
 
 
+def _polished(points: Array, normal: Array) -> Array:
+    """The normal that puts the contact points exactly on the two sides, if that is narrower.
+
+    A part that is just at its tolerance must not fail by a solver's last digits.
+    """
+    width = np.ptp(heights := points @ normal)
+    sides = (points[np.abs(heights - end) <= GAP * width] for end in (heights.min(), heights.max()))
+    edges = np.vstack([side - side[0] for side in sides])
+    exact = np.linalg.svd(np.vstack([edges, 0 * normal]), full_matrices=False)[2][-1]
+    return np.copysign(1, exact @ normal) * exact if np.ptp(points @ exact) < width else normal
+
+
 def _slab_zone(points: Array, kind: str, solver: Any, method: str) -> Zone:
     least_squares = float(np.ptp(_least_squares(points, points.shape[1] - 1, kind)))
     slab = Slab(solver=solver, method=method, tol=1e-9, n_init=4).fit(points)
-    heights = (points - slab.center_) @ slab.normal_
+    normal = _polished(centred := points - slab.center_, slab.normal_)
+    heights = centred @ normal
     middle, width = (heights.max() + heights.min()) / 2, float(np.ptp(heights))
     return Zone(
         kind,
@@ -90,10 +103,10 @@ def _slab_zone(points: Array, kind: str, solver: Any, method: str) -> Zone:
         min(slab.lower_bound_, width),
         slab.result_.status,
         least_squares,
-        slab.center_ + middle * slab.normal_,
+        slab.center_ + middle * normal,
         heights - middle,
-        normal=slab.normal_,
-        direction=slab.normal_[::-1] * [1, -1] if points.shape[1] == 2 else None,
+        normal=normal,
+        direction=normal[::-1] * [1, -1] if points.shape[1] == 2 else None,
     )
 
 
