@@ -18,6 +18,9 @@ from ._modeling.losses import Loss
 from ._modeling.result import Result, Solution, Status
 from ._modeling.subproblem import Subproblem
 from ._modeling.terms import Bound, Constraint, Penalty
+from ._problem.atoms import robust, select, subspace_distances, trimmed
+from ._problem.orthonormal import Orthonormal
+from ._problem.problem import Problem
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.slab import Slab
 from ._sandwich.subproblems import SandwichQCQP, SandwichQP, SandwichSDP
@@ -38,7 +41,9 @@ __all__ = [
     "MetricSDP",
     "MetricSOCP",
     "OneClassQP",
+    "Orthonormal",
     "Penalty",
+    "Problem",
     "Result",
     "Sandwich",
     "SandwichQCQP",
@@ -69,7 +74,11 @@ __all__ = [
     "limits",
     "load",
     "record",
+    "robust",
     "run",
     "save",
+    "select",
     "solve",
+    "subspace_distances",
+    "trimmed",
 ]

@@ -1,0 +1,1 @@
+"""The problem language: a formula in CVXPY, and the rules that derive its convex steps."""

@@ -1,0 +1,77 @@
+"""Expressions as short text and as LaTeX, with data shown by their shapes."""
+
+import re
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from .atoms import OwnAtom
+
+# For each kind of node: how tightly it binds, its text, and its LaTeX.
+_FORMS = {
+    "Inequality": (0, "{0} <= {1}", r"{0} \le {1}"),
+    "Equality": (0, "{0} == {1}", "{0} = {1}"),
+    "PSD": (0, "{0} >> 0", r"{0} \succeq 0"),
+    "NegExpression": (2, "-{0}", "-{0}"),
+    "multiply": (2, "{0} * {1}", r"{0} \circ {1}"),
+    "MulExpression": (2, "{0} @ {1}", r"{0}\,{1}"),
+    "DivExpression": (3, "{0} / {1}", "{0} / {1}"),
+    "transpose": (4, "{0}.T", r"{{{0}}}^\top"),
+    "index": (4, "{0}[…]", r"{0}[\dots]"),
+    "special_index": (4, "{0}[…]", r"{0}[\dots]"),
+    "Power": (4, "{0}**{p}", "{{{0}}}^{{{p}}}"),
+    "power": (4, "{0}**{p}", "{{{0}}}^{{{p}}}"),
+    "abs": (9, "abs({0})", r"\lvert {0}\rvert"),
+    "Pnorm": (9, "norm({0}, {p})", r"\lVert {0}\rVert_{{{p}}}"),
+    "Sum": (9, "sum({0})", r"\sum\left({0}\right)"),
+}
+_UNSEEN = ("Promote", "broadcast_to", "reshape", "Wrap")
+_DEPTH, _TERMS = 7, 6
+
+
+def show(node: Any, latex: bool = False, depth: int = _DEPTH) -> str:
+    return _show(node, latex, depth)[1]
+
+
+def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
+    names, dots = [cls.__name__ for cls in type(node).__mro__], r"\dots" if latex else "…"
+    if not node.args:
+        return 9, _leaf(node, latex)
+    if set(names) & set(_UNSEEN) or _only_broadcasts(node):
+        return _show(node.args[-1], latex, depth)
+    if not depth:
+        return 9, dots
+    parts = [_show(arg, latex, depth - 1) for arg in node.args[:_TERMS]]
+    parts += [(9, dots)] * (len(node.args) > _TERMS)
+    if "AddExpression" in names:
+        return 1, " + ".join(text for _, text in parts).replace("+ -", "- ")
+    for binding, *forms in (_FORMS[name] for name in names if name in _FORMS):
+        texts = [f"({text})" if own < binding < 9 else text for own, text in parts]
+        power = getattr(node, "p", 0)
+        return binding, forms[latex].format(*texts, p=f"{float(getattr(power, 'value', power)):g}")
+    word = node.word if isinstance(node, OwnAtom) else names[0].removesuffix("Approx")
+    word = rf"\operatorname{{{escaped(word)}}}" if latex else word
+    return 9, f"{word}({', '.join(text for _, text in parts)})"
+
+
+def _only_broadcasts(node: Any) -> bool:
+    """CVXPY repeats a row by multiplying it with a column of ones."""
+    ones = node.args[0]
+    is_column = isinstance(ones, cp.Constant) and ones.shape[1:] == (1,)
+    return type(node).__name__ == "MulExpression" and is_column and bool(np.all(ones.value == 1))
+
+
+def _leaf(node: Any, latex: bool) -> str:
+    name = getattr(node, "_name", None)
+    if name or not isinstance(node, cp.Constant):
+        name = name or type(node).__name__
+        return rf"\mathit{{{escaped(name)}}}" if latex else name
+    value = node.value
+    if isinstance(value, np.ndarray | np.generic) and value.size and (value == value.flat[0]).all():
+        return f"{value.flat[0]:.4g}"
+    return "[" + (r"\times " if latex else "×").join(map(str, node.shape)) + "]"
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"([_#%&${}])", r"\\\1", text.replace("\\", ""))

@@ -1,0 +1,194 @@
+"""The driver for one start: enter the convex constraints, anneal, and raise the prices."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .._drivers.descent import anneal
+from .._drivers.loop import Follower, Step, Steps
+from .._modeling.checks import Array
+from .._modeling.result import Status
+from .._solvers.ledger import Ledger
+from .atoms import OwnAtom, Robust
+from .formula import Formula, Point
+from .posing import Abilities, Poser
+from .scales import Scales
+from .stage import FEASIBLE, Stage
+
+FIRST_DAMPING = 0.3
+_FIRST_PRICE, _RISE, _DEAREST = 0.5, 3.0, 1e9  # in variations of the objective, for one of g
+_HOT_STEPS, _HOT_TOL = 10, 1e-3  # for each temperature but the last
+_FAR = 1e12  # times the scales at the start: that is running away
+
+
+class Search:
+    """Minimises one formula. The steps carry the true objective, and say if they are feasible."""
+
+    def __init__(self, formula: Formula, natural: Array, ledger: Ledger, tol: float) -> None:
+        self.formula, self.natural, self.ledger, self.tol = formula, natural, ledger, tol
+        self.poser = Poser(formula, Abilities(ledger.solver))
+        self.prices, self.damping = np.zeros(len(formula.conditions)), FIRST_DAMPING
+
+    def stage(self, point: Point, linearised: list[Any] | None = None) -> Stage:
+        with np.errstate(all="ignore"):
+            linearised = self.poser.linearised(point) if linearised is None else linearised
+            scales = Scales.at(point, self.natural, linearised)
+        level = scales.level(point.objective if np.isfinite(point.objective) else np.inf)
+        return Stage(self.poser, self.ledger, scales, self.prices.copy(), level, self.damping)
+
+    def holds(self, point: Point) -> bool:
+        return not self.formula.conditions or self.stage(point, []).is_feasible(point)
+
+    def begin(self, point: Point) -> Stage:
+        """The first stage. A price that starts high would hold the descent near its start."""
+        stage = self.stage(point)
+        fair = stage.scales.variation / stage.scales.variations * self.poser.penalised
+        self.prices = stage.prices = _FIRST_PRICE * fair
+        self._dearest, self._first = _DEAREST * fair, stage
+        return stage
+
+    def enter(self, point: Point, inside: bool = False) -> tuple[Point, Status]:
+        """The nearest point that meets the convex constraints, or if ``inside`` its mirror image."""
+        held, outside = ~self.poser.penalised, point
+        for attempt in range(20):
+            stage = self.stage(point, [])
+            if not (stage.breaches(point)[held] > FEASIBLE / 10).any():
+                break
+            trial, solution = stage.solve(point, 0, 1e4, 0 * self.prices)
+            if trial is None:
+                return point, solution.status
+            self.poser.watch.learn(trial, grow=attempt > 0)
+            point = trial
+        if point is not outside and (inside or not point.is_finite):
+            mirrored = point.moved(self.formula.valid(1.9 * point.x - 0.9 * outside.x))
+            beyond = self.enter(mirrored)[0] if inside or mirrored.is_finite else mirrored
+            point = point.moved(self.formula.valid(0.9 * beyond.x + 0.1 * point.x))
+        return point, Status.CONVERGED
+
+    def restore(self, point: Point) -> Point:
+        """A feasible point nearby if Newton steps on the constraints find one."""
+        for attempt in range(8):
+            stage = self.stage(point)
+            if stage.is_feasible(point):
+                break
+            prices = 1e2 * self.poser.penalised / stage.scales.sizes
+            trial = stage.solve(point, 0, 1.0, prices)[0]
+            if trial is None or not trial.is_finite:
+                break
+            self.poser.watch.learn(trial, grow=attempt > 0)
+            point = stage.cleared(trial, 1e-7, np.inf)
+        return point
+
+    def pilot(self, point: Point) -> Point:
+        """The least-squares fit, which is a better start for a robust loss than a random one."""
+        heat = {node: np.inf for node in self.formula.nodes if isinstance(node, Robust)}
+        self.begin(point := Point(self.formula, point.x, heat))
+        *_, last = islice(self._penalised(point, _HOT_TOL), 2 * _HOT_STEPS)
+        return Point(self.formula, last.point.x)
+
+    def whole(self, point: Point) -> Steps:
+        """A convex problem, in one solve; in a second if the first was scaled far from its answer."""
+        stage = self.stage(point, [])
+        yield self._step(point, stage, "start")
+        for _ in range(3):
+            trial, solution = stage.solve(point, 1 / stage.level, 0, self.prices)
+            if trial is None:
+                return solution.status
+            before, stage = stage, self.stage(trial, [])
+            point = stage.cleared(trial, 1e-7, self.tol * stage.level)
+            yield (step := replace(self._step(point, stage, "convex"), reset=solution.status.ok))
+            if not solution.status.ok or (step.feasible and stage.level > 1e-3 * before.level):
+                break
+        return solution.status if step.feasible or not solution.status.ok else Status.INACCURATE
+
+    def steps(self, point: Point, hot: bool) -> Steps:
+        """Descend from ``point``, after annealing if ``hot``. The last step is the answer."""
+        best = self._step(point, self.begin(point), "start")
+        yield best
+        tempered = [node for node in self.formula.nodes if isinstance(node, OwnAtom) and hot]
+        longest = max((len(node.schedule) for node in tempered), default=0)
+
+        def cooled(point: Point, remaining: float) -> Steps:
+            """The schedules end together, just before the descent on the true objective."""
+            heat = {
+                node: node.temperature(
+                    node.schedule[-min(left, len(node.schedule))], point[node.args[0]]
+                )
+                for node in tempered
+                if (left := int(remaining) - 1) and node.schedule
+            }
+            point = Point(self.formula, point.x, heat)
+            if heat:
+                yield from islice(self._penalised(point, _HOT_TOL), _HOT_STEPS + 1)
+                return Status.CONVERGED
+            return (yield from self._penalised(point, self.tol))
+
+        descent = anneal(point, cooled, range(longest + 1, 0, -1))
+        end, best, status = yield from self._reported(descent, best)
+        margin = 10 * max(self.tol, FEASIBLE) * self.last.level
+        lost = best.feasible and not (end.feasible and end.objective <= best.objective + margin)
+        if lost and status is not Status.UNBOUNDED:  # heat or low prices left a better point behind
+            self.prices = np.minimum(30 * self.prices, 1e-6 * self._dearest)
+            self.damping, point = 1.0, Point(self.formula, best.point.x)
+            end, best, status = yield from self._reported(self._penalised(point, self.tol), best)
+        if status.ok and not end.objective <= best.objective + margin:
+            return Status.STALLED
+        if status.ok:
+            clean = self.last.cleared(end.point, 1e-5, margin / 10)
+            self.answer = clean if self.last.is_feasible(clean) else end.point
+        return status
+
+    def _reported(
+        self, steps: Steps, best: Step
+    ) -> Generator[Step, None, tuple[Step, Step, Status]]:
+        """Turn steps on a merit into steps on the true objective. Return the last and the best."""
+        end, descent = best, Follower(steps)
+        for step in descent:
+            if not np.array_equal(step.point.x, end.point.x):
+                end = self._step(
+                    step.point, self.last, "annealing" if step.point.heat else "descent"
+                )
+                end = replace(end, reset=not (end.feasible or best.feasible))
+                best = end if end._beats(best) else best
+                yield end
+        return end, best, descent.status
+
+    def _step(self, point: Point, stage: Stage, phase: str) -> Step:
+        self.latest = point = Point(self.formula, point.x) if point.heat else point
+        return Step(point, point.objective, phase, feasible=stage.is_feasible(point))
+
+    def _penalised(self, point: Point, tol: float) -> Steps:
+        """Stages of descent, between which the prices of broken constraints rise."""
+        stalls = 0
+        while True:
+            self.last = stage = self.stage(point)
+            yield Step(point, stage.merit(point), reset=True)
+            descent = Follower(stage.steps(point, tol))
+            for step in descent:
+                point = step.point
+                yield step
+                if self._has_run_away(point) and stage.is_feasible(point):
+                    return Status.UNBOUNDED
+            broken = (stage.breaches(point) > FEASIBLE) & self.poser.penalised
+            if descent.status is Status.INTERRUPTED:
+                self.damping, cheap = stage.damping, stage.cheap
+            elif broken.any():
+                self.damping, cheap = min(stage.damping, 1.0), broken
+            elif descent.status is Status.STALLED and not stalls:  # the scales may be at fault
+                self.damping, cheap, stalls = FIRST_DAMPING, broken, 1
+            else:
+                self.damping = min(stage.damping, 1.0)
+                return descent.status if stage.is_feasible(point) else Status.STALLED
+            if (self.prices[cheap] >= self._dearest[cheap]).any():
+                return Status.INFEASIBLE
+            self.prices = self.prices * np.where(cheap, _RISE, 1)
+
+    def _has_run_away(self, point: Point) -> bool:
+        first = self._first.scales
+        return bool(
+            (np.abs(point.x) > _FAR * first.units).any()
+            or point.objective < -(_FAR**2) * first.variation
+        )

@@ -1,0 +1,124 @@
+"""One descent under fixed prices, temperatures and scales: what ``descend`` proposes and judges."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._drivers.descent import Proposal, descend, with_momentum
+from .._drivers.loop import Follower, Step, Steps
+from .._modeling.checks import Array
+from .._modeling.result import Solution, Status
+from .._solvers.ledger import Ledger
+from .formula import Point
+from .posing import Poser
+from .scales import Scales
+from .slopes import NoSlope
+
+#: A constraint holds if its violation is below this share of its size.
+FEASIBLE = 1e-7
+_LIGHT = 10.0  # a damping under which a promise means what it says
+_ROUNDS = 8  # of a working set, for one proposal
+
+
+@dataclass(eq=False)
+class Stage:
+    """Lowers the merit f + pricesᵀ[g]₊.
+
+    ``damping`` is the last one used. ``cheap`` marks the constraints that the last step chose to
+    pay for rather than mend.
+    """
+
+    poser: Poser
+    ledger: Ledger
+    scales: Scales
+    prices: Array
+    level: float
+    damping: float
+    cheap: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
+
+    def breaches(self, point: Point) -> Array:
+        return point.violations / self.scales.sizes
+
+    def is_feasible(self, point: Point) -> bool:
+        return bool((self.breaches(point) <= FEASIBLE).all())
+
+    def merit(self, point: Point) -> float:
+        if not point.is_finite:
+            return np.inf
+        return point.objective + self.prices @ point.violations + self._fine(point)
+
+    def _fine(self, point: Point) -> float:
+        """So that an inexact solver gains nothing by breaking the constraints that it was given."""
+        broken = np.maximum(self.breaches(point)[~self.poser.penalised] - FEASIBLE / 10, 0)
+        return float(1e3 * self.level * broken.sum())
+
+    def steps(self, point: Point, tol: float) -> Steps:
+        """Descend until that ends, or return MAX_ITER once the prices or scales are out of date."""
+        propose = with_momentum(
+            self.propose, _ahead, lambda now: self.merit(now) - tol * self.level
+        )
+        start = Step(point, self.merit(point))
+        descent = Follower(
+            descend(start, propose, tol=tol, damping=self.damping, size=lambda _: self.level)
+        )
+        for step in descent:
+            if step is start:
+                continue
+            yield step
+            moved = np.linalg.norm(self.scales.root @ (step.point.x - point.x))
+            shrunk = self.scales.level(step.point.objective) < self.level / 10
+            if self.cheap.any() or moved > 1 or shrunk:
+                return Status.INTERRUPTED
+        return descent.status
+
+    def propose(self, point: Point, damping: float) -> Proposal:
+        self.damping, merit = damping, self.merit(point)
+        if not np.isfinite(merit):
+            return Proposal(None)
+        for attempt in range(_ROUNDS):  # a failure may be due to a row that the step did not see
+            trial, solution = self.solve(point, 1 / self.level, damping, self.prices)
+            if trial is None:
+                return Proposal(None, status=solution.status)
+            promised = self._fine(point) - self.level * solution.objective
+            trial = self.cleared(trial, 1e-7, max(promised / 10, 1e-9 * self.level))
+            after = self.merit(trial)
+            missed = self.poser.watch.learn(trial, grow=attempt > 0)
+            if not missed or (merit - after > promised / 4 and self._fine(trial) == 0):
+                break
+        self.cheap = np.zeros(len(self.prices), dtype=bool)
+        if (priced := self.prices > 0).any():
+            left = solution["excess"] > np.maximum(self.breaches(point)[priced] / 2, FEASIBLE / 2)
+            self.cheap[priced] = left
+        return Proposal(trial, after, promised, solution.status, max(damping / _LIGHT, 1))
+
+    def solve(
+        self, point: Point, weight: float, damping: float, prices: Array
+    ) -> tuple[Point | None, Solution]:
+        """Pose a step, solve it, and retract. The point is None if there is none to try."""
+        try:
+            with np.errstate(all="ignore"):
+                posed = self.poser.pose(point, self.scales, weight, damping, prices)
+        except (NoSlope, FloatingPointError):
+            self.ledger.note("a step could not be posed, since a slope was not finite")
+            return None, Solution({}, Status.FAILED)
+        solution = self.ledger.solve(posed.step)
+        if not solution.values:
+            return None, solution
+        move = posed.basis @ solution["x"]
+        for share in (1, 0.99, 0.5):  # a step may end on the edge of a domain
+            trial = point.moved(point.formula.valid(point.x + share * move))
+            if trial.is_finite or not point.is_finite:
+                break
+        return trial, solution
+
+    def cleared(self, point: Point, dust: float, cost: float) -> Point:
+        """With exact zeros for the ``dust`` that a solver leaves, unless that would ``cost`` more."""
+        small = np.abs(point.x) < dust * self.scales.units
+        if not point.x[small].any():
+            return point
+        clean = point.moved(point.formula.valid(np.where(small, 0, point.x)))
+        return clean if self.merit(clean) <= self.merit(point) + cost else point
+
+
+def _ahead(before: Point, now: Point, momentum: float) -> Point:
+    return now.moved(now.formula.valid(now.x + momentum * (now.x - before.x)))

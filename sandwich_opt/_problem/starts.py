@@ -1,0 +1,122 @@
+"""Starting points, and the run from one of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from time import time
+from typing import Any
+
+import numpy as np
+
+from .._drivers.loop import Step, Steps, run
+from .._modeling.checks import Array
+from .._modeling.result import Record, Result, Status
+from .._solvers.ledger import Ledger
+from .atoms import Robust
+from .explaining import substitutions
+from .formula import Formula, Point
+from .printing import show
+from .scales import natural_units
+from .search import Search
+
+_DRAWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """One start: the ``given`` values, and random ones of the right size for the other variables.
+
+    It holds no solver's state, so it can be sent to another process. ``deadline`` is a clock time.
+    """
+
+    formula: Formula
+    given: dict[Any, Array]
+    rng: np.random.Generator
+    solver: Any
+    tol: float
+    max_iter: int
+    deadline: float
+    first: bool = True
+    hot: bool = True
+
+    def search(self) -> Search:
+        ledger = Ledger(self.solver, min(self.tol / 100, 1e-7))
+        return Search(self.formula, natural_units(self.formula, self.given), ledger, self.tol)
+
+    def draw(self, search: Search) -> Point:
+        values = self.formula.unpack(search.natural * self.rng.standard_normal(self.formula.size))
+        for variable, value in values.items():
+            signed = variable.is_nonneg() - variable.is_nonpos()
+            values[variable] = signed * np.abs(value) if signed else value
+            if variable.attributes["PSD"] or variable.attributes["NSD"]:
+                square = value @ value.T / np.linalg.norm(value) * np.sqrt(len(value))
+                values[variable] = square if variable.attributes["PSD"] else -square
+        given = self.given if self.first else {}
+        return Point(self.formula, self.formula.valid(self.formula.pack(values | given)))
+
+    def point(self, search: Search) -> tuple[Point, Status]:
+        """A start in every domain, with a status that is not ok if the constraints allow none."""
+        drawn = not self.first or len(self.given) < len(self.formula.variables)
+        for _ in range(_DRAWS if drawn else 1):
+            point, status = self.draw(search), Status.CONVERGED
+            if not (search.poser.convex and point.is_finite):
+                point, status = search.enter(point, inside=drawn)
+            if point.is_finite or not status.ok:
+                break
+        else:
+            node = next(n for n in self.formula.nodes if n.args and not np.isfinite(point[n]).all())
+            raise ValueError(
+                f"{show(node)} is not finite at the start. Give the variables values at which it is."
+            )
+        robust = [node for node in self.formula.nodes if isinstance(node, Robust)]
+        if status.ok and drawn and self.first and robust:
+            point = search.pilot(point)
+        for node in robust:
+            node.settle(point[node.args[0]])
+        return Point(self.formula, point.x), status
+
+    def run(self, callback: Callable[[Step], Any] | None = None, verbose: bool = False) -> Result:
+        """Its objective is the one minimised, and its point the stacked vector."""
+        search = self.search()
+        if not search.poser.convex:
+            search.poser.abilities.require("QP")  # for the proximal term
+        result = run(
+            self._steps(search),
+            max_iter=self.max_iter,
+            time_limit=max(self.deadline - time(), 1e-9) if self.deadline < np.inf else None,
+            callback=callback,
+            progress=verbose,
+        )
+        for text in substitutions(search.poser):
+            search.ledger.note(text)
+        return search.ledger.sign(_concluded(result, search))
+
+    def _steps(self, search: Search) -> Steps:
+        point, status = self.point(search)
+        if not status.ok:
+            yield Step(point, point.objective, "start", feasible=False)
+            return status
+        if search.poser.convex:
+            return (yield from search.whole(point))
+        return (yield from search.steps(point, self.hot))
+
+
+def _concluded(result: Result, search: Search) -> Result:
+    """The result at the search's answer, or else at the best feasible point that can be had."""
+    point = getattr(search, "answer", result.point)
+    if result.status in (Status.MAX_ITER, Status.TIME_LIMIT) and not search.poser.convex:
+        # Steps along a curved constraint are all slightly outside it.
+        found = search.restore(search.latest) if result.iterations else point
+        if search.holds(found) and (found.objective < point.objective or not search.holds(point)):
+            point = found
+    if not (result.status.ok or search.holds(point)):
+        worst = search.formula.conditions[int(np.argmax(search.stage(point, []).breaches(point)))]
+        search.ledger.note(
+            f"no feasible point was found: {show(worst.constraint)} is broken by {point[worst.worst]:.3g}"
+        )
+        return replace(result, point=point.x, objective=np.inf)
+    if result.status is Status.UNBOUNDED:
+        search.ledger.note("the point runs away while the objective keeps falling")
+    value, last = point.objective, result.history[-1]
+    history = [replace(each, objective=max(each.objective, value)) for each in result.history[:-1]]
+    history.append(Record(last.iteration, value, last.time, last.phase))
+    return replace(result, point=point.x, objective=value, history=tuple(history))

@@ -1,0 +1,97 @@
+"""Working sets for maxima and hinges, so that a step's size follows the active rows.
+
+Leaving a row out of a maximum, or taking a hinge's tangent, can only lower a convex model. So a
+step that promises nothing on the working set promises nothing on all the rows.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from .._drivers.working import WorkingSet
+from .._modeling.checks import Array
+from .formula import Point
+
+_MAXIMUM_ROWS, _HINGE_ROWS = 24, 256  # at first; a set doubles when it proves too small
+
+
+class Watch:
+    """The working set of each crowded atom, kept from step to step."""
+
+    def __init__(self, variables: int = 0, everything: bool = False) -> None:
+        self._variables, self._everything = variables, everything
+        self._sets: dict[Any, WorkingSet] = {}
+        self._objections: dict[Any, Callable[[Point], Array]] = {}
+
+    def sizes(self) -> dict[Any, int]:
+        """How many rows each atom had in the last model."""
+        return {node: len(self._sets[node].rows) for node in self._objections}
+
+    def largest(self, node: Any, sources: Array, point: Point) -> Array:
+        """Of the entries that a maximum, or a sum of the k largest, runs over: those to keep."""
+        arg, count = node.args[0], int(np.ceil(getattr(node, "k", 1)))
+        least = _MAXIMUM_ROWS + min(self._variables, 2 * _MAXIMUM_ROWS) // 3 + 2 * (count - 1)
+        rows = self._rows(node, -np.ravel(point[arg]), least) if node.size == 1 else None
+        if rows is None:
+            return sources
+
+        def overtaking(trial: Point) -> Array:
+            values = np.ravel(trial[arg])
+            found = np.flatnonzero(values > np.sort(values[rows])[-count])
+            return found[np.argsort(-values[found])]
+
+        self._objections[node] = overtaking
+        return rows[None]
+
+    def near_kinks(self, node: Any, entries: Array, point: Point) -> Array:
+        """Which of these entries to keep: all, unless the atom is a crowded hinge."""
+        is_hinge = isinstance(node, cp.abs) or (
+            isinstance(node, cp.maximum) and len(node.args) == 2
+        )
+        least = max(_HINGE_ROWS, 2 * self._variables)
+        if not is_hinge or len(entries) <= 2 * least:
+            return np.ones(len(entries), dtype=bool)
+        sides, nearness = _sides(node, point), np.full(node.size, np.inf)
+        nearness[entries] = np.abs(sides[entries])
+        if (rows := self._rows(node, nearness, least)) is None:
+            return np.ones(len(entries), dtype=bool)
+
+        def crossing(trial: Point) -> Array:
+            after = _sides(node, trial)
+            found = np.flatnonzero(((after > 0) != (sides > 0)) & np.isfinite(nearness))
+            return found[np.argsort(-np.abs(after[found]))]
+
+        self._objections[node] = crossing
+        return np.isin(entries, rows)
+
+    def _rows(self, node: Any, distances: Array, least: int) -> Array | None:
+        """The nearest rows and those that objected lately, or None for all."""
+        working = self._sets.setdefault(node, WorkingSet(capacity=least))
+        size = working.capacity or least
+        if self._everything or len(distances) <= 2 * size:
+            self._objections.pop(node, None)
+            return None
+        nearest = np.argpartition(distances, size)[:size]
+        nearest = nearest[np.argsort(distances[nearest], kind="stable")]
+        working.add(nearest if len(working.rows) < size else nearest[: size * 2 // 3])
+        return working.rows
+
+    def learn(self, trial: Point, grow: bool) -> bool:
+        """Add the rows that the step should have seen, and say if there were any."""
+        found = False
+        for node, objections in self._objections.items():
+            working = self._sets[node]
+            missed = objections(trial)
+            if len(missed := missed[~np.isin(missed, working.rows)]):
+                working.capacity = (working.capacity or 0) * (2 if grow else 1)
+                working.add(missed[: working.capacity // 3])
+                found = True
+        return found
+
+
+def _sides(node: Any, point: Point) -> Array:
+    """Positive on one side of each kink, and negative on the other."""
+    first, *second = (point[arg] for arg in node.args)
+    return np.broadcast_to(first - second[0] if second else first, node.shape).ravel()
