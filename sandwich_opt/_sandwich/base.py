@@ -9,12 +9,13 @@ import numpy as np
 
 from .._drivers.loop import announce
 from .._modeling import checks
-from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._modeling.terms import Term
+from .._problem.problem import Problem
 from . import annealing, passes, selection
 from .detector import Detector
 from .exact import wants_exact
+from .formula import formula, solve_as_written
 from .linear import Attributes
 from .margin import Margin
 from .search import Plan, gap_closed
@@ -50,8 +51,9 @@ class MarginModel(Detector):
     verbose: bool = False
     random_state: Any = 0
 
-    def _terms(self, task: Task) -> tuple[Term, ...]:
-        return ()
+    def _variant(self, task: Task) -> tuple[tuple[Term, ...], Any]:
+        """The user's terms and objective."""
+        return (), None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of ``X``: an array, a data frame, a memory map or a Dask array.
@@ -62,33 +64,52 @@ class MarginModel(Detector):
         began, space, draft = perf_counter(), self._space(self._kernel(self.gamma)), copy(self)
         X, rng = draft._validate(X, space, reset=True), checks.make_rng(self.random_state)
         checks.check_callback(self.callback)
-        margin = self._margin(_check_weights(sample_weight, X.shape[0]))
+        margin = self._margin(X.shape[0], sample_weight)
         task = space.pose(X, margin, rng, self if self.warm_start else None)
-        found, outcome = space.express(X, task, self._solve(task, rng))
-        fitted = _verdict(outcome, margin, bool(self._terms(task)), perf_counter() - began) | found
+        terms, objective = self._variant(task)
+        found, outcome = space.express(X, task, self._solve(task, terms, objective, rng))
+        fitted = _verdict(outcome, margin, bool(terms), perf_counter() - began) | found
         for name in _ONLY_IN_SOME_FITS:
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted | {k: v for k, v in vars(draft).items() if k in _NAMES})
         announce(self.result_)
         return self
 
-    def _solve(self, task: Task, rng: np.random.Generator) -> Outcome:
-        method, terms = checks.check_choice("method", self.method, _METHODS), self._terms(task)
+    def problem(self, X: Any, y: Any = None, sample_weight: Any = None) -> Problem:
+        """The model's formula on ``X``, in the variables ``W``, ``c`` and (with ``nu``) ``t``.
+
+        They hold the fitted point, or before a fit the start. Solving leaves the model as it is.
+        """
+        fitted = hasattr(self, "thickness_")
+        space = self._fitted_space() if fitted else self._space(self._kernel(self.gamma))
+        X = copy(self)._validate(X, space, reset=not fitted)
+        margin, rng = self._margin(X.shape[0], sample_weight), checks.make_rng(self.random_state)
+        task = space.pose(X, margin, rng, None)
+        cloud = replace(task, origin=0 * task.origin).load(np.flatnonzero(margin.mass))
+        start = task.absolute(task.start) if task.start else cloud.principal(cloud.margin.mass)
+        return formula(cloud, space.locate(X, task, self) or start, *self._variant(task))[0]
+
+    def _solve(self, task: Task, terms: tuple[Term, ...], objective: Any, rng: Any) -> Outcome:
+        n_init = None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1)
+        tol = checks.check_number("tol", self.tol, positive=True)
+        run = {
+            name: getattr(self, name) for name in ("solver", "max_iter", "time_limit", "callback")
+        }
+        if objective is not None:
+            run |= {"n_init": n_init or 1, "tol": tol, "verbose": self.verbose, "random_state": rng}
+            return solve_as_written(task, terms, objective, **run)
+        method = checks.check_choice("method", self.method, _METHODS)
         plan = Plan(
             selection.explore if method == "selection" and task.rank else annealing.explore,
             wants_exact(method, task.size, task.rank, bool(self.nu or self.trim or terms)),
             choose_step(method, self.subproblem, terms),
             terms,
-            None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1),
+            n_init,
             None if self.schedule is None else checks.check_schedule("schedule", self.schedule),
             checks.check_choice("certificate", self.certificate, ("ascent", "sdp")) == "sdp",
-            checks.check_number("tol", self.tol, positive=True),
+            tol,
         )
-        return passes.solve(task, plan, self.solver, rng, **self._loop())
-
-    def _loop(self) -> dict[str, Any]:
-        limits = {"max_iter": self.max_iter, "time_limit": self.time_limit}
-        return limits | {"callback": self.callback, "progress": self.verbose}
+        return passes.solve(task, plan, rng=rng, progress=self.verbose, **run)
 
 
 def _verdict(outcome: Outcome, margin: Margin, has_terms: bool, elapsed: float) -> Attributes:
@@ -96,11 +117,14 @@ def _verdict(outcome: Outcome, margin: Margin, has_terms: bool, elapsed: float) 
     result, errors, resolution = outcome.result, outcome.errors, outcome.resolution
     edge, value = float(np.sqrt(margin.threshold(errors))), margin.value(errors)
     boundary = float(np.sqrt(edge**2 + outcome.noise) + 1e-9 * edge + resolution)
-    bound = min(result.lower_bound, value)
-    proved = gap_closed(value, bound, resolution) and not has_terms
-    if proved and result.status in (Status.CONVERGED, Status.STALLED):
-        result = replace(result, status=Status.OPTIMAL)
-    return {
+    bound, bounds = min(result.lower_bound, value), {}
+    if np.isfinite(bound):
+        gap = float(1 - np.sqrt(bound / value)) if value > resolution**2 else 0.0
+        bounds = {"lower_bound_": 2 * float(np.sqrt(bound)), "gap_": gap}
+        proved = gap_closed(value, bound, resolution) and not has_terms
+        if proved and result.status in (Status.CONVERGED, Status.STALLED):
+            result = replace(result, status=Status.OPTIMAL)
+    return bounds | {
         "thickness_": 2 * edge,
         "offset_": -boundary,
         "support_": outcome.support,
@@ -108,19 +132,4 @@ def _verdict(outcome: Outcome, margin: Margin, has_terms: bool, elapsed: float) 
         "n_samples_fit_": int(np.count_nonzero(margin.mass)),
         "n_iter_": max(result.iterations, 1),
         "result_": replace(result, lower_bound=bound, total_time=elapsed),
-        "lower_bound_": 2 * float(np.sqrt(bound)),
-        "gap_": float(1 - np.sqrt(bound / value)) if value > resolution**2 else 0.0,
     }
-
-
-def _check_weights(weights: Any, n: int) -> Array:
-    if weights is None:
-        return np.full(n, 1 / n)
-    weights = checks.check_array(
-        "sample_weight", np.full(n, weights) if np.isscalar(weights) else weights, 1
-    )
-    if len(weights) != n:
-        raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows.")
-    if weights.min() < 0 or not weights.any():
-        raise ValueError("sample_weight must be non-negative, and the weights cannot all be zero.")
-    return weights / weights.sum()

@@ -15,6 +15,8 @@ from .._modeling.result import Summarized
 from .kernels import Kernel, choose_kernel
 from .margin import Margin
 
+_BUILT_IN = "holds only for the built-in formula, and this model was fitted with an objective"
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Detector(Summarized, OutlierMixin, BaseEstimator):
@@ -50,9 +52,23 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
         dtype = None if lazily else float
         return validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=not linear)
 
-    def _margin(self, mass: Array) -> Margin:
+    def _margin(self, n: int, weights: Any = None) -> Margin:
+        weights = 1.0 if weights is None else weights
+        weights = np.full(n, weights) if np.isscalar(weights) else weights
+        if len(weights := checks.check_array("sample_weight", weights, 1)) != n:
+            raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows.")
+        if weights.min() < 0 or not weights.any():
+            raise ValueError(
+                "sample_weight must be non-negative, and the weights cannot all be zero."
+            )
         nu = checks.check_number("nu", self.nu, 0, 1)
-        return Margin(mass, nu, checks.check_number("trim", self.trim, 0, min(0.5, 1 - nu)))
+        trim = checks.check_number("trim", self.trim, 0, min(0.5, 1 - nu))
+        return Margin(weights / weights.sum(), nu, trim)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("lower_bound_", "gap_") and "thickness_" in vars(self):
+            raise AttributeError(f"{name} {_BUILT_IN}.")
+        return object.__getattribute__(self, name)
 
     def distance(self, X: Any, diagonal: Any = None) -> Array:
         """Each row's distance from the middle of the sandwich.
@@ -78,8 +94,7 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the thickness that ``X`` would need, so that higher is better."""
         errors = self.distance(X) ** 2
-        margin = self._margin(np.full(len(errors), 1 / len(errors)))
-        return -2 * float(np.sqrt(margin.threshold(errors)))
+        return -2 * float(np.sqrt(self._margin(len(errors)).threshold(errors)))
 
     def outside_bound(self, delta: float = 0.05, X: Any = None) -> float:
         """A bound, at confidence 1 − ``delta``, on the chance that a new point falls outside.
@@ -94,6 +109,8 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
         if X is not None:
             n, outside = len(labels := self.predict(X)), int(np.sum(labels < 0))
             return 1.0 if outside >= n else float(betaincinv(outside + 1, n - outside, 1 - delta))
+        if not hasattr(self, "gap_"):
+            raise ValueError(f"The compression bound {_BUILT_IN}. Pass held-out points as X.")
         n, kept = self.n_samples_fit_, np.union1d(self.support_, getattr(self, "landmarks_", []))
         if (s := len(kept) + (self.n_outside_ if self.trim else 0)) >= n:
             return 1.0
@@ -103,8 +120,8 @@ class Detector(Summarized, OutlierMixin, BaseEstimator):
     def _facts(self) -> dict[str, Any]:
         return {
             "thickness": self.thickness_,
-            "lower_bound": self.lower_bound_,
-            "gap": self.gap_,
+            "lower_bound": getattr(self, "lower_bound_", "none for a custom objective"),
+            "gap": getattr(self, "gap_", "none"),
             "support_points": len(self.support_),
             "outside": self.n_outside_,
         }

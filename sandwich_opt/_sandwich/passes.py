@@ -6,25 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from .._drivers.loop import Follower, Step, Steps, announce, run
+from .._drivers.loop import Follower, Step, Steps, run
 from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .._modeling.result import Status
-from .._modeling.terms import worst_violation
 from .._solvers.ledger import Ledger
 from . import annealing
 from .geometry import Flat
-from .refine import FEASIBLE
 from .search import Plan, Search
-from .task import Outcome, Task
+from .task import Outcome, Task, require_feasible
 
 _WORKING_SET = 1500
 
 
-def solve(task: Task, plan: Plan, solver: Any, rng: np.random.Generator, **loop: Any) -> Outcome:
+def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: Any) -> Outcome:
     """Search, and certify what was found. ``loop`` holds the arguments of ``run``."""
     small, span = (task, None) if plan.terms else task.in_span()
-    passes, callback = Passes(small, plan, Ledger(solver), rng), loop.pop("callback")
+    passes = Passes(small, plan, Ledger(solver), rng)
 
     def lifted(flat: Flat) -> Flat:
         return flat if span is None else Flat(span @ flat.basis, span @ flat.center)
@@ -33,14 +31,7 @@ def solve(task: Task, plan: Plan, solver: Any, rng: np.random.Generator, **loop:
         callback(replace(step, point=task.absolute(lifted(step.point))))
 
     result = run(passes.steps(), callback=callback and report, **loop)
-    flat = result.point
-    if (violation := worst_violation(plan.terms, flat.basis)) > FEASIBLE:
-        if result.status is Status.INTERRUPTED:
-            announce(result)
-        raise ValueError(
-            f"No orthonormal directions were found that satisfy {list(plan.terms)}: the "
-            f"search ended {result.status} with a violation of {violation:.2g}."
-        )
+    require_feasible(result, plan.terms, flat := result.point)
     if plan.terms:  # a solver leaves dust where the terms ask for zeros
         flat = replace(flat, basis=np.where(np.abs(flat.basis) < 1e-7, 0.0, flat.basis))
     flat = passes.note(flat)

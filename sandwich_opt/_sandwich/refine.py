@@ -13,8 +13,7 @@ from .._modeling.terms import Term, total_penalty, worst_violation
 from .._solvers.ledger import Ledger
 from .geometry import Cloud, Flat
 from .steps import DualStep, Local, PrimalStep
-
-FEASIBLE = 1e-6
+from .task import FEASIBLE
 
 
 @dataclass

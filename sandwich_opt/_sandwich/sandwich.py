@@ -16,6 +16,8 @@ from .kernels import Kernel
 from .linear import LinearSandwich
 from .task import Task
 
+_BUILT_IN = ("nu", "trim", "method", "subproblem", "schedule", "certificate")
+
 
 @dataclass(eq=False, repr=False)
 class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
@@ -43,6 +45,9 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         ``"saddle"`` followed, for slabs in 2-D and 3-D, by ``"exact"``.
     terms
         Penalties, bounds and constraints on the directions W (D×k).
+    objective
+        A function from the residuals R (one row each) to a CVXPY scalar, which replaces the
+        formula. ``Problem`` solves it, from one start unless ``n_init`` is set.
     subproblem
         A subclass of ``OneClassQP``, ``SandwichQP`` or ``SandwichQCQP`` to use for each step.
     solver
@@ -87,16 +92,30 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     n_components: int = 2
     _: KW_ONLY
     terms: Any = ()
+    objective: Any = None
 
     def _space(self, kernel: Kernel | None) -> LinearSandwich | KernelSandwich:
         if kernel is None:
             return LinearSandwich(bool(self.center), self.init, self.n_components, not self.terms)
         if self.terms or self.init is not None:
             raise ValueError("terms and init refer to input features: they need kernel='linear'.")
-        return KernelSandwich(kernel, bool(self.center), self.n_landmarks, self.n_components, True)
+        rank, built_in = self.n_components, self.objective is None
+        return KernelSandwich(kernel, bool(self.center), self.n_landmarks, rank, built_in)
 
-    def _terms(self, task: Task) -> tuple[Term, ...]:
-        return check_terms(self.terms, (len(task.origin), task.rank))
+    def _variant(self, task: Task) -> tuple[tuple[Term, ...], Any]:
+        if self.objective is not None:
+            unused = [
+                k
+                for k in _BUILT_IN
+                if not np.array_equal(getattr(self, k), getattr(MarginModel, k))
+            ]
+            unused += ["sample_weight"] * bool(np.ptp(task.margin.mass[task.margin.mass > 0]))
+            if unused:
+                raise ValueError(
+                    f"objective replaces the formula, so {', '.join(unused)} would be ignored. "
+                    "Write weights and trimming (so.trimmed) into the objective."
+                )
+        return check_terms(self.terms, (len(task.origin), task.rank)), self.objective
 
     def transform(self, X: Any) -> Array:
         """Coordinates Wᵀ(x − c) along the subspace."""

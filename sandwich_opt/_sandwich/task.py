@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from .._drivers.loop import announce
 from .._modeling.blocks import CACHE_ENTRIES, blocks
 from .._modeling.checks import Array, check_finite
 from .._modeling.linalg import complete
-from .._modeling.result import Result
+from .._modeling.result import Result, Status
+from .._modeling.terms import Term, worst_violation
 from .geometry import Cloud, Flat
 from .margin import Margin
 
+FEASIBLE = 1e-6
 _LAZY_ENTRIES = 2**22  # a Dask block costs a round trip to the cluster
 
 
@@ -108,3 +111,13 @@ class Outcome:
     support: Array
     resolution: float
     noise: float = 0.0
+
+
+def require_feasible(result: Result, terms: tuple[Term, ...], flat: Flat) -> None:
+    if (violation := worst_violation(terms, flat.basis)) > FEASIBLE:
+        if result.status is Status.INTERRUPTED:
+            announce(result)
+        raise ValueError(
+            f"No orthonormal directions were found that satisfy {list(terms)}: the "
+            f"search ended {result.status} with a violation of {violation:.2g}."
+        )
