@@ -1,19 +1,184 @@
-"""Local descent on a flat by convex steps, each posed on a working set of far points."""
+"""Local descent on a flat by convex steps: one-class SVMs, or their primal forms."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from .._drivers.descent import Proposal, descend, with_momentum
 from .._drivers.loop import Step, Steps
 from .._drivers.working import WorkingSet
-from .._modeling.forms import fill_largest
-from .._modeling.linalg import orthonormalize
+from .._modeling.checks import Array
+from .._modeling.forms import OneClassQP, fill_largest
+from .._modeling.limits import limits
+from .._modeling.linalg import orthonormalize, row_squares
+from .._modeling.result import Status
+from .._modeling.subproblem import Subproblem
 from .._modeling.terms import Term, total_penalty, worst_violation
 from .._solvers.ledger import Ledger
 from .geometry import Cloud, Flat
-from .steps import DualStep, Local, PrimalStep
+from .margin import capped_softmax, into_simplex
+from .subproblems import SandwichQCQP, SandwichQP
 from .task import FEASIBLE
+
+_MAX_BAND = 200  # rows on each side of the margin that one subproblem sees
+
+Trial = tuple[Flat | None, float, Status]  # the new flat, the model's value there, the status
+
+
+@dataclass(frozen=True, eq=False)
+class Local:
+    """The cloud as a step from ``flat`` sees it: R, Z̃S^(-1/2) and r, in units of ``level``."""
+
+    flat: Flat
+    level: float
+    points: Array
+    scores: Array
+    whiten: Array
+    errors: Array
+    caps: Array
+    outside: Array
+    price: float
+
+    @classmethod
+    def at(cls, cloud: Cloud, flat: Flat, errors: Array, level: float, price: float) -> "Local":
+        scores = cloud.points @ flat.basis - flat.center @ flat.basis
+        if cloud.free_center:
+            scores = np.column_stack([scores, np.ones(len(scores))])
+        caps = cloud.margin.caps(errors)
+        even = cloud.margin.mass * (caps > 0)
+        previous = flat.duals
+        if previous is None:
+            previous = capped_softmax(50 * errors / level, caps, cloud.margin.mass)[0]
+        metric = scores.T * (0.9 * previous + 0.1 * even / even.sum()) @ scores
+        metric[: cloud.rank, : cloud.rank] += 1e-6 * level * np.eye(cloud.rank)
+        units = np.sqrt(np.diag(metric))
+        values, vectors = np.linalg.eigh(metric / np.outer(units, units))
+        whiten = vectors / np.sqrt(np.maximum(values, 1e-3)) / units[:, None]
+        scores, outside = scores @ whiten, fill_largest(errors, caps) > 0
+        return cls(flat, level, cloud.points, scores, whiten, errors / level, caps, outside, price)
+
+    def near_margin(self) -> tuple[Array, Array]:
+        """The rows that may cross the margin, and those far outside it."""
+        order, outside = np.argsort(-self.errors, kind="stable"), int(self.outside.sum())
+        order = order[self.caps[order] > 0]
+        alpha = np.zeros(len(self.caps)) if self.flat.duals is None else self.flat.duals
+        free = np.flatnonzero((alpha > 1e-4 * alpha.max()) & (alpha < 0.999 * self.caps))
+        band = min(max(24, len(free), 4 * self.flat.basis.shape[1], outside // 20), _MAX_BAND)
+        beyond, near = np.split(order[: outside + band], [max(outside - band, 0)])
+        return np.append(near, free[np.argsort(-alpha[free])[: 4 * _MAX_BAND]]), beyond
+
+    def residuals(self, rows: Array) -> Array:
+        return self.flat.split(self.points[rows])[1] / np.sqrt(self.level)
+
+    def pull(self, alpha: Array) -> Array:
+        """Rᵀdiag(α)Z̃."""
+        used = np.flatnonzero(alpha)
+        pull = (self.points[used] - self.flat.center).T @ (alpha[used, None] * self.scores[used])
+        for _ in range(2):  # once leaves round-off that a thin sandwich would feel
+            pull -= self.flat.basis @ (self.flat.basis.T @ pull)
+        return pull / np.sqrt(self.level)
+
+    def moved(self, step: Array, alpha: Array | None) -> Flat:
+        change, rank = np.sqrt(self.level) * step @ self.whiten.T, self.flat.basis.shape[1]
+        center = self.flat.center + change[:, rank:].sum(axis=1)
+        return Flat(orthonormalize(self.flat.basis + change[:, :rank]), center, alpha)
+
+
+@dataclass(frozen=True)
+class DualStep:
+    """max αᵀr − αᵀQα with Q = (RRᵀ)∘(Z̃S⁻¹Z̃ᵀ), then Δ = Rᵀdiag(α)Z̃S⁻¹."""
+
+    form: Any = OneClassQP
+    phase: str = "saddle"
+
+    def rows(self, local: Local) -> Array:
+        """The points far outside need no variable: they are held at their caps."""
+        return local.near_margin()[0]
+
+    def specimen(self, cloud: Cloud, flat: Flat) -> Subproblem:
+        """A subproblem of the kind to come, for a solver to refuse before any work."""
+        return self.form(np.eye(2), np.ones(2), np.ones(2))
+
+    def take(self, local: Local, rows: Array, damping: float, ledger: Ledger) -> Trial:
+        residuals, scores = local.residuals(rows), local.scores[rows]
+        alpha = local.caps * local.outside
+        alpha[rows] = 0
+        share = 1 - alpha.sum()
+        gram = (residuals @ residuals.T) * (scores @ scores.T) / damping
+        held_pull = local.pull(alpha)
+        from_held = np.sum(residuals @ held_pull * scores, axis=1) / damping
+        caps = np.minimum(local.caps[rows] / share, 1)
+        qp = self.form(share * gram, local.errors[rows] - 2 * from_held, caps)
+        solution = ledger.solve(qp)
+        if not solution.values:
+            return None, np.nan, solution.status
+        alpha[rows] = share * into_simplex(solution["alpha"], caps)
+        step = (held_pull + residuals.T @ (alpha[rows, None] * scores)) / damping
+        model = alpha @ local.errors - damping * np.sum(step**2)
+        return local.moved(step, alpha), model, solution.status
+
+
+@dataclass(frozen=True)
+class PrimalStep:
+    """Solve for the move Δ itself, so that ``terms`` can act on the new directions."""
+
+    form: Any
+    terms: tuple[Term, ...]
+    phase: str
+    caution: float  # the share of the damping that the step needs
+
+    def rows(self, local: Local) -> Array:
+        return np.concatenate(local.near_margin())
+
+    def specimen(self, cloud: Cloud, flat: Flat) -> Subproblem:
+        if not (cloud.rank or cloud.free_center):
+            return DualStep().specimen(cloud, flat)
+        errors = cloud.errors(flat)
+        local = Local.at(cloud, flat, errors, errors.max() or 1.0, 0.0)
+        return self._pose(local, local.near_margin()[0][:25], 1.0)
+
+    def take(self, local: Local, rows: Array, damping: float, ledger: Ledger) -> Trial:
+        solution = ledger.solve(self._pose(local, rows, damping))
+        if solution.status is Status.INFEASIBLE and self.terms:
+            raise ValueError(f"No directions satisfy the terms {list(self.terms)}.")
+        if not solution.values:
+            return None, np.nan, solution.status
+        alpha = None
+        if solution.duals and np.shape(solution.duals[0]) == rows.shape:
+            alpha = np.zeros(len(local.errors))
+            alpha[rows] = into_simplex(solution.duals[0], local.caps[rows])
+        return local.moved(solution["step"], alpha), solution.objective, solution.status
+
+    def _pose(self, local: Local, rows: Array, damping: float) -> Subproblem:
+        residuals, scores = local.residuals(rows), local.scores[rows]
+        advice = "Use method='saddle' without terms, or fewer features"
+        limits.require("subproblem_entries", residuals.size * scores.shape[1], "The step", advice)
+        return self.form(
+            residuals=residuals,
+            scores=scores,
+            floor=np.maximum(local.errors[rows] - row_squares(residuals), 0),
+            caps=local.caps[rows],
+            damping=damping * self.caution,
+            basis=local.flat.basis,
+            to_basis=np.sqrt(local.level) * local.whiten[: local.flat.basis.shape[1]].T,
+            level=local.level,
+            price=local.price,
+            terms=self.terms,
+        )
+
+
+def choose_step(method: str, subproblem: Any, terms: tuple[Term, ...]) -> DualStep | PrimalStep:
+    form = subproblem or (SandwichQCQP if method == "qcqp" else SandwichQP if terms else OneClassQP)
+    allowed = (SandwichQCQP,) if terms else (SandwichQCQP, OneClassQP)
+    if not (isinstance(form, type) and issubclass(form, allowed)):
+        names = " or ".join(cls.__name__ for cls in allowed)
+        raise ValueError(f"subproblem must be a subclass of {names} here, got {form!r}.")
+    if issubclass(form, OneClassQP):
+        return DualStep(form)
+    if form is SandwichQCQP:  # without terms it majorises, and so needs little damping
+        return PrimalStep(form, terms, "qcqp", 1.0 if terms else 0.01)
+    return PrimalStep(form, terms, "saddle", 1.0)
 
 
 @dataclass

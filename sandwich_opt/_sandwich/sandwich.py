@@ -11,9 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._modeling.checks import Array, check_array
 from .._modeling.terms import Term, check_terms
 from .base import MarginModel
-from .kernelized import KernelSandwich
 from .kernels import Kernel
-from .linear import LinearSandwich
+from .spaces import KernelSandwich, LinearSandwich
 from .task import Task
 
 _BUILT_IN = ("nu", "trim", "method", "subproblem", "schedule", "certificate")
@@ -104,11 +103,8 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
 
     def _variant(self, task: Task) -> tuple[tuple[Term, ...], Any]:
         if self.objective is not None:
-            unused = [
-                k
-                for k in _BUILT_IN
-                if not np.array_equal(getattr(self, k), getattr(MarginModel, k))
-            ]
+            given = {name: getattr(self, name) for name in _BUILT_IN}
+            unused = [k for k, v in given.items() if not np.array_equal(v, getattr(MarginModel, k))]
             unused += ["sample_weight"] * bool(np.ptp(task.margin.mass[task.margin.mass > 0]))
             if unused:
                 raise ValueError(

@@ -13,8 +13,7 @@ from .annealing import Finalists
 from .certificate import ascend, relax, relaxation, trimmed_bound, weighted_bound
 from .exact import exact_search
 from .geometry import Cloud, Flat
-from .refine import Refiner
-from .steps import DualStep, PrimalStep
+from .refine import DualStep, PrimalStep, Refiner
 from .task import FEASIBLE
 
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.

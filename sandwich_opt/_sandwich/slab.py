@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from .base import MarginModel
-from .kernelized import KernelSlab
 from .kernels import Kernel
-from .linear import LinearSlab
+from .spaces import KernelSlab, LinearSlab
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
