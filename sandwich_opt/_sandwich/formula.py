@@ -17,7 +17,7 @@ from .task import Outcome, Task, require_feasible
 def formula(cloud: Cloud, at: Flat, terms: tuple[Term, ...], objective: Any) -> tuple[Any, ...]:
     """min over W, c, t of t + Σ mass·[rᵢ − t]₊/ν, or of max r. Return the Problem, W and c."""
     X, margin, center = cloud.points, cloud.margin, at.center[None]
-    W = Orthonormal(at.basis.shape, "W", value=at.basis) if cloud.rank else at.basis
+    W: Any = Orthonormal(at.basis.shape, "W", value=at.basis) if cloud.rank else at.basis
     c = cp.Variable(center.shape, "c", value=center) if cloud.free_center else cp.Constant(center)
     t = cp.Variable(name="t", value=margin.threshold(cloud.errors(at)))
 
