@@ -52,6 +52,16 @@ def test_before_a_fit_the_formula_starts_from_pca():
     assert vars(model) == vars(so.Sandwich(2))
 
 
+def test_the_formula_is_that_of_the_stored_model():
+    def cauchy(R):
+        return cp.sum(so.robust(cp.sum(cp.square(R), axis=1), "cauchy"))
+
+    with pytest.warns(ConvergenceWarning):
+        early = so.Sandwich(2, kernel="rbf", max_iter=3).fit(X)
+    for model in (early, so.Sandwich(1, objective=cauchy).fit(X)):
+        assert model.problem(X).objective.value == pytest.approx(model.result_.objective)
+
+
 def test_the_sum_of_squares_is_pca():
     model = so.Sandwich(2, objective=cp.sum_squares, init=np.eye(4)[[1, 3]], tol=1e-9).fit(X)
     assert subspace_angles(model.components_.T, PCA(2).fit(X).components_.T).max() < 1e-3
@@ -101,7 +111,7 @@ def test_an_objective_with_terms_kernels_and_the_workbench():
         ({}, WEIGHTS, "sample_weight would be ignored"),
         ({"objective": cp.abs}, None, "scalar CVXPY expression"),
         ({"objective": "l1"}, None, "objective must"),
-        ({"terms": [so.Bound("l1", 0.5)], "max_iter": 20}, None, "No orthonormal directions"),
+        ({"terms": [so.Bound("l1", 0.5)], "max_iter": 5}, None, "No orthonormal directions"),
     ],
 )
 def test_what_an_objective_cannot_use_is_refused(settings, weights, message):

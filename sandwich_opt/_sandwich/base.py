@@ -19,7 +19,7 @@ from .._modeling.terms import Term
 from .._problem.problem import Problem
 from . import annealing, passes, selection
 from .exact import wants_exact
-from .formula import formula, solve_as_written
+from .formula import problem_at, solve_as_written
 from .kernels import Kernel, choose_kernel
 from .margin import Margin
 from .refine import choose_step
@@ -103,7 +103,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         task = space.pose(X, margin, rng, None)
         cloud = replace(task, origin=0 * task.origin).load(np.flatnonzero(margin.mass))
         start = task.absolute(task.start) if task.start else cloud.principal(cloud.margin.mass)
-        return formula(cloud, space.locate(X, task, self) or start, *self._variant(task))[0]
+        return problem_at(cloud, start, space.locate(X, task, self) or start, *self._variant(task))
 
     def _solve(self, task: Task, terms: tuple[Term, ...], objective: Any, rng: Any) -> Outcome:
         n_init = None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1)
@@ -228,6 +228,9 @@ def _verdict(outcome: Outcome, margin: Margin, has_terms: bool, elapsed: float) 
     edge, value = float(np.sqrt(margin.threshold(errors))), margin.value(errors)
     boundary = float(np.sqrt(edge**2 + outcome.noise) + 1e-9 * edge + resolution)
     bound, bounds = min(result.lower_bound, value), {}
+    if np.isfinite(bound) and not has_terms and value < result.objective:  # see onto_support
+        history = (*result.history[:-1], replace(result.history[-1], objective=value))
+        result = replace(result, objective=value, history=history)
     if np.isfinite(bound):
         gap = float(1 - np.sqrt(bound / value)) if value > resolution**2 else 0.0
         bounds = {"lower_bound_": 2 * float(np.sqrt(bound)), "gap_": gap}

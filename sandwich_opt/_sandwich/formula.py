@@ -7,9 +7,10 @@ import cvxpy as cp
 import numpy as np
 
 from .._modeling.terms import Term, declare_terms
-from .._problem.atoms import trimmed
+from .._problem.atoms import Robust, trimmed
 from .._problem.orthonormal import Orthonormal
 from .._problem.problem import Problem
+from .._problem.vocabulary import walk
 from .geometry import Cloud, Flat
 from .task import Outcome, Task, require_feasible
 
@@ -30,6 +31,15 @@ def formula(cloud: Cloud, at: Flat, terms: tuple[Term, ...], objective: Any) -> 
     cost = cost if objective is None else _users(objective, R)
     penalty, constraints = declare_terms(terms, W)
     return Problem(cp.Minimize(cost + penalty if terms else cost), constraints), W, c
+
+
+def problem_at(cloud: Cloud, start: Flat, flat: Flat, terms: Any, objective: Any) -> Problem:
+    """The formula at ``flat``. A loss with no scale takes one at ``start``, as in the fit."""
+    problem, first = (formula(cloud, at, terms, objective)[0] for at in (flat, start))
+    for node, twin in zip(*(walk([p.objective.expr]) for p in (problem, first)), strict=False):
+        if isinstance(node, Robust) and twin.args[0].value is not None:
+            node.settle(twin.args[0].value)
+    return problem
 
 
 def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:

@@ -63,8 +63,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     warm_start
         Start from the previous fit, as from ``init``. For the linear kernel.
     max_iter, tol, time_limit
-        The cap on all outer steps together, the relative decrease that counts as none, and
-        the cap on the search's seconds.
+        The cap on all outer steps, the relative gain that counts as none, the search's seconds.
     callback, verbose
         A function that sees each ``Step``; a progress bar.
     random_state
@@ -74,10 +73,8 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     ----------
     thickness_
         Twice the largest distance of a point kept inside.
-    lower_bound_
-        No sandwich is thinner. With ``nu`` > 0 it bounds 2√objective instead.
-    gap_
-        1 − ``lower_bound_`` / 2√objective.
+    lower_bound_, gap_
+        A bound on 2√objective, which with ``nu`` = 0 is the thickness, and 1 minus their ratio.
     components_, center_
         Wᵀ (k×D) and c, for the linear kernel.
     support_

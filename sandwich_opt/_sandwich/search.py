@@ -61,9 +61,8 @@ class Search:
         finalists = [first, *finalists] if start or not finalists else finalists
         if explore and self.plan.terms:  # terms tend to like the axes, which no rotation may reach
             widest = np.argsort(-np.ptp(self.cloud.points, axis=0))[: self.cloud.rank]
-            finalists.append(
-                Flat(np.equal.outer(np.arange(len(first.center)), widest) * 1.0, first.center)
-            )
+            axes = np.equal.outer(np.arange(len(first.center)), widest) * 1.0
+            finalists.append(Flat(axes, first.center))
         if len(finalists) > 1:
             for index, flat in enumerate(finalists):
                 finalists[index], _ = yield from self._refine(flat, max(_ROUGH_TOL, self.plan.tol))
