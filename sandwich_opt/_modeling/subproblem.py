@@ -35,6 +35,10 @@ class Subproblem(ABC):
         """The objective and the largest relative constraint violation at a point."""
         return evaluate(self.declare(), values)
 
+    def _advice(self, backend: str) -> dict[str, Any]:
+        """Options of a CVXPY solver that suit this subproblem. The user's own come first."""
+        return {}
+
     def gap(self, values: Mapping[str, Array]) -> float:
         """A proved bound on how far a feasible point is from optimal; inf if none is known."""
         return np.inf

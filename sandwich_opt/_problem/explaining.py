@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from .atoms import OwnAtom
+from .heat import Schedules
 from .orthonormal import Orthonormal
 from .posing import Poser
 from .printing import escaped, show
@@ -26,9 +25,12 @@ class Explanation(str):
         return self._latex
 
 
-def explanation(objective: Any, poser: Poser) -> Explanation:
+def explanation(objective: Any, poser: Poser, schedules: Schedules) -> Explanation:
     formula, name = poser.formula, poser.abilities.solver.name
     lines = [line for node in formula.nodes for line in _treatments(node, poser)]
+    for node, schedule in schedules.items():
+        stages = ", ".join(f"{each:.3g}" for each in schedule)
+        lines.append((node, "annealed", f"first at the temperatures {stages}"))
     for each, penalised in zip(formula.conditions, poser.penalised, strict=True):
         how = "an exact penalty on its model, raised until it holds"
         lines.append((each.constraint, *(("penalised", how) if penalised else ("kept", "convex"))))
@@ -66,9 +68,8 @@ def _treatments(node: Any, poser: Poser) -> list[Line]:
     if "curvature" in reasons:
         lines.append((node, getattr(node, "treatment", "linearised"), _tangent(node)))
     lines += [(node, "linearised", text) for text in _lacking(node, poser)]
-    if isinstance(node, OwnAtom) and node.schedule:
-        stages = ", ".join(f"{each:.3g}" for each in np.ravel(node.schedule))
-        lines.append((node, "annealed", f"first at the temperatures {stages}"))
+    if "far" in reasons:
+        lines.append((node, "linearised", "it is large, so entries far from a kink take tangents"))
     return lines
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
 from .._modeling.checks import Array, UnsupportedError
 from .atoms import OwnAtom
 from .orthonormal import Orthonormal, retract
 from .printing import show
-from .vocabulary import exponent, is_a, is_constant, rewrite, walk
+from .vocabulary import exponent, is_a, is_constant, largest, rewrite, walk
 
 _NO_SLOPE = (
     *("ceil", "floor", "sign", "length", "LogicExpression", "indicator", "PartialProblem"),
@@ -50,7 +51,9 @@ class Formula:
             + [function for _, function, _ in stated]
         )
         self.conditions = [
-            Condition(constraint, function, _worst(function, equality), equality)
+            Condition(
+                constraint, function, largest(cp.abs(function) if equality else function), equality
+            )
             for (constraint, _, equality), function in zip(stated, functions, strict=True)
         ]
         self.nodes = list(walk([self.objective, *(each.worst for each in self.conditions)]))
@@ -95,6 +98,8 @@ class Point:
             try:
                 if isinstance(node, OwnAtom):
                     found = node.value_at(values[0], self.heat.get(node))
+                elif temperature := self.heat.get(node):  # a soft maximum
+                    found = temperature * logsumexp(values[0] / temperature, b=1 / values[0].size)
                 else:
                     found = node.numeric(values)
             except np.linalg.LinAlgError:
@@ -116,11 +121,6 @@ class Point:
     @property
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.objective) and np.isfinite(self.violations).all())
-
-
-def _worst(function: Any, equality: bool) -> Any:
-    function = cp.abs(function) if equality else function
-    return cp.max(function) if function.ndim else function
 
 
 def _function(constraint: Any) -> tuple[Any, bool]:

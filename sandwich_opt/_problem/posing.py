@@ -1,6 +1,6 @@
 """From the models to a step: the proximal term, the constraints, and the way back to a point."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -14,7 +14,7 @@ from .orthonormal import Orthonormal, normals
 from .rules import AFFINE, CONVEX, Kept, Model, Rules, curvature, monotony
 from .scales import Scales
 from .seeds import Seed
-from .step import DerivedStep, Freezer, Layout, squares
+from .step import DerivedStep, Freezer, Layout, proximal
 from .vocabulary import exponent, is_constant, is_linear, is_rowwise, settings_of
 from .watch import Watch
 
@@ -44,7 +44,7 @@ class Abilities:
             model = Model(
                 np.zeros(1), [], [Kept(Seed.picking(0), function, settings, [arg], [shape])]
             )
-            layout = Layout(freezer.add(model), (), (), (), freezer.add(Model(np.zeros(0))))
+            layout = Layout(freezer.add(model), freezer.add(Model(np.zeros(0))), (), (), ())
             self._refusals[cone] = self.solver.refusal(freezer.freeze(layout, whiten=False)[0])
         return self._refusals[cone]
 
@@ -87,6 +87,7 @@ class Poser:
     def __init__(self, formula: Formula, abilities: Abilities) -> None:
         self.formula, self.abilities, self.watch = formula, abilities, Watch(formula.size)
         self.treated: dict[Any, set[str]] = {}
+        self.strain = 0  # how badly the solver has lately fallen short of finishing a step
         exact = [
             (each.function.is_affine() if each.equality else each.function.is_convex())
             and self._is_kept(each.function, summed=False)
@@ -112,14 +113,12 @@ class Poser:
     def linearised(self, point: Point) -> list[Any]:
         """The atoms whose tangents the steps take."""
         if not self.treated:
-            rules, whole = (
-                Rules(point, self.abilities.lacks, self.watch, self.treated),
-                Seed.picking(0),
-            )
-            rules.model(self.formula.objective, whole, CONVEX, summed=True)
-            for each in self.formula.conditions:
-                rules.model(each.worst, whole, CONVEX)
-        return [node for node, reasons in self.treated.items() if reasons - {""}]
+            rules = Rules(point, self.abilities.lacks, self.watch, self.treated, self.convex)
+            rules.model(self.formula.objective, Seed.picking(0), CONVEX, summed=True)
+            for each, loose in zip(self.formula.conditions, self.penalised, strict=True):
+                replace(rules, exact=not loose).model(each.worst, Seed.picking(0), CONVEX)
+        found = [node for node, reasons in self.treated.items() if reasons - {""}]
+        return found + list(point.heat)
 
     def pose(
         self,
@@ -132,35 +131,38 @@ class Poser:
     ) -> Posed:
         """min ``weight``·(f̂ + pricesᵀ[ĝ]₊ − their values now) + ``damping``·‖root·Δ‖².
 
-        A price of 0 leaves a penalised constraint out.
+        A constraint with no price is imposed if it is convex, and otherwise left out.
         """
         formula, freezer = self.formula, Freezer(self.formula.size)
-        rules = Rules(point, self.abilities.lacks, self.watch, self.treated)
+        rules = Rules(point, self.abilities.lacks, self.watch, self.treated, self.convex)
         objective = Model(np.zeros(1))
         if weight:
             objective = rules.model(formula.objective, Seed.picking(0, weight), CONVEX, summed=True)
             objective.offset -= weight * point.objective
         if damping:
-            root = Seed.of(np.sqrt(damping) * scales.root)
-            objective.kept.append(squares(Model(np.zeros(formula.size), [root])))
-        inequalities, equalities, penalised, charges = [], [], [], []
-        for index, each in enumerate(formula.conditions):
-            size, value = scales.sizes[index], float(point[each.worst])
-            if not np.isfinite(value) or (self.penalised[index] and not prices[index]):
+            objective.kept.append(proximal(np.sqrt(damping) * scales.root))
+        inequalities: list[Model] = []
+        equalities, penalised, charges = [], [], []
+        held = replace(rules, exact=True)
+        for each, size, price, loose in zip(
+            formula.conditions, scales.sizes, prices, self.penalised, strict=True
+        ):
+            value, whole = float(point[each.worst]), Seed.picking(0, 1 / size)
+            if not np.isfinite(value) or (loose and not price):
                 continue
-            if each.equality and not self.penalised[index]:
-                every = Seed.picking(np.arange(each.function.size), 1 / size)
-                equalities.append(rules.model(each.function, every, AFFINE))
-                continue
-            model = rules.model(each.worst, Seed.picking(0, 1 / size), CONVEX)
-            (penalised if self.penalised[index] else inequalities).append(model)
-            if self.penalised[index]:
-                charges.append(prices[index] * size * (weight or 1))
+            if price:
+                penalised.append(rules.model(each.worst, whole, CONVEX))
+                charges.append(price * size * (weight or 1))
                 objective.offset -= charges[-1] * max(value, 0) / size
+            elif each.equality:
+                every = Seed.picking(np.arange(each.function.size), 1 / size)
+                equalities.append(held.model(each.function, every, AFFINE))
+            else:
+                inequalities.append(held.model(each.worst, whole, CONVEX))
         for variable, place in formula.places.items():
             if isinstance(variable, Orthonormal):
                 rows = Seed.of(normals(point[variable])).shifted(place.start)
                 equalities.append(Model(np.zeros(rows.count), [rows]))
-        groups = (tuple(map(freezer.add, each)) for each in (inequalities, equalities, penalised))
-        layout = Layout(freezer.add(objective), *groups, freezer.add(Model(np.array(charges))))  # type: ignore[call-arg]
+        groups = [tuple(map(freezer.add, each)) for each in (inequalities, equalities, penalised)]
+        layout = Layout(freezer.add(objective), freezer.add(Model(np.array(charges))), *groups)
         return Posed(*freezer.freeze(layout, whiten))

@@ -175,9 +175,8 @@ class Problem:
     def _values(self) -> dict[Any, Array]:
         return {v: np.array(v.value, dtype=float) for v in self.variables() if v.value is not None}
 
-    def _here(self, solver: str | Solver) -> tuple[Search, Point]:
+    def _here(self, start: Start) -> tuple[Search, Point]:
         """A search at the variables' values, or at a start of its own where they cannot serve."""
-        start = self._start(solver)
         search = start.search()
         point = start.draw(search)
         return search, point if point.is_finite else start.point(search)[0]
@@ -188,7 +187,7 @@ class Problem:
         At those values its objective equals the true one, plus the penalties of any broken
         constraints. It depends on ``solver`` only if that lacks a cone.
         """
-        search, point = self._here(solver)
+        search, point = self._here(self._start(solver))
         stage, formula = search.begin(point), point.formula
         damping = 0 if search.poser.convex else stage.damping
         posed = search.poser.pose(
@@ -203,9 +202,11 @@ class Problem:
 
     def explain(self, solver: str | Solver = "auto") -> Explanation:
         """Text that says which parts a step keeps, linearises, reweights or anneals, and why."""
-        search, point = self._here(solver)
+        search, point = self._here(start := self._start(solver))
         search.poser.linearised(point)
-        return explanation(self.objective, search.poser)
+        return explanation(
+            self.objective, search.poser, {} if search.poser.convex else start.schedules()
+        )
 
     def __repr__(self) -> str:
         goal = f"{type(self.objective).__name__}({show(self.objective.expr)})"

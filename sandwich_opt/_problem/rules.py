@@ -60,12 +60,14 @@ class Rules:
     ``lacks(atom, summed)`` names a cone that the solver would need for the atom, and has not;
     ``summed`` says that the atom is only added into the objective, where a square needs no cone.
     ``treated`` records why each atom was replaced by its tangent, with "" where it was kept.
+    Unless the model is to be ``exact``, a large atom is kept only near its kinks.
     """
 
     point: Point
     lacks: Callable[[Any, bool], str] = lambda atom, summed: ""
     watch: Watch = field(default_factory=lambda: Watch(everything=True))
     treated: dict[Any, set[str]] = field(default_factory=dict)
+    exact: bool = False
 
     def model(self, node: Any, seed: Seed, sense: int, summed: bool = False) -> Model:
         """A model of ``seed`` @ ``node``, whose rows are convex, affine or concave by ``sense``."""
@@ -93,6 +95,8 @@ class Rules:
 
     def _to_keep(self, node: Any, seed: Seed, sense: int, summed: bool) -> Array:
         """Which of the seed's uses of the atom stay as they are."""
+        if isinstance(node, cp.max) and node in self.point.heat:  # soft, and so smooth
+            return np.zeros(len(seed), dtype=bool)
         reasons = self.treated.setdefault(node, set())
         kept = sense * curvature(node) * seed.weights > 0
         if not kept.all():
@@ -101,7 +105,7 @@ class Rules:
             reasons.add(cone)
             return kept & False
         if kept.any():
-            near = self.watch.near_kinks(node, seed.entries, self.point)
+            near = self.exact | self.watch.near_kinks(node, seed, self.point, summed)
             reasons.update([""] if near.all() else ["", "far"])
             kept &= near
         return kept
@@ -168,6 +172,8 @@ def _scaled(node: Any, mix: Seed, args: list[Array], values: Array) -> tuple[See
         else:
             factor = weights = np.full(1, weights.max())
         each = np.broadcast_to(weights, values.shape)
+        if has_degree_one(node):  # a sum of n kinks has small rows and large duals: balance them
+            each, factor = (np.sqrt(len(mix) / mix.count) * part for part in (each, factor))
         mix = replace(mix, weights=mix.weights / each[mix.entries])
         return mix, [factor ** (1 / (exponent(node) or 1))] * len(args), each * values
     if powers := degrees(node):

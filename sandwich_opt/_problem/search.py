@@ -1,8 +1,7 @@
 """The driver for one start: enter the convex constraints, anneal, and raise the prices."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,16 @@ from .._drivers.loop import Follower, Step, Steps
 from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._solvers.ledger import Ledger
-from .atoms import OwnAtom, Robust
+from .atoms import Robust
+from .heat import Schedules, heat_at
 from .formula import Formula, Point
 from .posing import Abilities, Poser
 from .scales import Scales
-from .stage import FEASIBLE, Stage
+from .stage import FEASIBLE, OUTDATED, Stage
 
 FIRST_DAMPING = 0.3
 _FIRST_PRICE, _RISE, _DEAREST = 0.5, 3.0, 1e9  # in variations of the objective, for one of g
-_HOT_STEPS, _HOT_TOL = 10, 1e-3  # for each temperature but the last
+_HOT_STEPS, _HOT_TOL = 12, 1e-4  # for each temperature but the last
 _FAR = 1e12  # times the scales at the start: that is running away
 
 
@@ -37,7 +37,9 @@ class Search:
             linearised = self.poser.linearised(point) if linearised is None else linearised
             scales = Scales.at(point, self.natural, linearised)
         level = scales.level(point.objective if np.isfinite(point.objective) else np.inf)
-        return Stage(self.poser, self.ledger, scales, self.prices.copy(), level, self.damping)
+        soft = np.array([each.worst in point.heat for each in self.formula.conditions], dtype=bool)
+        prices = self.prices * (self.poser.penalised | soft)
+        return Stage(self.poser, self.ledger, scales, prices, level, self.damping)
 
     def holds(self, point: Point) -> bool:
         return not self.formula.conditions or self.stage(point, []).is_feasible(point)
@@ -45,8 +47,9 @@ class Search:
     def begin(self, point: Point) -> Stage:
         """The first stage. A price that starts high would hold the descent near its start."""
         stage = self.stage(point)
-        fair = stage.scales.variation / stage.scales.variations * self.poser.penalised
-        self.prices = stage.prices = _FIRST_PRICE * fair
+        fair = stage.scales.variation / stage.scales.variations
+        self.prices = _FIRST_PRICE * fair
+        stage.prices = self.prices * self.poser.penalised
         self._dearest, self._first = _DEAREST * fair, stage
         return stage
 
@@ -86,7 +89,7 @@ class Search:
         """The least-squares fit, which is a better start for a robust loss than a random one."""
         heat = {node: np.inf for node in self.formula.nodes if isinstance(node, Robust)}
         self.begin(point := Point(self.formula, point.x, heat))
-        *_, last = islice(self._penalised(point, _HOT_TOL), 2 * _HOT_STEPS)
+        *_, last = self._briefly(point)
         return Point(self.formula, last.point.x)
 
     def whole(self, point: Point) -> Steps:
@@ -104,25 +107,17 @@ class Search:
                 break
         return solution.status if step.feasible or not solution.status.ok else Status.INACCURATE
 
-    def steps(self, point: Point, hot: bool) -> Steps:
-        """Descend from ``point``, after annealing if ``hot``. The last step is the answer."""
+    def steps(self, point: Point, schedules: Schedules) -> Steps:
+        """Descend from ``point``, after annealing by the ``schedules``. The last step is the answer."""
         best = self._step(point, self.begin(point), "start")
         yield best
-        tempered = [node for node in self.formula.nodes if isinstance(node, OwnAtom) and hot]
-        longest = max((len(node.schedule) for node in tempered), default=0)
+        longest = max(map(len, schedules.values()), default=0)
 
         def cooled(point: Point, remaining: float) -> Steps:
-            """The schedules end together, just before the descent on the true objective."""
-            heat = {
-                node: node.temperature(
-                    node.schedule[-min(left, len(node.schedule))], point[node.args[0]]
-                )
-                for node in tempered
-                if (left := int(remaining) - 1) and node.schedule
-            }
+            heat = heat_at(point, schedules, int(remaining) - 1)
             point = Point(self.formula, point.x, heat)
             if heat:
-                yield from islice(self._penalised(point, _HOT_TOL), _HOT_STEPS + 1)
+                yield from self._briefly(point)
                 return Status.CONVERGED
             return (yield from self._penalised(point, self.tol))
 
@@ -160,6 +155,13 @@ class Search:
         self.latest = point = Point(self.formula, point.x) if point.heat else point
         return Step(point, point.objective, phase, feasible=stage.is_feasible(point))
 
+    def _briefly(self, point: Point) -> Iterator[Step]:
+        taken = 0
+        for step in self._penalised(point, _HOT_TOL):
+            yield step
+            if (taken := taken + (not step.reset)) == _HOT_STEPS:
+                return
+
     def _penalised(self, point: Point, tol: float) -> Steps:
         """Stages of descent, between which the prices of broken constraints rise."""
         stalls = 0
@@ -172,8 +174,8 @@ class Search:
                 yield step
                 if self._has_run_away(point) and stage.is_feasible(point):
                     return Status.UNBOUNDED
-            broken = (stage.breaches(point) > FEASIBLE) & self.poser.penalised
-            if descent.status is Status.INTERRUPTED:
+            broken = (stage.breaches(point) > FEASIBLE) & (stage.prices > 0)
+            if descent.status is OUTDATED:
                 self.damping, cheap = stage.damping, stage.cheap
             elif broken.any():
                 self.damping, cheap = min(stage.damping, 1.0), broken

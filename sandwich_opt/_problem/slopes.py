@@ -10,6 +10,7 @@ from cvxpy.atoms.affine.sum import Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 from scipy import sparse
+from scipy.special import softmax
 
 from .._modeling.checks import Array
 from .atoms import OwnAtom
@@ -38,7 +39,7 @@ def pull(node: Any, seed: Seed, values: list[Any], temperature: float | None) ->
         return [_matmul(node, seed, values, i) if v else None for i, v in enumerate(varying)]
     if isinstance(node, Sum) or is_rowwise(node) or is_a(node, "log_sum_exp"):
         sources = fibres(node, seed.entries)
-        return [seed.through(sources, _along_rows(node, np.ravel(values[0])[sources]))]
+        return [seed.through(sources, _along_rows(node, np.ravel(values[0])[sources], temperature))]
     jacobians = node._grad([_off_the_edge(value) for value in values])  # in Fortran order
     matrix = seed.through(_fortran(node.shape)[seed.entries]).matrix(node.size)
     return [
@@ -97,14 +98,13 @@ def _elementwise(node: Any, values: list[Array]) -> list[Any]:
     return [_given(node, found).diagonal() for found in flat._grad(list(map(inside, values)))]
 
 
-def _along_rows(node: Any, rows: Array) -> Any:
+def _along_rows(node: Any, rows: Array, temperature: float | None) -> Any:
     if isinstance(node, Sum):
         return 1.0
+    if temperature or is_a(node, "log_sum_exp"):
+        return softmax(rows / (temperature or 1), axis=1)
     if isinstance(node, cp.max):
         return np.arange(rows.shape[1]) == rows.argmax(axis=1)[:, None]
-    if is_a(node, "log_sum_exp"):
-        shares = np.exp(rows - rows.max(axis=1, keepdims=True))
-        return shares / shares.sum(axis=1, keepdims=True)
     rows = np.where(rows.any(axis=1, keepdims=True), rows, np.cos(np.arange(rows.shape[1])))
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)  # at 0, any unit vector is a slope
 

@@ -1,6 +1,7 @@
 """One descent under fixed prices, temperatures and scales: what ``descend`` proposes and judges."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -16,8 +17,15 @@ from .slopes import NoSlope
 
 #: A constraint holds if its violation is below this share of its size.
 FEASIBLE = 1e-7
+#: How a stage ends when its prices or scales no longer fit.
+OUTDATED = Status.INTERRUPTED
 _LIGHT = 10.0  # a damping under which a promise means what it says
+_STIFFNESS = (0.0, 0.1, 1.0)
 _ROUNDS = 8  # of a working set, for one proposal
+
+
+class _TooCheap(Exception):
+    """A step would gain by going far outside a constraint, so it is not taken."""
 
 
 @dataclass(eq=False)
@@ -49,11 +57,11 @@ class Stage:
 
     def _fine(self, point: Point) -> float:
         """So that an inexact solver gains nothing by breaking the constraints that it was given."""
-        broken = np.maximum(self.breaches(point)[~self.poser.penalised] - FEASIBLE / 10, 0)
+        broken = np.maximum(self.breaches(point)[self.prices == 0] - FEASIBLE / 10, 0)
         return float(1e3 * self.level * broken.sum())
 
     def steps(self, point: Point, tol: float) -> Steps:
-        """Descend until that ends, or return MAX_ITER once the prices or scales are out of date."""
+        """Descend until that ends, or until the stage is ``OUTDATED``."""
         propose = with_momentum(
             self.propose, _ahead, lambda now: self.merit(now) - tol * self.level
         )
@@ -61,14 +69,15 @@ class Stage:
         descent = Follower(
             descend(start, propose, tol=tol, damping=self.damping, size=lambda _: self.level)
         )
-        for step in descent:
-            if step is start:
-                continue
-            yield step
-            moved = np.linalg.norm(self.scales.root @ (step.point.x - point.x))
-            shrunk = self.scales.level(step.point.objective) < self.level / 10
-            if self.cheap.any() or moved > 1 or shrunk:
-                return Status.INTERRUPTED
+        try:
+            for step in islice(descent, 1, None):
+                yield step
+                moved = np.linalg.norm(self.scales.root @ (step.point.x - point.x))
+                resized = not 0.1 < self.scales.level(step.point.objective) / self.level < 4
+                if self.cheap.any() or moved > 1 or resized:
+                    return OUTDATED
+        except _TooCheap:
+            return OUTDATED
         return descent.status
 
     def propose(self, point: Point, damping: float) -> Proposal:
@@ -89,6 +98,9 @@ class Stage:
         if (priced := self.prices > 0).any():
             left = solution["excess"] > np.maximum(self.breaches(point)[priced] / 2, FEASIBLE / 2)
             self.cheap[priced] = left
+            allowed = (point.violations + self.scales.variations / 2) / self.scales.sizes
+            if (solution["excess"] > allowed[priced]).any():
+                raise _TooCheap
         return Proposal(trial, after, promised, solution.status, max(damping / _LIGHT, 1))
 
     def solve(
@@ -101,7 +113,14 @@ class Stage:
         except (NoSlope, FloatingPointError):
             self.ledger.note("a step could not be posed, since a slope was not finite")
             return None, Solution({}, Status.FAILED)
-        solution = self.ledger.solve(posed.step)
+        # ADMM circles the vertex of a nearly linear step. More curvature damps that.
+        poser, stiffness = self.poser, _STIFFNESS[(self.poser.strain + 3) // 4]
+        solution = self.ledger.solve(
+            replace(posed.step, stiffness=stiffness * bool(weight * damping))
+        )
+        poser.strain = int(
+            np.clip(poser.strain + (4 if solution.status is Status.MAX_ITER else -1), 0, 8)
+        )
         if not solution.values:
             return None, solution
         move = posed.basis @ solution["x"]

@@ -1,7 +1,7 @@
 """A derived step, frozen into arrays: what solvers, ``record``, replay and export see."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
@@ -39,10 +39,10 @@ class _Sum:
 @dataclass(frozen=True)
 class Layout:
     objective: _Sum
+    prices: _Sum
     inequalities: tuple[_Sum, ...]
     equalities: tuple[_Sum, ...]
     penalised: tuple[_Sum, ...]
-    prices: _Sum
 
     def __repr__(self) -> str:
         counts = (len(self.inequalities) + len(self.equalities), len(self.penalised))
@@ -55,11 +55,13 @@ class DerivedStep(Subproblem):
 
     Every affine piece is some rows of ``slopes`` times the step x, plus some of ``offsets``.
     ``layout`` says which convex atoms they go into. The objective includes the proximal term.
+    ``stiffness`` adds that much of ‖x‖², which a first-order solver may need to finish.
     """
 
     slopes: Any
     offsets: Array
     layout: Layout
+    stiffness: float = 0.0
 
     latex = (
         r"\min_{x,\ s\ge0}\ \hat f(x) + \mu\|Rx\|^2 + \text{prices}^\top s \quad\text{s.t.}\quad"
@@ -69,6 +71,17 @@ class DerivedStep(Subproblem):
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if sparse.issparse(self.slopes) else ("slopes", "offsets")
+
+    def _advice(self, backend: str) -> dict[str, Any]:
+        if backend == "CLARABEL":  # its other factorisation is far slower on dense cones
+            return {"direct_solve_method": "qdldl"} if self.slopes.shape[1] < 300 else {}
+        functions = {atom.function for atom in self.layout.objective.atoms}
+        if backend == "OSQP" and _proximal in functions:
+            # The step is scaled already, and near a solution an adaptive ρ runs away. Polishing
+            # prints unless some row is active, as one of a kink always is.
+            kinked = bool(functions & {cp.max, cp.abs, cp.maximum})
+            return {"adaptive_rho": False, "rho": 1.0, "polishing": kinked}
+        return {}
 
     def declare(self) -> cp.Problem:
         objective, constraints = self.over(cp.Variable(self.slopes.shape[1], name="x"))
@@ -80,15 +93,23 @@ class DerivedStep(Subproblem):
         """The objective and the constraints, for any affine expression as the step."""
         layout = self.layout
         objective = cp.sum(self._sum(layout.objective, x))
-        constraints = [self._sum(each, x) <= 0 for each in layout.inequalities]
+        if self.stiffness:
+            objective += self.stiffness * cp.sum_squares(x)
+        constraints = [self._rows(each, x) <= 0 for each in layout.inequalities]
         constraints += [self._sum(each, x) == 0 for each in layout.equalities]
         if layout.penalised:
             excess = cp.Variable(len(layout.penalised), name="excess")
             excess.value = breaches
             objective += self._sum(layout.prices, x) @ excess
-            constraints += [self._sum(g, x) <= excess[j] for j, g in enumerate(layout.penalised)]
+            constraints += [self._rows(g, x) <= excess[j] for j, g in enumerate(layout.penalised)]
             constraints += [excess >= 0]
         return objective, constraints
+
+    def _rows(self, part: _Sum, x: cp.Expression) -> cp.Expression:
+        """The rows of a maximum, which a constraint can bound one by one."""
+        if part.slopes is None and [atom.function for atom in part.atoms] == [cp.max]:
+            return self._sum(part.atoms[0].args[0][0], x) + self._sum(replace(part, atoms=()), x)
+        return self._sum(part, x)
 
     def _sum(self, part: _Sum, x: cp.Expression) -> cp.Expression:
         terms = [self._atom(atom, part.count, x) for atom in part.atoms]
@@ -123,9 +144,14 @@ def _row_squares(rows: cp.Expression) -> cp.Expression:
     return cp.sum_squares(rows) if rows.ndim == 1 else cp.square(cp.pnorm(rows, 2, axis=1))
 
 
-def squares(model: Model) -> Kept:
-    """‖model‖², as an atom."""
-    return Kept(Seed.picking(0), _row_squares, (), [model], [model.offset.shape])
+def _proximal(move: cp.Expression) -> cp.Expression:
+    return cp.sum_squares(move)
+
+
+def proximal(root: Any) -> Kept:
+    """‖root·Δ‖², as an atom."""
+    move = Model(np.zeros(root.shape[0]), [Seed.of(root)])
+    return Kept(Seed.picking(0), _proximal, (), [move], [move.offset.shape])
 
 
 class Freezer:

@@ -114,7 +114,9 @@ def _simpler(node: Any, args: list[Any]) -> Any:
     if is_a(node, "norm1") or (is_a(node, "Pnorm") and node.p == 1):
         return cp.sum(cp.abs(u), axis=axis)
     if is_a(node, "norm_inf"):
-        return cp.max(cp.abs(u), axis=axis)
+        return cp.max(cp.abs(u), axis=axis) if node.size > 1 else largest(cp.abs(u))
+    if isinstance(node, cp.max) and node.size == 1:
+        return largest(u)
     if is_a(node, "min"):
         return -cp.max(-u, axis=axis)
     if is_a(node, "minimum"):
@@ -126,9 +128,9 @@ def _simpler(node: Any, args: list[Any]) -> Any:
         return total if divisor == 1 else total / divisor
     if exponent(node) == 2 and is_a(u, "Pnorm") and u.p == 2:
         return cp.sum(cp.square(u.args[0]), axis=u.axis)
-    if exponent(node) == 0.5 and is_a(u, "Sum") and exponent(u.args[0]) == 2:
-        if u.axis is None or u.args[0].ndim == 2:
-            return cp.pnorm(u.args[0].args[0], 2, axis=u.axis)
+    is_root = exponent(node) == 0.5 and is_a(u, "Sum") and exponent(u.args[0]) == 2
+    if is_root and (u.axis is None or u.args[0].ndim == 2):
+        return cp.pnorm(u.args[0].args[0], 2, axis=u.axis)
     if exponent(node) in (0, 1):
         return u if exponent(node) else 0 * u + 1
     if is_a(node, "QuadForm"):
@@ -138,6 +140,16 @@ def _simpler(node: Any, args: list[Any]) -> Any:
     if type(node).__name__ == "MulExpression" and min(arg.ndim for arg in args) == 0:
         return cp.multiply(*args)
     return node.copy(args)
+
+
+def largest(entries: Any) -> Any:
+    """The largest entry. Of |u| + v it is that of (u + v, −u + v), where one side is enough."""
+    first, *rest = entries.args if is_a(entries, "AddExpression") else [entries]
+    if isinstance(first, cp.abs) and first.size > 1:
+        entries = cp.hstack(
+            [cp.vec(sum(rest, side), order="F") for side in (first.args[0], -first.args[0])]
+        )
+    return cp.max(entries) if entries.ndim else entries
 
 
 def _quadratic(u: Any, matrix: Any) -> Any:

@@ -4,6 +4,7 @@ Leaving a row out of a maximum, or taking a hinge's tangent, can only lower a co
 step that promises nothing on the working set promises nothing on all the rows.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,11 @@ import numpy as np
 from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .formula import Point
+from .seeds import Seed
+from .vocabulary import exponent, is_a
 
-_MAXIMUM_ROWS, _HINGE_ROWS = 24, 256  # at first; a set doubles when it proves too small
+_MAXIMUM_ROWS, _HINGE_ROWS = 32, 256  # at first; a set doubles when it proves too small
+_SMOOTH_ENTRIES = 40_000  # slopes inside the cones of one smooth atom
 
 
 class Watch:
@@ -23,6 +27,7 @@ class Watch:
     def __init__(self, variables: int = 0, everything: bool = False) -> None:
         self._variables, self._everything = variables, everything
         self._sets: dict[Any, WorkingSet] = {}
+        self._calm: Counter[Any] = Counter()
         self._objections: dict[Any, Callable[[Point], Array]] = {}
 
     def sizes(self) -> dict[Any, int]:
@@ -32,7 +37,7 @@ class Watch:
     def largest(self, node: Any, sources: Array, point: Point) -> Array:
         """Of the entries that a maximum, or a sum of the k largest, runs over: those to keep."""
         arg, count = node.args[0], int(np.ceil(getattr(node, "k", 1)))
-        least = _MAXIMUM_ROWS + min(self._variables, 2 * _MAXIMUM_ROWS) // 3 + 2 * (count - 1)
+        least = _MAXIMUM_ROWS + 2 * (count - 1)
         rows = self._rows(node, -np.ravel(point[arg]), least) if node.size == 1 else None
         if rows is None:
             return sources
@@ -45,13 +50,22 @@ class Watch:
         self._objections[node] = overtaking
         return rows[None]
 
-    def near_kinks(self, node: Any, entries: Array, point: Point) -> Array:
-        """Which of these entries to keep: all, unless the atom is a crowded hinge."""
-        is_hinge = isinstance(node, cp.abs) or (
-            isinstance(node, cp.maximum) and len(node.args) == 2
-        )
+    def near_kinks(self, node: Any, seed: Seed, point: Point, summed: bool) -> Array:
+        """Which of the seed's uses of an atom to keep. Far from a kink, a tangent does as well."""
+        entries, every = seed.entries, np.ones(len(seed), dtype=bool)
+        if isinstance(node, cp.abs) or (isinstance(node, cp.maximum) and len(node.args) == 2):
+            return self._near_hinges(node, entries, point)
+        slopes = len(entries) * node.args[0].size / node.size * self._variables
+        if slopes <= _SMOOTH_ENTRIES or (exponent(node) == 2 and (summed or seed.count == 1)):
+            return every
+        if is_a(node, "Pnorm") and node.size > 1:
+            lengths = np.ravel(point[node])[entries]
+            return lengths <= 0.1 * lengths.max()
+        return ~every if exponent(node) == 2 or is_a(node, "logistic", "exp") else every
+
+    def _near_hinges(self, node: Any, entries: Array, point: Point) -> Array:
         least = max(_HINGE_ROWS, 2 * self._variables)
-        if not is_hinge or len(entries) <= 2 * least:
+        if len(entries) <= 2 * least:
             return np.ones(len(entries), dtype=bool)
         sides, nearness = _sides(node, point), np.full(node.size, np.inf)
         nearness[entries] = np.abs(sides[entries])
@@ -70,6 +84,8 @@ class Watch:
         """The nearest rows and those that objected lately, or None for all."""
         working = self._sets.setdefault(node, WorkingSet(capacity=least))
         size = working.capacity or least
+        if self._calm[node] > 1 and size > least and self._has_room(distances, size // 6):
+            self._calm[node], working.capacity = 0, (size := size // 2)
         if self._everything or len(distances) <= 2 * size:
             self._objections.pop(node, None)
             return None
@@ -78,16 +94,23 @@ class Watch:
         working.add(nearest if len(working.rows) < size else nearest[: size * 2 // 3])
         return working.rows
 
+    @staticmethod
+    def _has_room(distances: Array, count: int) -> bool:
+        """Whether the active rows, which tie, are fewer than ``count``."""
+        ordered = np.sort(distances[np.isfinite(distances)])[: 6 * count]
+        return bool(ordered[count] - ordered[0] > 0.01 * (ordered[-1] - ordered[0]))
+
     def learn(self, trial: Point, grow: bool) -> bool:
         """Add the rows that the step should have seen, and say if there were any."""
         found = False
         for node, objections in self._objections.items():
             working = self._sets[node]
             missed = objections(trial)
+            self._calm[node] += 1
             if len(missed := missed[~np.isin(missed, working.rows)]):
                 working.capacity = (working.capacity or 0) * (2 if grow else 1)
                 working.add(missed[: working.capacity // 3])
-                found = True
+                found, self._calm[node] = True, 0
         return found
 
 

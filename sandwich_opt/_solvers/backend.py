@@ -33,8 +33,10 @@ _FIXED_OPTIONS: dict[str, dict[str, Any]] = {
     "HIGHS": {"qp_iteration_limit": 100_000},  # its active-set method can cycle for ever
 }
 # Past this, CVXPY's parameters cost more time and memory than compiling again.
-_MAX_PARAMETER_ENTRIES = 20_000
+_MAX_PARAMETER_ENTRIES = 60_000
 _MAX_COMPILED = 16
+# The quickest compiler for parameters, in the releases of CVXPY that have it.
+_COO = getattr(cp.settings, "COO_CANON_BACKEND", None)
 
 
 @dataclass
@@ -90,8 +92,8 @@ class Backend(BuiltinSolver):
             return False
         return True
 
-    def _options(self) -> dict[str, Any]:
-        options = dict(_FIXED_OPTIONS.get(self.name, {}))
+    def _options(self, **advice: Any) -> dict[str, Any]:
+        options = _FIXED_OPTIONS.get(self.name, {}) | advice
         vocabulary = _VOCABULARY.get(self.name, ("", "", ""))
         for (word, value), names in zip(self.limits().items(), vocabulary, strict=True):
             if value is None:
@@ -130,12 +132,17 @@ class Backend(BuiltinSolver):
 
     def solve(self, subproblem: Subproblem) -> Solution:
         start = perf_counter()
-        problem, options = self._problem(subproblem), self._options()
+        problem = self._problem(subproblem)
+        options = self._options(**subproblem._advice(self.name))
         compiled, raw = start, None
         with warnings.catch_warnings(), np.errstate(invalid="ignore", over="ignore"):
             warnings.filterwarnings("ignore", "Solution may be inaccurate")
             try:
-                data, chain, inverse = problem.get_problem_data(self.name, solver_opts=options)
+                data, chain, inverse = problem.get_problem_data(
+                    self.name,
+                    canon_backend=_COO if problem.parameters() else None,
+                    solver_opts=options,
+                )
                 compiled = perf_counter()
                 raw = chain.solve_via_data(problem, data, True, False, options)
                 solved = perf_counter()
@@ -153,7 +160,7 @@ class Backend(BuiltinSolver):
             compile_time=compiled - start,
             solve_time=solved - compiled,
         )
-        if not solution.status.ok:
+        if not (solution.status.ok or solution.status is Status.MAX_ITER):
             self._compiled.clear()  # never warm-start from a bad point
         if failed or any(variable.value is None for variable in problem.variables()):
             return judge(solution, subproblem, self.tol)
