@@ -3,7 +3,7 @@
 from typing import Any
 
 from .atoms import OwnAtom
-from .heat import Schedules
+from .heat import schedules
 from .orthonormal import Orthonormal
 from .posing import Poser
 from .printing import escaped, show
@@ -25,12 +25,13 @@ class Explanation(str):
         return self._latex
 
 
-def explanation(objective: Any, poser: Poser, schedules: Schedules) -> Explanation:
+def explanation(objective: Any, poser: Poser, hot: bool) -> Explanation:
     formula, name = poser.formula, poser.abilities.solver.name
     lines = [line for node in formula.nodes for line in _treatments(node, poser)]
-    for node, schedule in schedules.items():
+    for node, schedule in schedules(formula).items() if hot and not poser.convex else ():
         stages = ", ".join(f"{each:.3g}" for each in schedule)
-        lines.append((node, "annealed", f"first at the temperatures {stages}"))
+        unless = "" if isinstance(node, OwnAtom) else ", unless the start is near a solution"
+        lines.append((node, "annealed", f"first at the temperatures {stages}{unless}"))
     for each, penalised in zip(formula.conditions, poser.penalised, strict=True):
         how = "an exact penalty on its model, raised until it holds"
         lines.append((each.constraint, *(("penalised", how) if penalised else ("kept", "convex"))))

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
 
 from .._modeling.checks import Array, UnsupportedError
 from .atoms import OwnAtom
@@ -99,7 +99,10 @@ class Point:
                 if isinstance(node, OwnAtom):
                     found = node.value_at(values[0], self.heat.get(node))
                 elif temperature := self.heat.get(node):  # a soft maximum
-                    found = temperature * logsumexp(values[0] / temperature, b=1 / values[0].size)
+                    top = values[0].max()
+                    found = top + temperature * np.log(
+                        np.exp((values[0] - top) / temperature).mean()
+                    )
                 else:
                     found = node.numeric(values)
             except np.linalg.LinAlgError:
@@ -114,11 +117,11 @@ class Point:
     def objective(self) -> float:
         return float(np.ravel(self[self.formula.objective])[0])
 
-    @property
+    @cached_property
     def violations(self) -> Array:
         return np.maximum([float(self[each.worst]) for each in self.formula.conditions], 0)
 
-    @property
+    @cached_property
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.objective) and np.isfinite(self.violations).all())
 

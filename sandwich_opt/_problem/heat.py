@@ -1,6 +1,6 @@
 """Which atoms are annealed, and at what temperatures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cvxpy as cp
@@ -8,30 +8,30 @@ import numpy as np
 
 from .atoms import OwnAtom
 from .formula import Formula, Point
+from .vocabulary import walk
 
 Schedules = dict[Any, Sequence[float]]
+Heat = Callable[[Point], dict[Any, float]]
 
 _SOFT_MAXIMUM = (1.0, 0.4, 0.15)  # in standard deviations of its entries
-_MOST_SLOPES = 2e6  # a soft maximum has no working set
+_MOST_ENTRIES = 50_000  # a soft maximum has no working set
 
 
-def schedules(formula: Formula, drawn: bool) -> Schedules:
-    """Our own atoms bring theirs. A maximum over data has many local minima, so it is softened
-    too, if the start is random or if a constraint is not convex.
-    """
+def schedules(formula: Formula) -> Schedules:
+    """Our own atoms bring theirs. A maximum over data has many local minima, so it is softened."""
     found = {n: n.schedule for n in formula.nodes if isinstance(n, OwnAtom) and n.schedule}
-    if drawn or not all(each.constraint.is_dcp() for each in formula.conditions):
-        for node in formula.nodes:
-            rows = node.args[0].size if isinstance(node, cp.max) and node.size == 1 else 0
-            if max(100, 4 * formula.size) <= rows <= _MOST_SLOPES / formula.size:
-                found[node] = _SOFT_MAXIMUM
+    for node in formula.nodes:
+        rows = node.args[0].size if isinstance(node, cp.max) and node.size == 1 else 0
+        entries = max(each.size for each in walk([node])) if rows else 0
+        if rows >= max(100, 4 * formula.size) and entries <= _MOST_ENTRIES:
+            found[node] = _SOFT_MAXIMUM
     return found
 
 
 def heat_at(point: Point, schedules: Schedules, remaining: int) -> dict[Any, float]:
     """The temperatures with ``remaining`` stages to go. All the schedules end together."""
     heat = {}
-    for node, schedule in schedules.items() if remaining else ():
+    for node, schedule in schedules.items():
         stage, values = schedule[-min(remaining, len(schedule))], point[node.args[0]]
         is_ours = isinstance(node, OwnAtom)
         heat[node] = node.temperature(stage, values) if is_ours else stage * float(np.std(values))

@@ -204,9 +204,7 @@ class Problem:
         """Text that says which parts a step keeps, linearises, reweights or anneals, and why."""
         search, point = self._here(start := self._start(solver))
         search.poser.linearised(point)
-        return explanation(
-            self.objective, search.poser, {} if search.poser.convex else start.schedules()
-        )
+        return explanation(self.objective, search.poser, start.hot)
 
     def __repr__(self) -> str:
         goal = f"{type(self.objective).__name__}({show(self.objective.expr)})"

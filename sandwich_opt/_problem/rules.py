@@ -172,10 +172,11 @@ def _scaled(node: Any, mix: Seed, args: list[Array], values: Array) -> tuple[See
         else:
             factor = weights = np.full(1, weights.max())
         each = np.broadcast_to(weights, values.shape)
-        if has_degree_one(node):  # a sum of n kinks has small rows and large duals: balance them
-            each, factor = (np.sqrt(len(mix) / mix.count) * part for part in (each, factor))
-        mix = replace(mix, weights=mix.weights / each[mix.entries])
-        return mix, [factor ** (1 / (exponent(node) or 1))] * len(args), each * values
+        # A sum of n kinks has small rows and large duals, which ADMM wants balanced.
+        balance = np.sqrt(len(mix) / mix.count) if has_degree_one(node) else 1.0
+        mix = replace(mix, weights=mix.weights / each[mix.entries] / balance)
+        factor = balance * factor ** (1 / (exponent(node) or 1))
+        return mix, [factor] * len(args), balance * each * values
     if powers := degrees(node):
         sizes = np.array([np.abs(arg).mean() or 1.0 for arg in args])
         mix = replace(mix, weights=mix.weights * np.prod(sizes ** np.array(powers)))

@@ -135,11 +135,14 @@ def _metric(point: Point, units: Array, linearised: list[Any]) -> Any:
         model = Rules(point).model(arg, Seed.picking(np.sort(entries)), AFFINE)
         if not model.slopes:
             continue
-        slopes = sum(seed.matrix(formula.size) for seed in model.slopes) * units
+        parts = [
+            seed.dense(formula.size) if full else seed.matrix(formula.size) for seed in model.slopes
+        ]
+        slopes = sum(parts[1:], parts[0]) * units
         squares = (slopes**2).sum(axis=0)
         size = max(count * unitless, np.sum(model.offset**2), 1e-4 * squares.sum())
         if 0 < size < np.inf:
-            total += (slopes.toarray().T @ slopes if full else squares) / size / len(args)
+            total += (slopes.T @ slopes if full else squares) / size / len(args)
     floor = np.full(formula.size, 1e-4 / formula.size)
     return total + np.diag(floor) if full else sparse.diags_array(total + floor).tocsr()
 

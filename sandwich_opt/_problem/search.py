@@ -1,7 +1,8 @@
 """The driver for one start: enter the convex constraints, anneal, and raise the prices."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,17 @@ from .._drivers.loop import Follower, Step, Steps
 from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._solvers.ledger import Ledger
-from .atoms import Robust
-from .heat import Schedules, heat_at
+from .atoms import OwnAtom, Robust
+from .heat import Heat, heat_at, schedules
 from .formula import Formula, Point
 from .posing import Abilities, Poser
 from .scales import Scales
-from .stage import FEASIBLE, OUTDATED, Stage
+from .stage import FEASIBLE, OUTDATED, RISE, Stage
 
 FIRST_DAMPING = 0.3
-_FIRST_PRICE, _RISE, _DEAREST = 0.5, 3.0, 1e9  # in variations of the objective, for one of g
-_HOT_STEPS, _HOT_TOL = 12, 1e-4  # for each temperature but the last
+_FIRST_PRICE, _DEAREST = 0.5, 1e9  # in variations of the objective, for one of g
+_HOT_STEPS, _HOT_TOL = 10, 1e-4  # for each temperature but the last
+_CUTS = 12  # how often prices may be lowered, so that they cannot cycle
 _FAR = 1e12  # times the scales at the start: that is running away
 
 
@@ -50,7 +52,7 @@ class Search:
         fair = stage.scales.variation / stage.scales.variations
         self.prices = _FIRST_PRICE * fair
         stage.prices = self.prices * self.poser.penalised
-        self._dearest, self._first = _DEAREST * fair, stage
+        self._dearest, self._cuts, self._first, self.last = _DEAREST * fair, _CUTS, stage, stage
         return stage
 
     def enter(self, point: Point, inside: bool = False) -> tuple[Point, Status]:
@@ -82,14 +84,14 @@ class Search:
             if trial is None or not trial.is_finite:
                 break
             self.poser.watch.learn(trial, grow=attempt > 0)
-            point = stage.cleared(trial, 1e-7, np.inf)
+            point = stage.cleared(trial, 1e-6, np.inf)
         return point
 
     def pilot(self, point: Point) -> Point:
         """The least-squares fit, which is a better start for a robust loss than a random one."""
         heat = {node: np.inf for node in self.formula.nodes if isinstance(node, Robust)}
-        self.begin(point := Point(self.formula, point.x, heat))
-        *_, last = self._briefly(point)
+        self.begin(Point(self.formula, point.x, heat))
+        *_, last = self._briefly(point, lambda _: heat)
         return Point(self.formula, last.point.x)
 
     def whole(self, point: Point) -> Steps:
@@ -107,34 +109,43 @@ class Search:
                 break
         return solution.status if step.feasible or not solution.status.ok else Status.INACCURATE
 
-    def steps(self, point: Point, schedules: Schedules) -> Steps:
-        """Descend from ``point``, after annealing by the ``schedules``. The last step is the answer."""
-        best = self._step(point, self.begin(point), "start")
+    def steps(self, point: Point, anneals: bool) -> Steps:
+        """Descend from ``point``, after annealing if it ``anneals``. Sets ``answer`` if that ends."""
+        best = self._step(point, stage := self.begin(point), "start")
         yield best
-        longest = max(map(len, schedules.values()), default=0)
+        plan = schedules(self.formula) if anneals else {}
+        if not all(isinstance(node, OwnAtom) for node in plan) and stage.is_near_solution(point):
+            plan = {node: each for node, each in plan.items() if isinstance(node, OwnAtom)}
 
-        def cooled(point: Point, remaining: float) -> Steps:
-            heat = heat_at(point, schedules, int(remaining) - 1)
-            point = Point(self.formula, point.x, heat)
-            if heat:
-                yield from self._briefly(point)
-                return Status.CONVERGED
-            return (yield from self._penalised(point, self.tol))
+        def cooled(point: Point, count: float) -> Steps:
+            if count == 1:
+                return self._penalised(point, self.tol)
+            return self._briefly(point, partial(heat_at, schedules=plan, remaining=int(count) - 1))
 
-        descent = anneal(point, cooled, range(longest + 1, 0, -1))
+        descent = anneal(point, cooled, range(max(map(len, plan.values()), default=0) + 1, 0, -1))
         end, best, status = yield from self._reported(descent, best)
         margin = 10 * max(self.tol, FEASIBLE) * self.last.level
         lost = best.feasible and not (end.feasible and end.objective <= best.objective + margin)
         if lost and status is not Status.UNBOUNDED:  # heat or low prices left a better point behind
             self.prices = np.minimum(30 * self.prices, 1e-6 * self._dearest)
-            self.damping, point = 1.0, Point(self.formula, best.point.x)
-            end, best, status = yield from self._reported(self._penalised(point, self.tol), best)
+            self.damping, self._cuts = 1.0, 0
+            end, best, status = yield from self._reported(
+                self._penalised(best.point, self.tol), best
+            )
         if status.ok and not end.objective <= best.objective + margin:
             return Status.STALLED
         if status.ok:
-            clean = self.last.cleared(end.point, 1e-5, margin / 10)
-            self.answer = clean if self.last.is_feasible(clean) else end.point
+            self.answer = self._finished(end.point, margin / 3)
         return status
+
+    def _finished(self, point: Point, margin: float) -> Point:
+        """The answer on its own support: exact zeros, unless they cost more than ``margin``."""
+        for dust in (1e-4, 1e-6):
+            clean = self.last.cleared(point, dust, np.inf)
+            clean = clean if clean is point or not clean.is_finite else self.restore(clean)
+            if clean.objective <= point.objective + margin and self.last.is_feasible(clean):
+                return clean
+        return point
 
     def _reported(
         self, steps: Steps, best: Step
@@ -155,18 +166,22 @@ class Search:
         self.latest = point = Point(self.formula, point.x) if point.heat else point
         return Step(point, point.objective, phase, feasible=stage.is_feasible(point))
 
-    def _briefly(self, point: Point) -> Iterator[Step]:
+    def _briefly(self, point: Point, heat: Heat) -> Steps:
         taken = 0
-        for step in self._penalised(point, _HOT_TOL):
+        for step in self._penalised(point, _HOT_TOL, heat):
             yield step
             if (taken := taken + (not step.reset)) == _HOT_STEPS:
-                return
+                break
+        return Status.CONVERGED
 
-    def _penalised(self, point: Point, tol: float) -> Steps:
-        """Stages of descent, between which the prices of broken constraints rise."""
-        stalls = 0
+    def _penalised(self, point: Point, tol: float, heat: Heat = lambda point: {}) -> Steps:
+        """Stages of descent, between which the prices, temperatures and scales are renewed."""
+        stalled = False
         while True:
-            self.last = stage = self.stage(point)
+            point = Point(self.formula, point.x, heat(point))
+            stage = self.stage(point)
+            stage.damping *= min(self.last.level / stage.level, 1)
+            self.last, stage.may_lower = stage, self._cuts > 0
             yield Step(point, stage.merit(point), reset=True)
             descent = Follower(stage.steps(point, tol))
             for step in descent:
@@ -175,18 +190,16 @@ class Search:
                 if self._has_run_away(point) and stage.is_feasible(point):
                     return Status.UNBOUNDED
             broken = (stage.breaches(point) > FEASIBLE) & (stage.prices > 0)
+            self.damping, factors = min(stage.damping, 1.0), np.where(broken, RISE, 1)
             if descent.status is OUTDATED:
-                self.damping, cheap = stage.damping, stage.cheap
-            elif broken.any():
-                self.damping, cheap = min(stage.damping, 1.0), broken
-            elif descent.status is Status.STALLED and not stalls:  # the scales may be at fault
-                self.damping, cheap, stalls = FIRST_DAMPING, broken, 1
-            else:
-                self.damping = min(stage.damping, 1.0)
-                return descent.status if stage.is_feasible(point) else Status.STALLED
-            if (self.prices[cheap] >= self._dearest[cheap]).any():
+                self.damping, factors = stage.damping, stage.reprice
+            elif not broken.any():
+                if descent.status is not Status.STALLED or stalled:
+                    return descent.status if stage.is_feasible(point) else Status.STALLED
+                stalled = True  # once, the scales may be at fault
+            if ((factors > 1) & (self.prices >= self._dearest)).any():
                 return Status.INFEASIBLE
-            self.prices = self.prices * np.where(cheap, _RISE, 1)
+            self.prices, self._cuts = self.prices * factors, self._cuts - np.any(factors < 1)
 
     def _has_run_away(self, point: Point) -> bool:
         first = self._first.scales

@@ -45,6 +45,10 @@ class Seed:
     def matrix(self, size: int) -> sparse.csr_array:
         return sparse.csr_array((self.weights, (self.rows, self.entries)), (self.count, size))
 
+    def dense(self, size: int) -> Array:
+        cells = self.rows * size + self.entries
+        return np.bincount(cells, self.weights, self.count * size).reshape(self.count, size)
+
     def shifted(self, offset: int) -> "Seed":
         return replace(self, entries=self.entries + offset)
 
@@ -63,6 +67,8 @@ class Seed:
         codes = self.rows * (self.entries.max(initial=0) + 1) + self.entries
         if (codes[1:] > codes[:-1]).all():
             return self
+        if codes.max() < 4 * len(codes):
+            return Seed.of(self.dense(self.entries.max() + 1))
         _, first, which = np.unique(codes, return_index=True, return_inverse=True)
         found = replace(self[first], weights=np.bincount(which, self.weights))
         return found[found.weights != 0]

@@ -50,8 +50,8 @@ def pull(node: Any, seed: Seed, values: list[Any], temperature: float | None) ->
 
 def spread(arg: Any, node: Any, entries: Array) -> Array:
     """The entries of ``arg`` that broadcasting puts at these entries of ``node``."""
-    if arg.size == node.size:
-        return entries
+    if arg.size in (node.size, 1):
+        return entries * (arg.size > 1)
     return np.broadcast_to(np.arange(arg.size).reshape(arg.shape), node.shape).flat[entries]
 
 
@@ -67,6 +67,8 @@ def fibres(node: Any, entries: Array) -> Array:
 
 
 def _copies(node: Any, seed: Seed) -> list[Seed | None]:
+    if is_a(node, "Promote", "broadcast_to"):
+        return [seed.through(spread(node.args[0], node, seed.entries))]
     ends = np.cumsum([0, *(arg.size for arg in node.args)])
     labels = [
         np.arange(1.0, a.size + 1).reshape(a.shape) + ends[i] for i, a in enumerate(node.args)
@@ -117,6 +119,10 @@ def _matmul(node: Any, seed: Seed, values: list[Any], index: int) -> Seed:
     i, j = np.divmod(seed.entries, width)
     own, met, other = (j, i, left) if index else (i, j, right.T)
     span = width if index else height
+    if not sparse.issparse(other) and seed.count * node.size <= 4 * len(seed):  # nearly full
+        require_room(seed.count * span * inner)
+        full = seed.dense(node.size).reshape(-1, height, width)
+        return Seed.of((left.T @ full if index else full @ right.T).reshape(seed.count, -1))
     groups, which = np.unique(seed.rows * span + own, return_inverse=True)
     if not sparse.issparse(other):
         require_room(len(groups) * inner)

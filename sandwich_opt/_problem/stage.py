@@ -1,7 +1,8 @@
 """One descent under fixed prices, temperatures and scales: what ``descend`` proposes and judges."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from .slopes import NoSlope
 FEASIBLE = 1e-7
 #: How a stage ends when its prices or scales no longer fit.
 OUTDATED = Status.INTERRUPTED
+RISE = 3.0  # of a price that is too low
 _LIGHT = 10.0  # a damping under which a promise means what it says
 _STIFFNESS = (0.0, 0.1, 1.0)
 _ROUNDS = 8  # of a working set, for one proposal
@@ -32,8 +34,7 @@ class _TooCheap(Exception):
 class Stage:
     """Lowers the merit f + pricesᵀ[g]₊.
 
-    ``damping`` is the last one used. ``cheap`` marks the constraints that the last step chose to
-    pay for rather than mend.
+    ``damping`` is the last one used, and ``reprice`` the factors on the prices that it advises.
     """
 
     poser: Poser
@@ -42,7 +43,8 @@ class Stage:
     prices: Array
     level: float
     damping: float
-    cheap: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
+    may_lower: bool = True
+    reprice: Any = 1.0
 
     def breaches(self, point: Point) -> Array:
         return point.violations / self.scales.sizes
@@ -72,36 +74,63 @@ class Stage:
         try:
             for step in islice(descent, 1, None):
                 yield step
-                moved = np.linalg.norm(self.scales.root @ (step.point.x - point.x))
+                moved = self._distance(point, step.point)
                 resized = not 0.1 < self.scales.level(step.point.objective) / self.level < 4
-                if self.cheap.any() or moved > 1 or resized:
+                if np.any(self.reprice != 1) or moved > 1 or resized:
                     return OUTDATED
         except _TooCheap:
             return OUTDATED
         return descent.status
 
-    def propose(self, point: Point, damping: float) -> Proposal:
+    def is_near_solution(self, point: Point) -> bool:
+        """Whether the problem is all but convex here: a step is very short, or it leaves an
+        objective that is small beside what the linearised parts can do to it.
+        """
+        try:
+            trial = replace(self, prices=30 * self.prices).propose(point, self.damping, rounds=2)
+        except _TooCheap:
+            return False
+        if trial.point is None:
+            return False
+        thin = abs(trial.point.objective) < 0.05 * self.scales.variation
+        return thin or self._distance(point, trial.point) < 0.01
+
+    def _distance(self, point: Point, other: Point) -> float:
+        return float(np.linalg.norm(self.scales.root @ (other.x - point.x)))
+
+    def propose(self, point: Point, damping: float, rounds: int = _ROUNDS) -> Proposal:
         self.damping, merit = damping, self.merit(point)
         if not np.isfinite(merit):
             return Proposal(None)
-        for attempt in range(_ROUNDS):  # a failure may be due to a row that the step did not see
+        for attempt in range(rounds):  # a failure may be due to a row that the step did not see
             trial, solution = self.solve(point, 1 / self.level, damping, self.prices)
             if trial is None:
                 return Proposal(None, status=solution.status)
             promised = self._fine(point) - self.level * solution.objective
             trial = self.cleared(trial, 1e-7, max(promised / 10, 1e-9 * self.level))
             after = self.merit(trial)
-            missed = self.poser.watch.learn(trial, grow=attempt > 0)
+            missed = self.poser.watch.learn(trial, grow=attempt > 1)
             if not missed or (merit - after > promised / 4 and self._fine(trial) == 0):
                 break
-        self.cheap = np.zeros(len(self.prices), dtype=bool)
-        if (priced := self.prices > 0).any():
-            left = solution["excess"] > np.maximum(self.breaches(point)[priced] / 2, FEASIBLE / 2)
-            self.cheap[priced] = left
-            allowed = (point.violations + self.scales.variations / 2) / self.scales.sizes
-            if (solution["excess"] > allowed[priced]).any():
-                raise _TooCheap
+        self._review_prices(point, solution)
         return Proposal(trial, after, promised, solution.status, max(damping / _LIGHT, 1))
+
+    def _review_prices(self, point: Point, solution: Solution) -> None:
+        """A price is too low if the step pays rather than mends. It is too high if it is far above
+        the multiplier: it then shortens every step along a curved constraint.
+        """
+        self.reprice = np.ones(len(self.prices))
+        if not (priced := self.prices > 0).any():
+            return
+        excess, breaches = solution["excess"], self.breaches(point)[priced]
+        factors = np.where(excess > np.maximum(0.9 * breaches, FEASIBLE / 2), RISE, 1.0)
+        if solution.duals and solution.status.ok and self.may_lower:
+            charges = (self.prices * self.scales.sizes)[priced] / self.level
+            used = 1 - solution.duals[-1] / charges  # the multiplier, over the price
+            factors = np.where((used > 1e-3) & (used < 0.2), 2 * used, factors)
+        self.reprice[priced] = factors
+        if (excess > breaches + (self.scales.variations / self.scales.sizes)[priced] / 2).any():
+            raise _TooCheap
 
     def solve(
         self, point: Point, weight: float, damping: float, prices: Array

@@ -14,7 +14,6 @@ from .._solvers.ledger import Ledger
 from .atoms import Robust
 from .explaining import substitutions
 from .formula import Formula, Point
-from .heat import Schedules, schedules
 from .printing import show
 from .scales import natural_units
 from .search import Search
@@ -43,13 +42,6 @@ class Start:
         ledger = Ledger(self.solver, min(self.tol / 100, 1e-7))
         return Search(self.formula, natural_units(self.formula, self.given), ledger, self.tol)
 
-    @property
-    def drawn(self) -> bool:
-        return not self.first or len(self.given) < len(self.formula.variables)
-
-    def schedules(self) -> Schedules:
-        return schedules(self.formula, self.drawn) if self.hot else {}
-
     def draw(self, search: Search) -> Point:
         values = self.formula.unpack(search.natural * self.rng.standard_normal(self.formula.size))
         for variable, value in values.items():
@@ -63,7 +55,7 @@ class Start:
 
     def point(self, search: Search) -> tuple[Point, Status]:
         """A start in every domain, with a status that is not ok if the constraints allow none."""
-        drawn = self.drawn
+        drawn = not self.first or len(self.given) < len(self.formula.variables)
         for _ in range(_DRAWS if drawn else 1):
             point, status = self.draw(search), Status.CONVERGED
             if not (search.poser.convex and point.is_finite):
@@ -105,7 +97,7 @@ class Start:
             return status
         if search.poser.convex:
             return (yield from search.whole(point))
-        return (yield from search.steps(point, self.schedules()))
+        return (yield from search.steps(point, self.hot))
 
 
 def _concluded(result: Result, search: Search) -> Result:

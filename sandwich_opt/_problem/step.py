@@ -76,10 +76,12 @@ class DerivedStep(Subproblem):
         if backend == "CLARABEL":  # its other factorisation is far slower on dense cones
             return {"direct_solve_method": "qdldl"} if self.slopes.shape[1] < 300 else {}
         functions = {atom.function for atom in self.layout.objective.atoms}
-        if backend == "OSQP" and _proximal in functions:
+        if backend == "SCS" and _proximal in functions and not sparse.issparse(self.slopes):
+            return {"normalize": False}  # the step is whitened already
+        kinked = bool(functions & {cp.max, cp.abs, cp.maximum})
+        if backend == "OSQP" and _proximal in functions and (kinked or functions == {_proximal}):
             # The step is scaled already, and near a solution an adaptive ρ runs away. Polishing
             # prints unless some row is active, as one of a kink always is.
-            kinked = bool(functions & {cp.max, cp.abs, cp.maximum})
             return {"adaptive_rho": False, "rho": 1.0, "polishing": kinked}
         return {}
 
@@ -205,26 +207,26 @@ class Freezer:
         parts = self._slopes or [(np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros(0))]
         seed = Seed(max(self._height, 1), *map(np.concatenate, zip(*parts, strict=True)))
         require_room(len(seed))
-        slopes, offsets = seed.matrix(self._size), np.concatenate([np.zeros(0), *self._offsets])
-        if not (np.isfinite(slopes.data).all() and np.isfinite(offsets).all()):
+        offsets, entries = np.concatenate([np.zeros(0), *self._offsets]), seed.count * self._size
+        if not (np.isfinite(seed.weights).all() and np.isfinite(offsets).all()):
             raise FloatingPointError
-        if not whiten:
-            return DerivedStep(slopes, offsets, layout), None
-        lengths = np.sqrt(np.bincount(slopes.indices, slopes.data**2, self._size))
-        basis = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1))
-        entries = seed.count * self._size
-        if entries > _DENSE_ENTRIES and 2 * slopes.nnz < entries:
+        thin = not whiten or entries > max(_DENSE_ENTRIES, 2 * len(seed))
+        slopes: Any = seed.matrix(self._size) if thin else seed.dense(self._size)
+        lengths = np.sqrt((slopes**2).sum(axis=0))
+        factors = 1 / np.where(whiten & (lengths > 0), lengths, 1)
+        if thin:
+            basis = sparse.diags_array(factors)
             return DerivedStep(sparse.csr_array(slopes @ basis), offsets, layout), basis
-        slopes = slopes.toarray() * basis.diagonal()
+        slopes *= factors
         values, vectors = np.linalg.eigh(slopes.T @ slopes)
         turn = vectors / np.sqrt(np.maximum(values, 1e-14)) @ vectors.T
         turn *= np.sqrt(seed.count / self._size)
-        return DerivedStep(slopes @ turn, offsets, layout), basis @ turn
+        return DerivedStep(slopes @ turn, offsets, layout), factors[:, None] * turn
 
 
 def _compressed(model: Model, size: int) -> Model:
     """‖AΔ + b‖ = ‖R(Δ, 1)‖, where [A b] = QR."""
     require_room(len(model.offset) * size)
-    slopes = sum(seed.matrix(size) for seed in model.slopes).toarray()  # type: ignore[union-attr]
-    root = np.linalg.qr(np.column_stack([slopes, model.offset]), mode="r")
+    slopes = sum(seed.dense(size) for seed in model.slopes)
+    root: Any = np.linalg.qr(np.column_stack([slopes, model.offset]), mode="r")
     return Model(root[:, -1], [Seed.of(root[:, :-1])])

@@ -1,6 +1,7 @@
 """What the rules know about CVXPY's atoms, and the rewriting that leaves them few to know."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import cvxpy as cp
@@ -27,7 +28,12 @@ _DEGREES = {
 
 def is_a(node: Any, *names: str) -> bool:
     """By name, since CVXPY's releases differ in which classes they have, and where."""
-    return any(cls.__name__ in names for cls in type(node).__mro__)
+    return not _lineage(type(node)).isdisjoint(names)  # type: ignore[arg-type]
+
+
+@cache
+def _lineage(kind: type) -> frozenset[str]:
+    return frozenset(cls.__name__ for cls in kind.__mro__)
 
 
 def is_constant(node: Any) -> bool:

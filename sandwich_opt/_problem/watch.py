@@ -84,20 +84,20 @@ class Watch:
         """The nearest rows and those that objected lately, or None for all."""
         working = self._sets.setdefault(node, WorkingSet(capacity=least))
         size = working.capacity or least
-        if self._calm[node] > 1 and size > least and self._has_room(distances, size // 6):
+        if self._calm[node] > 1 and size > least and self._has_room(distances, size // 5):
             self._calm[node], working.capacity = 0, (size := size // 2)
         if self._everything or len(distances) <= 2 * size:
             self._objections.pop(node, None)
             return None
         nearest = np.argpartition(distances, size)[:size]
         nearest = nearest[np.argsort(distances[nearest], kind="stable")]
-        working.add(nearest if len(working.rows) < size else nearest[: size * 2 // 3])
+        working.add(nearest if len(working.rows) < size else nearest[: size // 2])
         return working.rows
 
     @staticmethod
     def _has_room(distances: Array, count: int) -> bool:
         """Whether the active rows, which tie, are fewer than ``count``."""
-        ordered = np.sort(distances[np.isfinite(distances)])[: 6 * count]
+        ordered = np.sort(distances[np.isfinite(distances)])[: 5 * count]
         return bool(ordered[count] - ordered[0] > 0.01 * (ordered[-1] - ordered[0]))
 
     def learn(self, trial: Point, grow: bool) -> bool:
@@ -109,7 +109,7 @@ class Watch:
             self._calm[node] += 1
             if len(missed := missed[~np.isin(missed, working.rows)]):
                 working.capacity = (working.capacity or 0) * (2 if grow else 1)
-                working.add(missed[: working.capacity // 3])
+                working.add(missed[: working.capacity // 4])
                 found, self._calm[node] = True, 0
         return found
 
