@@ -6,6 +6,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
@@ -19,10 +20,14 @@ from .._modeling.losses import Loss, as_loss
 from .._modeling.result import Result, Summarized
 from .._modeling.terms import check_terms
 from .._modeling.views import squared_distances
+from .._problem.problem import Problem
 from .._solvers.ledger import Ledger
+from .custom import CustomObjective
+from .derived import Deriver
 from .evaluation import Verification
-from .learner import Settings
-from .neighbors import Task
+from .formula import formula, large_margin
+from .learner import Learner, Settings
+from .neighbors import PAIRS, TRUSTED_TRIPLETS
 from .objective import State
 from .proximal import is_ridge
 from .spectrum import Spectrum
@@ -42,6 +47,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     _: KW_ONLY
     n_impostors: int | None = 20
     loss: Any = "welsch"
+    objective: Any = None
     terms: Any = ()
     init: Any = "pca"
     method: str = "qp"
@@ -90,7 +96,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     def _settings(self, shape: Any, n_neighbors: Any, **specific: Any) -> Settings:
         if self.n_impostors is not None:
             checks.check_integer("n_impostors", self.n_impostors, 1)
-        return Settings(
+        settings = Settings(
             n_neighbors=checks.check_integer("n_neighbors", n_neighbors, 1),
             n_impostors=self.n_impostors,
             terms=check_terms(self.terms, shape),
@@ -98,6 +104,16 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             tol=checks.check_number("tol", self.tol, positive=True),
             **specific,
         )
+        if self.objective is None:
+            return settings
+        if not callable(self.objective):
+            raise ValueError(f"objective must be a function of near and gaps: {self.objective!r}.")
+        if self.method != "qp" or self.subproblem is not None:
+            raise ValueError("objective derives its own step: leave method and subproblem unset.")
+        if settings.comparison is PAIRS:
+            raise ValueError("objective takes the gaps of triplets, so it cannot use pairs.")
+        own = partial(CustomObjective, function=self.objective)
+        return replace(settings, objective=own, comparison=TRUSTED_TRIPLETS, horizon=np.inf)
 
     def _stepper(
         self, data: Array, width: int, spectrum: Spectrum, rng: Any, floor: float
@@ -115,7 +131,11 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             )
         # Nearer the gradient flow, a descent is slower but tends to end lower.
         tuning = Tuning(self.learn_rate, floor, caution=18 if self.tol < 1e-3 else 0)
-        return route(ledger, spectrum, rng, partial(hinge_step, form, rng), tuning)
+        pose: Any = partial(hinge_step, form, rng)
+        if self.objective is not None:
+            pose = Deriver(ledger, rng)
+            ledger.note("objective replaces the hinge, its weight and the loss on triplets")
+        return route(ledger, spectrum, rng, pose, tuning)
 
     def _form(self, ledger: Ledger) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""
@@ -157,19 +177,37 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             raise ValueError(f"The fit ended {result.status} before it met the terms.")
         return replace(with_matrix(result), total_time=perf_counter() - began), result.point
 
-    def _store(self, table: Any, classes: Any, task: Task, result: Result, state: State) -> None:
+    def _store(
+        self, table: Any, classes: Any, learner: Learner, result: Result, state: State
+    ) -> None:
         """Keep what every metric has. ``table`` gives the features' number and names."""
         validate_data(self, table, skip_check_array=True)
         self.__dict__.pop("classes_", None)
         if classes is not None:
             self.classes_ = classes
-        self.components_, self.label_weights_ = result.point.T, task.trust
-        self.triplets_ = state.objective.hinges.members
-        self.triplet_weights_ = state.objective.loss.weight(state.costs)
+        self.components_, self.label_weights_ = result.point.T, learner.task.trust
+        self.triplets_, self._round = (
+            state.objective.hinges.members,
+            learner.keepsake(state.objective),
+        )
+        self.triplet_weights_ = state.row_weights
         self.n_active_ = int(np.count_nonzero((state.slacks > 0) & (state.weights > 0)))
         idle = () if self.n_active_ else ("no triplet is active",)
         self.result_ = replace(result, notes=result.notes + idle)
         self.n_iter_ = max(result.iterations, 1)
+
+    def _problem(
+        self, learner: Learner, matrix: Array, between: Any, strength: float, metric_terms: Any = ()
+    ) -> Problem:
+        """The formula of the fit's last round; or, on other data, of a round at ``matrix``."""
+        kept = getattr(self, "_round", None) if self._fitted_with(matrix.shape) else None
+        last = kept and learner.recalled(kept, self.triplets_, self.label_weights_)
+        goal: Any = last or learner.state(matrix).objective
+        risk = partial(large_margin, goal) if self.objective is None else goal.risk
+        P, terms = cp.Variable(matrix.shape, name="P", value=matrix.copy()), learner.settings.terms
+        return formula(
+            lambda P: risk(between(goal, P)), P, learner.anchor, strength, terms, metric_terms
+        )
 
     def transform(self, X: Any) -> Array:
         """An embedding whose Euclidean distances are the learned ones."""

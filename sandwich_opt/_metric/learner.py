@@ -4,25 +4,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from .._drivers.descent import anneal, descend
-from .._drivers.loop import Step, Steps
+from .._drivers.loop import Follower, Step, Steps
 from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
 from .._modeling.result import Status
 from .._modeling.terms import Term
 from .._modeling.views import SubspaceView, VectorView, images_of
-from .neighbors import Comparison, Hinges, Task, all_triplets
+from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets
 from .objective import Objective, State
 from .proximal import is_ridge
 from .steps import Stepper
 
 _MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
 _SMALL = 0.01  # an objective this far below the margin needs no more digits
+_SMALL_P, _POLISH_TOL, _POLISH_STEPS = 100, 3e-5, 200
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Settings:
     n_rounds: int
     tol: float
     entry_loss: Loss | None = None
+    objective: Callable[..., Objective] = Objective
+    horizon: float = 1.0  # in margins: a gap below minus this adds nothing to the objective
 
     @property
     def plain(self) -> bool:
@@ -72,7 +76,8 @@ class Learner(ABC):
         ridge = sum(term.strength for term in settings.terms if is_ridge(term))
         others = tuple(term for term in settings.terms if not is_ridge(term))
         terms = strength + ridge, others, ridge * float(np.sum(anchor**2))
-        return Objective(data, view, hinges, unit, settings.push, settings.loss, anchor, *terms)
+        risk = hinges, unit, settings.push, settings.loss
+        return settings.objective(data, view, *risk, anchor, *terms)
 
     def state(
         self, matrix: Array, strength: float = 0.0, left: int = 1, last: State | None = None
@@ -82,8 +87,34 @@ class Learner(ABC):
         hinges = self.hinges(seen, last)
         seen, unit = self._measure(seen, hinges, left)
         goal = self.objective(hinges, seen.of, unit, strength)
-        loss = goal.loss.fixed(State(goal, matrix, seen).costs, goal.loss.schedule[-left:][0])
-        return State(replace(goal, loss=loss), matrix, seen)
+        return goal.started(matrix, seen, goal.loss.schedule[-left:][0])
+
+    def keepsake(self, goal: Objective) -> dict[str, Any]:
+        """What ``recalled`` needs of a round, beside the members of its rows."""
+        signs = goal.hinges.rows[:, goal.hinges.members.shape[1] :]
+        return {"sums": self._sums(), "signs": signs, "unit": goal.unit, "scales": goal.scales()}
+
+    def recalled(self, kept: Any, members: Array, trust: Array) -> Objective | None:
+        """That round again, or None if it was one of other data or settings."""
+        if kept is None or not np.allclose(kept["sums"], self._sums(), rtol=1e-9, atol=0):
+            return None
+        rows, settings = np.hstack([members, kept["signs"]]), self.settings
+        hinges = settings.comparison.hinges(rows, trust, settings.margin)
+        return self.objective(hinges, self.view, kept["unit"], 0.0).with_scales(kept["scales"])
+
+    def _sums(self) -> list[float]:
+        task, settings = self.task, self.settings
+        sizes = np.sum((task.data @ np.cos(np.arange(task.data.shape[2]))) ** 2, axis=1)
+        parts = [np.ravel(0 if part is None else part) for part in (sizes, task.labels, task.given)]
+        sums = [float(part @ (2 + np.cos(np.arange(len(part))))) for part in parts]
+        kind = COMPARISONS.index(settings.comparison)
+        return [
+            *sums,
+            kind,
+            settings.n_neighbors,
+            settings.n_impostors or 0,
+            settings.loss.scale or 0,
+        ]
 
     def steps(self, stepper: Stepper, matrix: Array, strength: float = 0.0) -> Steps:
         """Anneal over the number of rounds left, so that every schedule ends with the last.
@@ -103,7 +134,8 @@ class Learner(ABC):
             state = stepper.begin(state, again=last is not None)
             first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
             tol = settings.tol * (3 if left > 1 else 1) / stepper.shortfall(state)
-            return descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=_size)
+            size = partial(_size, _SMALL * state.objective.scale)
+            return descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=size)
 
         return (yield from anneal(None, descent, range(rounds, 0, -1)))
 
@@ -128,10 +160,12 @@ class SubspaceLearner(Learner):
             self._unit = max(costs[hinges.targets].mean(), 1e-3 * costs.mean(), 1e-12)
         return seen, self._unit
 
-    def steps_in_span(
-        self, stepper: Stepper, matrix: Array, strength: float
+    def final_steps(
+        self, stepper: Stepper, matrix: Array, strength: float, max_iter: int
     ) -> tuple[Steps, Array | None]:
-        """``steps``, and the axes of the coordinates that they are in, if not the features."""
+        """The fit's steps, and the axes of the coordinates they are in, if not the features."""
+        if matrix.size <= _SMALL_P and np.isfinite(strength) and self.settings.tol <= 1e-3:
+            return _polished(self.steps(stepper, matrix, strength), stepper, max_iter), None
         spectrum, free = stepper.spectrum, np.isfinite(strength) and self.settings.plain
         small = 2 * len(spectrum.values) < len(matrix)
         if not (free and small and spectrum.holds([self.anchor, matrix])):
@@ -180,7 +214,7 @@ class VectorLearner(Learner):
             return seen.costs(np.column_stack([anchors, others.ravel()])).reshape(n, -1)
 
         reach = np.where(self._targets < 0, 0, costs(self._targets)).max(axis=1, keepdims=True)
-        idle = costs(impostors) > self.settings.margin + reach
+        idle = costs(impostors) > self.settings.horizon * self.settings.margin + reach
         impostors[:, least:][idle[:, least:]] = -1
         self.truncated = count < n and bool(np.any(~idle[:, -1] & (impostors[:, -1] >= 0)))
         return all_triplets(self._targets, impostors)
@@ -199,5 +233,18 @@ class VectorLearner(Learner):
         return matrix * np.sqrt(min(np.geomspace(1, 100, 9) / typical, key=cost))
 
 
-def _size(objective: float) -> float:
-    return max(abs(objective), _SMALL)
+def _polished(steps: Steps, stepper: Stepper, max_iter: int) -> Steps:
+    """Spend spare steps after convergence: a small P has plateaus, and its steps are cheap."""
+    rounds = Follower(steps)
+    for step in rounds:
+        max_iter -= 1
+        yield step
+    if rounds.status.ok:
+        last = replace(rounds.best, reset=False)
+        further = descend(last, stepper.propose, tol=_POLISH_TOL, damping=stepper.damping / 30)
+        yield from islice(further, 1, 1 + min(max_iter, _POLISH_STEPS))
+    return rounds.status
+
+
+def _size(least: float, objective: float) -> float:
+    return max(abs(objective), least)

@@ -12,8 +12,10 @@ from .._drivers.loop import announce
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.terms import check_terms
+from .._problem.problem import Problem
 from .._solvers.ledger import Ledger
 from .base import MetricModel, check_init
+from .formula import between_vectors
 from .learner import VectorLearner
 from .neighbors import PAIRS, TRIPLETS_BY_PAIR, Task
 from .sdp import on_metric, sdp_steps
@@ -69,11 +71,7 @@ class LMNN(MetricModel):
         learner, classes = self._learner(X, y, triplets, pairs)
         task, shape = learner.task, learner.anchor.shape
         spectrum = Spectrum.of(task.data)
-        start = self._start(spectrum, shape, rng)
-        if self.warm_start and self._fitted_with(shape):
-            start = self.components_.T
-        elif isinstance(self.init, str):
-            start = learner.scaled(start)
+        start = self._start(learner, spectrum, rng, resume=self.warm_start)
         if self.method == "sdp":
             terms = *map(on_metric, learner.settings.terms), *check_terms(self.metric_terms)
             learner.settings, ledger = replace(learner.settings, terms=()), Ledger(self.solver)
@@ -84,10 +82,16 @@ class LMNN(MetricModel):
         result, state = self._run(steps, began)
         if learner.truncated:
             ledger.note(_TRUNCATED)
-        self._store(X, classes, task, ledger.sign(result), state)
+        self._store(X, classes, learner, ledger.sign(result), state)
         self._n_features_out = shape[1]
         announce(self.result_)
         return self
+
+    def problem(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Problem:
+        """The model's formula on these data, in the variable P, as for ``RLMNN.problem``."""
+        learner, rng = self._learner(X, y, triplets, pairs)[0], checks.make_rng(self.random_state)
+        start = self._start(learner, Spectrum.of(learner.task.data), rng, resume=True)
+        return self._problem(learner, start, between_vectors, 0.0, check_terms(self.metric_terms))
 
     def _learner(self, X: Any, y: Any, triplets: Any, pairs: Any) -> tuple[VectorLearner, Any]:
         """The checked data and settings, and the classes."""
@@ -116,15 +120,19 @@ class LMNN(MetricModel):
         trust = np.ones(n) if labels is None else label_weights(X, labels, losses["labels"])
         return VectorLearner(Task(X[:, None], labels, given, trust), settings, shape), classes
 
-    def _start(self, spectrum: Spectrum, shape: Any, rng: np.random.Generator) -> Array:
+    def _start(self, learner: VectorLearner, spectrum: Spectrum, rng: Any, resume: bool) -> Array:
+        size, width = learner.anchor.shape
         if not isinstance(self.init, str):
-            return check_init(self.init, shape[::-1])
-        checks.check_choice("init (if not an array)", self.init, _INITS)
-        if self.init == "random":
-            return rng.standard_normal(shape)
-        if self.init == "identity" or (self.init == "auto" and shape[0] == shape[1]):
-            return np.eye(*shape)
-        return spectrum.principal(shape[1], 0.0)
+            start = check_init(self.init, (width, size))
+        elif checks.check_choice("init (if not an array)", self.init, _INITS) == "random":
+            start = rng.standard_normal((size, width))
+        elif self.init == "identity" or (self.init == "auto" and size == width):
+            start = np.eye(size, width)
+        else:
+            start = spectrum.principal(width, 0.0)
+        if resume and self._fitted_with(start.shape):
+            return self.components_.T
+        return learner.scaled(start) if isinstance(self.init, str) else start
 
     def _embed(self, X: Any) -> Array:
         check_is_fitted(self, "components_")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,18 @@ from .._modeling.checks import Array
 from .._modeling.limits import limits
 from .._modeling.views import distance_blocks, images_of
 
+_TRUSTED = 0.1  # the label weight that a neighbour must pass
+
 
 @dataclass(frozen=True, eq=False)
 class Hinges:
     """Costs ``pull``·D + μ[``margins`` + ``push``·D]₊ of the squared distances D of ``pairs``.
 
-    Row t belongs to row t of ``members``: a triplet (i, j, l) or a pair (i, j). Its share of the
-    objective is ``mass[t]``.
+    Row t belongs to row t of ``rows``: a triplet (i, j, l) or a pair (i, j, ±1). Its share of the
+    objective is ``mass[t]``. ``members`` leaves out the signs.
     """
 
+    rows: Array
     members: Array
     pairs: Array
     pull: sparse.csr_array
@@ -32,6 +35,12 @@ class Hinges:
     def targets(self) -> Array:
         """Indices of the pairs that are pulled together."""
         return np.unique(self.pull.indices)
+
+    @cached_property
+    def near(self) -> sparse.csr_array:
+        """Picks the distance of each distinct (i, j) of the triplets."""
+        codes = self.rows[:, :2] @ [self.rows.max() + 1, 1]
+        return self.pull[np.unique(codes, return_index=True)[1]].sign()
 
 
 def nearest(distances: Array, count: int) -> Array:
@@ -72,7 +81,7 @@ class Task:
         limits.require("subproblem_entries", size, "The triplets", "Set n_impostors")
         targets, impostors = [], []
         for rows, distances in distance_blocks(embedding, embedding):
-            distances[:, self.trust <= 0.1] = np.inf
+            distances[:, self.trust <= _TRUSTED] = np.inf
             distances[np.arange(len(distances)), np.arange(n)[rows]] = np.inf
             same = self.labels[rows, None] == self.labels
             targets.append(nearest(np.where(same, distances, np.inf), n_targets))
@@ -119,7 +128,7 @@ def triplet_hinges(triplets: Array, trust: Array, margin: float, per_pair: bool 
     _, which, counts = np.unique(triplets[:, :2] @ [n, 1], return_inverse=True, return_counts=True)
     pull = sparse.csr_array(sparse.diags_array(1 / counts[which]) @ near)
     mass = trust[triplets].prod(axis=1) / len(counts if per_pair else triplets)
-    return Hinges(triplets, pairs, pull, near - far, np.full(len(triplets), margin), mass)
+    return Hinges(triplets, triplets, pairs, pull, near - far, np.full(len(triplets), margin), mass)
 
 
 def pair_hinges(signed: Array, trust: Array, margin: float) -> Hinges:
@@ -130,7 +139,11 @@ def pair_hinges(signed: Array, trust: Array, margin: float) -> Hinges:
     pull.eliminate_zeros()
     push.eliminate_zeros()
     mass = trust[signed[:, :2]].prod(axis=1) / len(signed)
-    return Hinges(signed[:, :2], pairs, pull, push, np.where(similar, -1, 1 + margin), mass)
+    return Hinges(signed, signed[:, :2], pairs, pull, push, np.where(similar, -1, 1 + margin), mass)
+
+
+def _trusted_hinges(triplets: Array, trust: Array, margin: float) -> Hinges:
+    return triplet_hinges(triplets[trust[triplets[:, 0]] > _TRUSTED], trust, margin)
 
 
 class Comparison(NamedTuple):
@@ -142,4 +155,6 @@ class Comparison(NamedTuple):
 
 TRIPLETS = Comparison(all_triplets, triplet_hinges)
 TRIPLETS_BY_PAIR = Comparison(all_triplets, partial(triplet_hinges, per_pair=True))
+TRUSTED_TRIPLETS = Comparison(all_triplets, _trusted_hinges)  # for a risk that has no weights
 PAIRS = Comparison(all_pairs, pair_hinges)
+COMPARISONS = TRIPLETS, TRIPLETS_BY_PAIR, TRUSTED_TRIPLETS, PAIRS

@@ -1,7 +1,7 @@
 """The true objective of a metric P, and its fixed-weight surrogate."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ class Objective:
     """Σ mass·ρ(hinge costs) + strength·‖P − anchor‖² + penalties.
 
     Distances are divided by ``unit``. A non-zero ``anchor`` P₀ fixes the gauge ⟨P, P₀⟩ = ‖P₀‖²,
-    under which ‖P − P₀‖² is ‖P‖² less a constant.
+    under which ‖P − P₀‖² is ‖P‖² less a constant. ``scale`` is the risk's order of magnitude.
     """
 
     data: Array
@@ -31,9 +31,25 @@ class Objective:
     strength: float
     terms: tuple[Term, ...] = ()
     constant: float = 0.0
+    scale: float = 1.0
 
     def at(self, matrix: Array) -> "State":
-        return State(self, matrix, self.view(images_of(self.data, matrix)))
+        return self.state(matrix, self.view(images_of(self.data, matrix)))
+
+    def state(self, matrix: Array, view: VectorView) -> "State":
+        return State(self, matrix, view)
+
+    def started(self, matrix: Array, view: VectorView, multiple: float) -> "State":
+        """The first state of a round, where the loss takes its scale."""
+        loss = self.loss.fixed(self.state(matrix, view).costs, multiple)
+        return replace(self, loss=loss).state(matrix, view)
+
+    def scales(self) -> list[float]:
+        """What the round has taken from its first costs."""
+        return [float(self.loss.scale or 1.0)]
+
+    def with_scales(self, scales: Sequence[float]) -> "Objective":
+        return replace(self, loss=replace(self.loss, scale=scales[0], schedule=(1.0,)))
 
     def tangent(self, direction: Array) -> Array:
         """The part of a direction that keeps the gauge."""
@@ -79,31 +95,37 @@ class State:
         return total_penalty(self.objective.terms, self.matrix)
 
     @cached_property
+    def row_weights(self) -> Array:
+        """The IRLS weight of each cost."""
+        return self.objective.loss.weight(self.costs)
+
+    @cached_property
     def weights(self) -> Array:
-        """The IRLS weight of each cost, times its mass."""
-        return self.objective.hinges.mass * self.objective.loss.weight(self.costs)
+        return self.objective.hinges.mass * self.row_weights
+
+    @cached_property
+    def give(self) -> float:
+        """The squared move of the images that changes the risk by about 1."""
+        return self.view.typical_size() * self.objective.unit / self.objective.scale
 
     @cached_property
     def slope(self) -> Array:
         """The gradient, within the gauge."""
         return self.objective.tangent(self.gradient())
 
-    def smoothed_slope(self, width: float) -> Array:
-        """Hinges near their kink count in part: plain subgradients would zigzag there."""
-        return self.objective.tangent(self.gradient(np.clip(0.5 + self.slacks / width, 0, 1)))
-
-    def pair_weights(self, active: Array) -> Array:
-        """The surrogate's derivative in each pair's cost, with each hinge ``active`` in [0, 1]."""
+    def pair_weights(self, width: float) -> Array:
+        """The risk's derivative in each pair's distance, averaged over a ``width`` of slacks."""
         goal = self.objective
+        active = np.clip(0.5 + self.slacks / width, 0, 1) if width else self.slacks > 0
         pushed = (goal.push * self.weights * active) @ goal.hinges.push
-        return (self.weights @ goal.hinges.pull + pushed) / goal.unit
+        return self.weights @ goal.hinges.pull + pushed
 
-    def gradient(self, active: Array | None = None) -> Array:
-        """A subgradient in P of the objective without its ``terms``."""
-        goal = self.objective
-        weights = self.pair_weights(self.slacks > 0 if active is None else active)
-        moves = self.view.gradient(goal.hinges.pairs, weights)
-        rows = goal.data.reshape(-1, goal.data.shape[2])
-        return rows.T @ moves.reshape(len(rows), -1) + 2 * goal.strength * (
-            self.matrix - goal.anchor
-        )
+    def gradient(self, width: float = 0.0) -> Array:
+        """A subgradient in P without the ``terms``. With no ``width``, it zigzags at the kinks."""
+        return self.gradient_of(self.pair_weights(width))
+
+    def gradient_of(self, pair_weights: Array) -> Array:
+        goal, rows = self.objective, self.objective.data.reshape(-1, len(self.matrix))
+        moves = self.view.gradient(goal.hinges.pairs, pair_weights / goal.unit)
+        pull = 2 * goal.strength * (self.matrix - goal.anchor)
+        return rows.T @ moves.reshape(len(rows), -1) + pull

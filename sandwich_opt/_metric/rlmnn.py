@@ -15,9 +15,11 @@ from .._modeling.limits import limits
 from .._modeling.losses import Loss
 from .._modeling.terms import Penalty
 from .._modeling.views import SubspaceView, distance_blocks, images_of
+from .._problem.problem import Problem
 from . import choosing
 from .base import MetricModel
 from .choosing import embed
+from .formula import between_subspaces
 from .learner import Settings, SubspaceLearner
 from .neighbors import PAIRS, TRIPLETS, Task, all_triplets, nearest, triplet_hinges
 from .printed import printed_steps
@@ -67,7 +69,10 @@ class RLMNN(ClassifierMixin, MetricModel):
         ``"entries"`` (the paper's weights, otherwise off).
     strength
         λ in λ‖P − P₀‖². ``"auto"`` cross-validates it, with inf ("do not move") as a candidate,
-        but is 0 if ``terms`` has a penalty.
+        but is 0 if ``terms`` has a penalty or there is an ``objective``.
+    objective
+        A function of two CVXPY vectors, to minimise in place of equation 11: ``near``, the squared
+        distance of each target pair, and ``gaps``, near less far for each triplet.
     terms
         Penalties, bounds and constraints on P (D×d).
     init, whiten
@@ -148,11 +153,11 @@ class RLMNN(ClassifierMixin, MetricModel):
         if self.method == "printed":
             steps = printed_steps(learner, choice.strength, self.learn_rate)
         else:
-            steps, axes = learner.steps_in_span(stepper, first, choice.strength)
+            steps, axes = learner.final_steps(stepper, first, choice.strength, self.max_iter)
         result, state = self._run(interrupt(steps) if choice.interrupted else steps, began, axes)
 
         table = X if hasattr(X, "columns") else sets[0]
-        self._store(table, plan.classes, task, stepper.ledger.sign(result), state)
+        self._store(table, plan.classes, learner, stepper.ledger.sign(result), state)
         self.init_components_, self._unit = start.T, state.objective.unit
         self.whiten_, self.strength_, self.cv_results_ = choice[:3]
         self.subspace_dim_, self.classifier_ = task.data.shape[1], classifier
@@ -163,6 +168,22 @@ class RLMNN(ClassifierMixin, MetricModel):
             self._rule = kernel_rule(SubspaceView(self._images).embedding, task.labels, task.trust)
         announce(self.result_)
         return self
+
+    def problem(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Problem:
+        """The model's formula on these data, as a ``Problem`` in the variable P.
+
+        P holds the fitted point, or the start if there has been no fit. On the training data the
+        formula is that of the last round, so that its value is ``result_.objective``.
+        """
+        plan = self._plan(check_sets(X), y, triplets, pairs, resume=True)
+        if self.method == "printed":
+            raise ValueError("method='printed' has no formula: each of its steps redefines it.")
+        if plan.settings.entry_loss:
+            raise ValueError("A loss on 'entries' has no formula: no atom weighs the entries.")
+        start = next(iter(plan.starts.values()))
+        matrix = self.components_.T if self._fitted_with(start.shape) else start
+        learner = SubspaceLearner(plan.task, plan.settings, start)
+        return self._problem(learner, matrix, between_subspaces, choosing.middling(plan.strengths))
 
     def _plan(self, sets: list[Array], y: Any, triplets: Any, pairs: Any, resume: bool) -> _Plan:
         n, name = len(sets), type(self).__name__
@@ -212,8 +233,8 @@ class RLMNN(ClassifierMixin, MetricModel):
     def _strengths(self, settings: Settings, width: int) -> list[float]:
         must_move = bool(settings.terms or self.subproblem) or self.method == "printed"
         if isinstance(self.strength, str) and self.strength == "auto":
-            penalised = any(isinstance(term, Penalty) for term in settings.terms)
-            return [0.0] if penalised else [s / width for s in choosing.STRENGTHS[must_move:]]
+            own = self.objective or any(isinstance(term, Penalty) for term in settings.terms)
+            return [0.0] if own else [s / width for s in choosing.STRENGTHS[must_move:]]
         if self.strength == np.inf and not must_move:
             return [np.inf]
         return [checks.check_number("strength (if not 'auto')", self.strength)]

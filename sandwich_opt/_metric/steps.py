@@ -79,15 +79,12 @@ class Stepper(ABC):
         """The factor by which a promise understates the gain: proximal steps are short."""
         return 5 if state.objective.terms else 1
 
-    def _curvature(self, state: State) -> float:
-        return self.damping / (state.view.typical_size() * state.objective.unit)
-
     def _step_length(self, state: State) -> tuple[Array, float]:
         """A gradient, and the length of the proximal step that the damping suggests for it."""
-        goal, gradient = state.objective, state.smoothed_slope(self._width)
+        goal, gradient = state.objective, state.objective.tangent(state.gradient(self._width))
         stretch = np.sum(images_of(goal.data, gradient) ** 2) / np.sum(gradient**2).clip(1e-300)
         stretch = stretch / len(goal.data) or self.spectrum.values.mean()
-        return gradient, 1 / (self._curvature(state) * stretch + 2 * goal.strength)
+        return gradient, 1 / (self.damping / state.give * stretch + 2 * goal.strength)
 
     def _proximal(self, goal: Objective, target: Array, length: float) -> Array | None:
         """The proximal point of the terms, or None if no feasible one was found."""
@@ -137,10 +134,10 @@ class Basis(_Search):
     """Δ combines recent gradients and steps. It suits a P with no terms."""
 
     def _directions(self, state: State) -> Directions:
-        goal, factor, tuning = state.objective, self._curvature(state), self.tuning
+        goal, factor, tuning = state.objective, self.damping / state.give, self.tuning
         shift = 2 * goal.strength + tuning.floor * factor * self.spectrum.values.mean()
         shift += tuning.caution * goal.strength
-        for gradient in (state.slope, state.smoothed_slope(self._width)):
+        for gradient in (state.slope, goal.tangent(state.gradient(self._width))):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)
         return Directions(np.stack(steps), np.stack(moves, axis=1))

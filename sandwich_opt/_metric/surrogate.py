@@ -14,7 +14,7 @@ from .._modeling.terms import Penalty, Term
 from .objective import State
 from .subproblems import MetricQP, MetricSOCP
 
-_MAX_HINGES = 250
+MAX_ROWS = 250
 
 
 class Directions(NamedTuple):
@@ -29,6 +29,10 @@ class Directions(NamedTuple):
     terms: tuple[Term, ...] = ()
     charges: Array | None = None
 
+    def along(self, gradient: Array) -> Array:
+        """The objective's slope along each step."""
+        return self.steps @ gradient.ravel() + (0 if self.charges is None else self.charges)
+
 
 class Surrogate(NamedTuple):
     """A P-step. ``coefficients @ x`` weighs the directions, and it costs ``at_rest`` at x = 0.
@@ -42,23 +46,35 @@ class Surrogate(NamedTuple):
     at_rest: float
 
 
-def _sample_hinges(state: State, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Which hinges a step keeps, and the factor on each that makes up for the others.
+def draw(priorities: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Which rows a step keeps, and the factor on each that makes up for the others.
 
     A hinge differs from its tangent only once the step crosses its kink. So the subproblem has
     the exact tangent of them all, and that difference for a sample, drawn near the kinks.
     """
-    live = np.flatnonzero(state.weights * np.diff(state.objective.hinges.push.indptr))
-    if len(live) <= _MAX_HINGES:
+    live = np.flatnonzero(priorities)
+    if len(live) <= MAX_ROWS:
         return live, np.ones(len(live))
-    nearness = 1 / (np.abs(state.slacks[live]) + width) ** 2
-    chances = np.zeros(len(live))
+    chances, priorities = np.zeros(len(live)), priorities[live]
     for _ in range(4):  # hand out what the certain ones cannot use
         unsure = chances < 1
-        share = (_MAX_HINGES - np.sum(~unsure)) / nearness[unsure].sum()
-        chances = np.where(unsure, np.minimum(nearness * share, 1), 1)
+        share = (MAX_ROWS - np.sum(~unsure)) / priorities[unsure].sum()
+        chances = np.where(unsure, np.minimum(priorities * share, 1), 1)
     drawn = np.diff(np.floor(np.cumsum(chances) + rng.random()), prepend=0) > 0
     return live[drawn], 1 / chances[drawn]
+
+
+def placement(state: State, directions: Directions, coefficients: Array, level: float) -> dict:
+    """The fields of ``MetricQP`` that hold the step to the terms."""
+    if directions.charges is not None:
+        return {"mixture": coefficients}
+    terms = tuple(
+        Penalty(t.regularizer, t.strength / level) if isinstance(t, Penalty) else t
+        for t in directions.terms
+    )
+    if not terms:
+        return {}
+    return {"matrix": state.matrix, "basis": directions.steps.T @ coefficients, "terms": terms}
 
 
 def whitening(state: State, directions: Directions, damping: float, level: float) -> Array:
@@ -66,10 +82,9 @@ def whitening(state: State, directions: Directions, damping: float, level: float
     goal, steps, moves = state.objective, directions.steps, directions.moves
     # The proximal term measures how far the images move, so it has no units.
     moved = (moves @ moves.mT).mean(axis=0)
-    metric = damping * moved / (state.view.typical_size() * goal.unit)
-    metric += (2 * goal.strength + damping * 1e-4 / np.sum(state.matrix**2).clip(1e-300)) * (
-        steps @ steps.T
-    )
+    metric = damping * moved / state.give
+    floor = goal.scale * damping * 1e-4 / np.sum(state.matrix**2).clip(1e-300)
+    metric += (2 * goal.strength + floor) * (steps @ steps.T)
     units = np.sqrt(np.diag(metric)).clip(1e-150)
     values, vectors = np.linalg.eigh(metric / np.outer(units, units))
     kept = (values > 1e-8) | (directions.charges is not None)  # a blend needs every candidate
@@ -86,31 +101,22 @@ def hinge_step(
 ) -> Surrogate:
     """The built-in objective's step, as a ``form``. The slacks last moved by about ``width``."""
     goal, level = state.objective, max(state.risk, 1e-9)
-    steps, moves, terms, charges = directions
-    coefficients = whitening(state, directions, damping, level)
-    rows, factors = _sample_hinges(state, width, rng)
+    coefficients, moves = whitening(state, directions, damping, level), directions.moves
+    live = state.weights * np.diff(goal.hinges.push.indptr) != 0
+    rows, factors = draw(live / (np.abs(state.slacks) + width) ** 2, rng)
     push = goal.hinges.push[rows]
     used = np.unique(push.indices)
     pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
     weights = goal.push * state.weights[rows] * factors / level
     offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push[:, used] @ pair_slopes)
-    linear = steps @ state.slope.ravel() + (0 if charges is None else charges)
-    linear = linear @ coefficients / level - slopes[offsets > 0].sum(axis=0)
+    linear = directions.along(state.slope) @ coefficients / level - slopes[offsets > 0].sum(axis=0)
     if not len(rows):
         offsets, slopes = -np.ones(1), np.zeros((1, len(linear)))
-    extra: dict[str, Any] = {}
-    if charges is not None:
-        extra["mixture"] = coefficients
-    if terms:
-        scaled = (
-            Penalty(t.regularizer, t.strength / level) if isinstance(t, Penalty) else t
-            for t in terms
-        )
-        extra |= {"matrix": state.matrix, "basis": steps.T @ coefficients, "terms": tuple(scaled)}
+    extra = placement(state, directions, coefficients, level)
     if issubclass(form, MetricSOCP):
         extra |= _curvatures(state, moves, coefficients, rows, level)
     form = MetricQP if extra and form is HingeQP else form
-    at_rest = np.maximum(offsets, 0).sum() + (state.penalty / level if terms else 0)
+    at_rest = np.maximum(offsets, 0).sum() + (state.penalty / level if directions.terms else 0)
     return Surrogate(form(linear, offsets, slopes, **extra), coefficients, level, at_rest)
 
 

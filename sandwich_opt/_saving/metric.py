@@ -10,6 +10,7 @@ _LEARNED = (
     *("classes_", "components_", "result_", "n_iter_", "n_active_"),
     *("triplets_", "triplet_weights_", "label_weights_"),
 )
+_SHARED = {"_n_features_out": "_n_features_out", "_round": "_round"}
 
 SCHEMAS = {
     "RLMNN": Schema(
@@ -20,7 +21,7 @@ SCHEMAS = {
             *("whiten_", "strength_", "cv_results_"),
         ),
         private={
-            "_n_features_out": "_n_features_out",
+            **_SHARED,
             "_frame_table": "_frame_table",
             "_unit": "_unit",
             "_images": "_images",
@@ -28,7 +29,7 @@ SCHEMAS = {
             "_rule": "_rule",
         },
     ),
-    "LMNN": Schema(LMNN, _LEARNED, {"_n_features_out": "_n_features_out"}),
+    "LMNN": Schema(LMNN, _LEARNED, _SHARED),
     "Subspaces": Schema(Subspaces, ("subspace_dim_",), {"_frame_table": "_frame_table"}),
     "TimeLagged": Schema(TimeLagged),
     "SpaceTimePatches": Schema(SpaceTimePatches),

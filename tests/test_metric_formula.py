@@ -1,0 +1,175 @@
+"""The metric learners as formulas: ``problem``, and an ``objective`` of the user's."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from samples import BACKENDS, lit_sets, never_rises
+from scipy.optimize import minimize
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+
+import sandwich_opt as so
+
+SETS, Y = lit_sets(5, size=8)
+X, X_Y = (part[::5] for part in load_iris(return_X_y=True))
+X = X + 0.01 * np.random.default_rng(0).standard_normal(X.shape)
+RLMNN = so.RLMNN(4, 2, 2, n_impostors=6, strength=0.02, whiten=0)
+LMNN = so.LMNN(n_neighbors=2)
+BOTH = pytest.mark.parametrize("model", [RLMNN, LMNN], ids=["RLMNN", "LMNN"])
+
+
+def logistic(near, gaps):
+    return cp.sum(near) + cp.sum(cp.logistic(gaps))
+
+
+def robust_squares(near, gaps):
+    return cp.mean(so.robust(near, "cauchy")) + cp.sum_squares(cp.pos(1 + gaps)) / gaps.size
+
+
+def data(model):
+    return (SETS, Y) if isinstance(model, so.RLMNN) else (X, X_Y)
+
+
+def fit(model, /, **settings):
+    return clone(model).set_params(**settings).fit(*data(model))
+
+
+def value(model):
+    return model.problem(*data(model)).objective.value
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        (RLMNN, {}),
+        (RLMNN, {"strength": np.inf}),
+        (RLMNN, {"model": "pairwise", "method": "subgradient"}),
+        (RLMNN, {"loss": so.Loss("tukey", schedule=(9, 2)), "max_iter": 2}),
+        (RLMNN, {"terms": [so.Penalty("frobenius", 0.1), so.Penalty("l1", 0.01)]}),
+        (RLMNN, {"objective": robust_squares}),
+        (LMNN, {"loss": "huber"}),
+        (LMNN, {"method": "sdp", "metric_terms": [so.Penalty("l1", 0.01)]}),
+        (LMNN, {"objective": logistic, "n_components": 2}),
+    ],
+    ids=lambda each: "" if hasattr(each, "fit") else ",".join(each),
+)
+def test_the_formula_has_the_fitted_value(model, settings, tmp_path):
+    model = fit(model, **settings)
+    problem = model.problem(*data(model))
+    (P,) = problem.variables()
+    assert np.array_equal(P.value, model.components_.T)
+    assert problem.objective.value == pytest.approx(model.result_.objective, rel=1e-9)
+    assert all(np.max(each.violation()) < 1e-8 for each in problem.constraints)
+    so.save(model, tmp_path / "model")
+    loaded = so.load(tmp_path / "model").set_params(objective=model.objective)
+    assert value(loaded) == pytest.approx(model.result_.objective, rel=1e-9)
+
+
+@BOTH
+def test_the_formula_of_given_triplets_and_pairs(model):
+    samples = data(model)[0]
+    triplets = np.array([(i, i + 4, i + 1) for i in range(15)])
+    pairs = [(i, i + step, 1 if step == 4 else -1) for i in range(15) for step in (1, 4)]
+    for given in ({"triplets": triplets}, {"pairs": pairs}):
+        fitted = clone(model).set_params(tol=0.05).fit(samples, **given)
+        problem = fitted.problem(samples, **given)
+        assert problem.objective.value == pytest.approx(fitted.result_.objective)
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+@BOTH
+def test_unfitted_it_is_at_the_start(model):
+    assert value(model) == pytest.approx(fit(model, max_iter=0).result_.objective)
+    assert not hasattr(model, "n_features_in_")
+
+
+def test_other_data_get_their_own_triplets():
+    model, order = fit(RLMNN, strength=np.inf), np.random.default_rng(0).permutation(len(Y))
+    assert model.problem(SETS[order], Y[order]).objective.value == pytest.approx(value(model))
+
+
+@pytest.mark.parametrize("settings", [{"method": "printed"}, {"loss": {"entries": "huber"}}])
+def test_what_has_no_formula_says_so(settings):
+    with pytest.raises(ValueError, match="has no formula"):
+        value(clone(RLMNN).set_params(**settings))
+
+
+@BOTH
+@pytest.mark.parametrize("settings", [{}, {"objective": robust_squares}], ids=["own", "user's"])
+def test_solving_on_gains_under_one_percent(model, settings):
+    model = fit(model, **settings)
+    further = model.problem(*data(model)).solve(max_iter=40)
+    assert model.result_.status == "CONVERGED"
+    assert 0.99 * model.result_.objective < further.objective <= model.result_.objective + 1e-9
+
+
+def test_the_surrogate_in_p_holds_the_bound():
+    model = clone(RLMNN).set_params(terms=[so.Bound("l21", 4.2)])
+    problem = model.problem(SETS, Y)
+    step, (P,) = problem.subproblem("SCS"), problem.variables()
+    assert step.is_dcp() and any(each is P for each in step.variables())
+    step.solve("SCS", eps=1e-7)
+    assert np.linalg.norm(P.value, axis=1).sum() == pytest.approx(4.2, abs=1e-3)
+    assert "reweighted" in str(problem.explain())
+
+
+@pytest.mark.parametrize("solver", BACKENDS)
+def test_a_logistic_lmnn_against_bfgs(solver):
+    model = fit(LMNN, objective=logistic, solver=solver)
+    i, j, k = model.triplets_.T
+    assert len(i) == 30 * 2 * 20  # no impostor is too far to count
+
+    def by_hand(entries):
+        images = X @ entries.reshape(4, 4)
+        near, far = (np.sum((images[i] - images[other]) ** 2, axis=1) for other in (j, k))
+        return near.sum() / 20 + np.logaddexp(0, near - far).sum()
+
+    assert model.result_.objective == pytest.approx(by_hand(model.components_.T))
+    assert model.result_.objective < 1.01 * minimize(by_hand, np.eye(4).ravel()).fun
+    assert set(model.result_.solves) == {solver} and never_rises(model.result_)
+
+
+@pytest.mark.parametrize("size", [1e-6, 1e6])
+def test_equation_1_as_an_objective_in_any_units(size):
+    model = fit(LMNN, objective=lambda near, gaps: size * (cp.sum(near) + cp.sum(cp.pos(1 + gaps))))
+    exact = fit(LMNN, method="sdp").result_.objective
+    assert model.result_.objective / (60 * size) == pytest.approx(exact, rel=0.01)
+
+
+@pytest.mark.parametrize("search", ["basis", "full"])
+def test_an_objective_keeps_the_terms_and_the_gauge(search):
+    terms = [so.Bound("l21", 4.2)]
+    model = fit(RLMNN, objective=logistic, terms=terms, search=search, tol=0.01)
+    assert np.linalg.norm(model.components_, axis=0).sum() <= 4.2 * (1 + 1e-6)
+    assert np.vdot(model.components_, model.init_components_) == pytest.approx(4, rel=1e-5)
+    assert model.result_.objective < 0.95 * model.result_.earlier[0][0].objective
+
+
+def test_with_an_objective_it_is_still_an_estimator():
+    sets, y = lit_sets()
+    model = so.RLMNN(8, 2, whiten=0, classifier="nearest", objective=logistic, tol=0.01)
+    search = GridSearchCV(model, {"n_neighbors": [3]}, cv=2, error_score="raise").fit(sets, y)
+    fitted = search.best_estimator_
+    assert fitted.score(*lit_sets(10, seed=1)) >= 0.9 and fitted.strength_ == 0
+    assert any("objective replaces" in note for note in fitted.result_.notes)
+    step = so.record(model.set_params(tol=0.5), sets, y)[0]
+    assert so.solve(step, "SCS").objective == pytest.approx(so.solve(step).objective, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"objective": "logistic"}, "must be a function"),
+        ({"objective": lambda near, gaps: gaps}, "scalar CVXPY expression"),
+        ({"objective": lambda near, gaps: cp.sum(near + gaps)}, r"near \(60 target pairs\)"),
+        ({"objective": lambda near, gaps: cp.sum(near) + cp.Variable()}, "variables of its own"),
+        ({"objective": lambda near, gaps: cp.sum(cp.log(gaps))}, "not finite at the start"),
+        ({"objective": lambda near, gaps: cp.sum(gaps)}, "without limit"),
+        ({"objective": logistic, "method": "sdp"}, "leave method"),
+    ],
+)
+def test_a_bad_objective_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        fit(LMNN, **settings)
