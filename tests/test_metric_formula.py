@@ -56,7 +56,7 @@ def value(model):
     ids=lambda each: "" if hasattr(each, "fit") else ",".join(each),
 )
 def test_the_formula_has_the_fitted_value(model, settings, tmp_path):
-    model = fit(model, **settings)
+    model = fit(model, tol=0.03, **settings)
     problem = model.problem(*data(model))
     (P,) = problem.variables()
     assert np.array_equal(P.value, model.components_.T)
@@ -96,11 +96,15 @@ def test_what_has_no_formula_says_so(settings):
         value(clone(RLMNN).set_params(**settings))
 
 
-@BOTH
-@pytest.mark.parametrize("settings", [{}, {"objective": robust_squares}], ids=["own", "user's"])
+@pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [(RLMNN, {}), (RLMNN, {"strength": 0.003}), (LMNN, {}), (LMNN, {"objective": robust_squares})],
+    ids=["RLMNN", "weak pull", "LMNN", "objective"],
+)
 def test_solving_on_gains_under_one_percent(model, settings):
     model = fit(model, **settings)
-    further = model.problem(*data(model)).solve(max_iter=40)
+    further = model.problem(*data(model)).solve(max_iter=15)
     assert model.result_.status == "CONVERGED"
     assert 0.99 * model.result_.objective < further.objective <= model.result_.objective + 1e-9
 

@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from .._drivers.descent import anneal, descend
-from .._drivers.loop import Follower, Step, Steps
+from .._drivers.loop import Step, Steps
 from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
@@ -19,12 +18,12 @@ from .._modeling.terms import Term
 from .._modeling.views import SubspaceView, VectorView, images_of
 from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets
 from .objective import Objective, State
+from .polish import MAX_ENTRIES, MAX_SETS, polished
 from .proximal import is_ridge
 from .steps import Stepper
 
 _MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
 _SMALL = 0.01  # an objective this far below the margin needs no more digits
-_SMALL_P, _POLISH_TOL, _POLISH_STEPS = 100, 3e-5, 200
 
 
 @dataclass(frozen=True)
@@ -164,8 +163,9 @@ class SubspaceLearner(Learner):
         self, stepper: Stepper, matrix: Array, strength: float, max_iter: int
     ) -> tuple[Steps, Array | None]:
         """The fit's steps, and the axes of the coordinates they are in, if not the features."""
-        if matrix.size <= _SMALL_P and np.isfinite(strength) and self.settings.tol <= 1e-3:
-            return _polished(self.steps(stepper, matrix, strength), stepper, max_iter), None
+        cheap = matrix.size <= MAX_ENTRIES and len(self.task.data) <= MAX_SETS
+        if cheap and np.isfinite(strength) and self.settings.tol <= 1e-3:
+            return polished(self.steps(stepper, matrix, strength), stepper, max_iter), None
         spectrum, free = stepper.spectrum, np.isfinite(strength) and self.settings.plain
         small = 2 * len(spectrum.values) < len(matrix)
         if not (free and small and spectrum.holds([self.anchor, matrix])):
@@ -231,19 +231,6 @@ class VectorLearner(Learner):
             return factor * pull + self.settings.push * hinged
 
         return matrix * np.sqrt(min(np.geomspace(1, 100, 9) / typical, key=cost))
-
-
-def _polished(steps: Steps, stepper: Stepper, max_iter: int) -> Steps:
-    """Spend spare steps after convergence: a small P has plateaus, and its steps are cheap."""
-    rounds = Follower(steps)
-    for step in rounds:
-        max_iter -= 1
-        yield step
-    if rounds.status.ok:
-        last = replace(rounds.best, reset=False)
-        further = descend(last, stepper.propose, tol=_POLISH_TOL, damping=stepper.damping / 30)
-        yield from islice(further, 1, 1 + min(max_iter, _POLISH_STEPS))
-    return rounds.status
 
 
 def _size(least: float, objective: float) -> float:

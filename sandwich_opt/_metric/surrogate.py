@@ -28,6 +28,7 @@ class Directions(NamedTuple):
     moves: Array
     terms: tuple[Term, ...] = ()
     charges: Array | None = None
+    felt: Array | None = None  # the moves as the proximal term measures them, if not as they are
 
     def along(self, gradient: Array) -> Array:
         """The objective's slope along each step."""
@@ -79,7 +80,8 @@ def placement(state: State, directions: Directions, coefficients: Array, level: 
 
 def whitening(state: State, directions: Directions, damping: float, level: float) -> Array:
     """Coefficients under which ½‖x‖²·level is the proximal term, with the pull's curvature."""
-    goal, steps, moves = state.objective, directions.steps, directions.moves
+    goal, steps = state.objective, directions.steps
+    moves = directions.moves if directions.felt is None else directions.felt
     # The proximal term measures how far the images move, so it has no units.
     moved = (moves @ moves.mT).mean(axis=0)
     metric = damping * moved / state.give
