@@ -84,7 +84,7 @@ class Deriver:
         coefficients = whitening(state, directions, damping, level)
         linear = directions.along(state.gradient_of(level * goal.on_pairs(model))) / level
         freezer, atoms = Freezer(point.formula.size), Model(model.offset, [], model.kept)
-        layout = Layout(freezer.add(atoms), (), (), (), freezer.add(Model(np.zeros(0))))
+        layout = Layout(freezer.add(atoms), freezer.add(Model(np.zeros(0))), (), (), ())
         step = freezer.freeze(layout, whiten=False)[0]
         on_pairs = step.slopes @ goal.arguments
         used = np.unique(on_pairs.indices)
@@ -103,5 +103,5 @@ class _Crowded(Watch):
         order = np.argsort(-np.ravel(point[node.args[0]])[sources], axis=1)
         return np.take_along_axis(sources, order[:, : MAX_ROWS + int(getattr(node, "k", 0))], 1)
 
-    def near_kinks(self, node: Any, entries: Any, point: Any) -> Any:
-        return np.ones(len(entries), dtype=bool)
+    def near_kinks(self, node: Any, seed: Seed, point: Any, summed: bool) -> Any:
+        return np.ones(len(seed), dtype=bool)
