@@ -62,7 +62,8 @@ def natural_units(formula: Formula, given: dict[Any, Array]) -> Array:
             mean = says @ sizes / says.sum()
             equations += list(says.min() * (sizes - mean)) if len(args) > 1 else []
             gathered = node.args[0].size / node.size if is_a(node, "Sum", "Pnorm") else 1
-            logs[node] = mean + one * np.log(gathered) / float(getattr(node, "p", 1))
+            order = float(node.p) if is_a(node, "Pnorm") else 1
+            logs[node] = mean + one * np.log(gathered) / order
         elif not powers:  # exp, logistic and their like take pure numbers
             equations += list(0.1 * sizes)
             logs[node] = 0 * one
