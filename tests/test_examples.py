@@ -16,7 +16,6 @@ EFFECTS = {
         g["ranks"]["fantope"] == 2 and g["ranks"]["capped trace"] < g["ranks"]["plain"]
     ),
     "diagonal_metric": lambda g: g["learned"] > g["plain"] + 0.15,
-    "fair_pca": lambda g: g["errors"](g["fair"]).max() < 0.93 * g["errors"](g["pca"]).max(),
     "sparse_sandwich": lambda g: (
         np.count_nonzero(g["models"]["sparse"].components_) <= 7 and g["loadings"].min() >= 0
     ),

@@ -54,7 +54,7 @@ class OwnAtom(Atom):
     def name(self) -> str:
         return f"{self.word}({self.args[0].name()})"
 
-    def get_data(self) -> list[Any]:
+    def get_data(self) -> Any:
         return list(self.settings)
 
     def shape_from_args(self) -> tuple[int, ...]:
@@ -85,13 +85,10 @@ class _ConcaveIncreasing(OwnAtom):
 
 
 class Robust(_ConcaveIncreasing):
-    """Its one setting is a list that holds the Loss, so that copies share a scale once it is set."""
+    """Its one setting is a list that holds the Loss, so that copies share a scale once set."""
 
-    word, treatment, reason = (
-        "robust",
-        "reweighted",
-        "IRLS: each cost is weighted by the slope of the loss",
-    )
+    word, treatment = "robust", "reweighted"
+    reason = "IRLS: each cost is weighted by the slope of the loss"
 
     @property
     def loss(self) -> Loss:
@@ -125,11 +122,8 @@ class Robust(_ConcaveIncreasing):
 
 
 class Trimmed(OwnAtom):
-    word, treatment, reason = (
-        "trimmed",
-        "reselected",
-        "each step drops the costs that are largest now",
-    )
+    word, treatment = "trimmed", "reselected"
+    reason = "each step drops the costs that are largest now"
 
     def _kept(self, values: Array) -> Array:
         fraction, shares = self.settings
@@ -147,11 +141,8 @@ class Trimmed(OwnAtom):
 class Select(_ConcaveIncreasing):
     """The options lie along the last axis. Hot, it is −T·log mean exp(−cost/T): the mean field."""
 
-    word, treatment, reason = (
-        "select",
-        "reselected",
-        "each step takes the options that are least now",
-    )
+    word, treatment = "select", "reselected"
+    reason = "each step takes the options that are least now"
 
     @property
     def schedule(self) -> Sequence[float]:  # type: ignore[override]
@@ -198,7 +189,7 @@ class SubspaceDistances(OwnAtom):
         view, weights = SubspaceView(images_of(bases, values)), seed.matrix(len(pairs))
         if seed.count == 1:
             moves = view.gradient(pairs, weights.toarray()[0])
-            return Seed.of(np.tensordot(bases, moves, [(0, 1), (0, 1)]).reshape(1, -1))
+            return Seed.of(np.tensordot(bases, moves, ((0, 1), (0, 1))).reshape(1, -1))
         used, total = np.unique(seed.entries), np.zeros((seed.count, values.size))
         for part in blocks(len(used), values.size):
             i, j = pairs[used[part]].T

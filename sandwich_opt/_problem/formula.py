@@ -8,6 +8,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
+from scipy.special import logsumexp
 
 from .._modeling.checks import Array, UnsupportedError
 from .atoms import OwnAtom
@@ -68,9 +69,8 @@ class Formula:
         """The nearest point at which every variable is of its kind: orthonormal, symmetric, ..."""
         values = self.unpack(x)
         for variable, value in values.items():
-            values[variable] = (retract if isinstance(variable, Orthonormal) else variable.project)(
-                value
-            )
+            is_basis = isinstance(variable, Orthonormal)
+            values[variable] = retract(value) if is_basis else variable.project(value)
         return self.pack(values)
 
 
@@ -94,15 +94,13 @@ class Point:
         values = [self[arg] for arg in node.args]
         if (exponent(node) or 0) % 1 or is_a(node, "entr", "GeoMean", "geo_mean"):
             values[0] = np.maximum(values[0], 0)  # the domain holds only to a solver's tolerance
+        found: Any
         with np.errstate(all="ignore"):
             try:
                 if isinstance(node, OwnAtom):
                     found = node.value_at(values[0], self.heat.get(node))
                 elif temperature := self.heat.get(node):  # a soft maximum
-                    top = values[0].max()
-                    found = top + temperature * np.log(
-                        np.exp((values[0] - top) / temperature).mean()
-                    )
+                    found = temperature * logsumexp(values[0] / temperature, b=1 / values[0].size)
                 else:
                     found = node.numeric(values)
             except np.linalg.LinAlgError:
@@ -157,18 +155,19 @@ def _domain(node: Any) -> list[cp.Constraint]:
 
 def check(node: Any) -> None:
     """Refuse, before any solve, what the rules cannot model."""
-    cause = None
+    cause: Any = None
     if isinstance(node, cp.Variable):
         kinds = [kind for kind in _UNMODELLED if node.attributes.get(kind)]
         cause = kinds and f"a variable with {kinds[0]}=True is not continuous, real and dense"
     elif isinstance(node, cp.Parameter | cp.Constant):
         cause = node.is_complex() and "it is complex"
     elif isinstance(node, cp.Expression) and node.variables():
+        args = vars(node).get("args", ())
         if is_a(node, *_NO_SLOPE) or not is_a(node, "Atom"):
             cause = f"{type(node).__name__} has no slope to follow"
         elif is_a(node, "MulExpression") and not is_a(node, "multiply"):
-            cause = max(arg.ndim for arg in node.args) > 2 and "it multiplies stacks of matrices"
-        elif is_a(node, "kron", "conv", "convolve") and not any(a.is_constant() for a in node.args):
+            cause = max(arg.ndim for arg in args) > 2 and "it multiplies stacks of matrices"
+        elif is_a(node, "kron", "conv", "convolve") and not any(a.is_constant() for a in args):
             cause = "both of its factors vary"
     if cause:
         raise UnsupportedError(f"Problem cannot model {show(node)}: {cause}.")

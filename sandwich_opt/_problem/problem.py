@@ -48,7 +48,8 @@ class Problem:
             check(node)
         if not self.variables():
             raise ValueError("The problem has no variables.")
-        self._initial, self._last = self._values(), {}
+        self._initial = self._values()
+        self._last: dict[Any, Any] = {}
 
     def variables(self) -> list[cp.Variable]:
         """The variables, in the order in which the formula first uses them."""
@@ -135,6 +136,7 @@ class Problem:
         results = [first.run(callback and report, verbose)]  # it fixes the losses' scales for all
         count = 0 if results[0].history[-1].phase == "convex" else n_init - 1
         others = [replace(first, rng=rng, first=False, hot=True) for rng in first.rng.spawn(count)]
+        others += first.off_the_saddle(results[0])
         if not (in_turn or isinstance(solver, Recorder) or results[0].status in _FINAL):
             results += Parallel(n_jobs)(delayed(start.run)() for start in others)
         for start in others[len(results) - 1 :]:
@@ -160,7 +162,9 @@ class Problem:
         given = self._values() if warm_start else self._initial
         for variable, value in given.items():
             checks.check_finite(f"The value of {show(variable)}", np.atleast_1d(value))
-        resumed = bool(given) and all(np.array_equal(self._last.get(v), given[v]) for v in given)
+        resumed = bool(given) and all(
+            np.array_equal(self._last.get(v, ()), given[v]) for v in given
+        )
         return Start(
             Formula(self.objective, self.constraints),
             given,

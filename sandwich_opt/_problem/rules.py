@@ -85,7 +85,7 @@ class Rules:
             seed = seed.merged()
             kept = self._to_keep(node, seed, sense, summed)
             if kept.any():
-                self._keep(model, node, seed[kept])
+                (self._cut if self.lacks(node, summed) else self._keep)(model, node, seed[kept])
             if not (seed := seed[~kept]):
                 return
         values = [self.point[arg] for arg in node.args]
@@ -103,7 +103,7 @@ class Rules:
             reasons.add("curvature")
         if kept.any() and (cone := self.lacks(node, summed)):
             reasons.add(cone)
-            return kept & False
+            return kept & self.watch.turning(node, self.point)[seed.entries]
         if kept.any():
             near = self.exact | self.watch.near_kinks(node, seed, self.point, summed)
             reasons.update([""] if near.all() else ["", "far"])
@@ -127,6 +127,21 @@ class Rules:
         else:
             model.offset = _less(model.offset, mix @ at_rest)
         model.kept.append(Kept(mix, function, settings, args, [rows.shape for rows in sources]))
+
+    def _cut(self, model: Model, node: Any, seed: Seed) -> None:
+        """With no cone, a norm near its kink is the largest of several tangents: max dᵀu ≤ ‖u‖."""
+        entries, which = np.unique(seed.entries, return_inverse=True)
+        directions = self.watch.directions(node, self.point)[entries]
+        count, cuts, width = directions.shape
+        weights = np.zeros(count)
+        np.maximum.at(weights, which, np.abs(seed.weights))
+        rows = Seed.picking(np.arange(count * cuts), weights.repeat(cuts)).through(
+            fibres(node, entries).repeat(cuts, axis=0), directions.reshape(-1, width)
+        )
+        mix = Seed(seed.count, seed.rows, which, seed.weights / weights[which])
+        model.offset = _less(model.offset, seed @ self.point[node])
+        tangents = self.model(node.args[0], rows, AFFINE)
+        model.kept.append(Kept(mix, cp.max, (1,), [tangents], [(count, cuts)]))
 
     def _parts(self, node: Any, seed: Seed) -> tuple[Array, list[Array], Any, tuple[Any, ...]]:
         """The atom's entries to declare, the arguments' entries behind them, and the atom."""

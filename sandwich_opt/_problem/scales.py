@@ -17,7 +17,7 @@ from .vocabulary import degrees, has_degree_one, is_a, is_constant, is_linear
 
 _FULL_METRIC = 150  # variables; past this the metric is diagonal
 _SAMPLE = 2000  # entries of one node that the metric looks at
-_PROBE = 0.3
+_PROBES = 0.3 * np.array([1, -1, 1e-2, -1e-2, 1e-5, -1e-5])  # shorter, to stay in a domain
 
 
 def rms(values: Any) -> float:
@@ -37,7 +37,8 @@ def natural_units(formula: Formula, given: dict[Any, Array]) -> Array:
     arrays do, and the ``given`` values only decide what nothing else does.
     """
     basis = np.eye(len(formula.variables) + 1)
-    one, logs, equations = basis[-1], {}, [0 * basis[-1]]
+    one, equations = basis[-1], [0 * basis[-1]]
+    logs: dict[Any, Array] = {}
     for row, variable in zip(basis, formula.variables, strict=False):
         logs[variable] = row
         if isinstance(variable, Orthonormal):
@@ -115,7 +116,7 @@ class Scales:
         return cls(units, root @ sparse.diags_array(1 / units), variation, np.array(rest), sizes)
 
     def level(self, objective: float) -> float:
-        """What gains are measured against: the objective, unless it is near 0 or mostly constant."""
+        """What gains are measured against: the objective, unless near 0 or mostly constant."""
         return float(np.clip(abs(objective), 1e-6 * self.variation, self.variation))
 
 
@@ -156,9 +157,7 @@ def _variations(point: Point, reach: Array) -> Array:
     with np.errstate(all="ignore"):
         for row in found:
             move = reach * rng.standard_normal(formula.size)
-            for length in _PROBE * np.array(
-                [1, -1, 1e-2, -1e-2, 1e-5, -1e-5]
-            ):  # to stay in a domain
+            for length in _PROBES:
                 trial = point.moved(point.x + length * move)
                 for index in np.flatnonzero(~np.isfinite(row)):
                     change = np.abs(trial[functions[index]] - point[functions[index]])

@@ -13,8 +13,8 @@ from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._solvers.ledger import Ledger
 from .atoms import OwnAtom, Robust
-from .heat import Heat, heat_at, schedules
 from .formula import Formula, Point
+from .heat import Heat, heat_at, schedules
 from .posing import Abilities, Poser
 from .scales import Scales
 from .stage import FEASIBLE, OUTDATED, RISE, Stage
@@ -27,7 +27,15 @@ _FAR = 1e12  # times the scales at the start: that is running away
 
 
 class Search:
-    """Minimises one formula. The steps carry the true objective, and say if they are feasible."""
+    """Minimises one formula. The steps carry the true objective, and say if they are feasible.
+
+    ``latest`` is the last point reported, ``last`` the last stage, and ``answer`` the point at
+    which the search converged, if it did.
+    """
+
+    latest: Point
+    last: Stage
+    answer: Point | None = None
 
     def __init__(self, formula: Formula, natural: Array, ledger: Ledger, tol: float) -> None:
         self.formula, self.natural, self.ledger, self.tol = formula, natural, ledger, tol
@@ -56,7 +64,7 @@ class Search:
         return stage
 
     def enter(self, point: Point, inside: bool = False) -> tuple[Point, Status]:
-        """The nearest point that meets the convex constraints, or if ``inside`` its mirror image."""
+        """The nearest point within the convex constraints; if ``inside``, its mirror image."""
         held, outside = ~self.poser.penalised, point
         for attempt in range(20):
             stage = self.stage(point, [])
@@ -95,7 +103,7 @@ class Search:
         return Point(self.formula, last.point.x)
 
     def whole(self, point: Point) -> Steps:
-        """A convex problem, in one solve; in a second if the first was scaled far from its answer."""
+        """A convex problem, in one solve; in two if the first was scaled far from its answer."""
         stage = self.stage(point, [])
         yield self._step(point, stage, "start")
         for _ in range(3):
@@ -110,7 +118,7 @@ class Search:
         return solution.status if step.feasible or not solution.status.ok else Status.INACCURATE
 
     def steps(self, point: Point, anneals: bool) -> Steps:
-        """Descend from ``point``, after annealing if it ``anneals``. Sets ``answer`` if that ends."""
+        """Descend from ``point``, after annealing if it ``anneals``, and set ``answer``."""
         best = self._step(point, stage := self.begin(point), "start")
         yield best
         plan = schedules(self.formula) if anneals else {}
@@ -199,7 +207,7 @@ class Search:
                 stalled = True  # once, the scales may be at fault
             if ((factors > 1) & (self.prices >= self._dearest)).any():
                 return Status.INFEASIBLE
-            self.prices, self._cuts = self.prices * factors, self._cuts - np.any(factors < 1)
+            self.prices, self._cuts = self.prices * factors, self._cuts - bool(np.any(factors < 1))
 
     def _has_run_away(self, point: Point) -> bool:
         first = self._first.scales

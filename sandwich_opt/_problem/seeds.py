@@ -1,4 +1,4 @@
-"""Sparse linear maps of an expression's entries. The chain rule carries them down to the variables."""
+"""Sparse linear maps of an expression's entries, which the chain rule carries to the variables."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,7 +29,7 @@ class Seed:
     def of(cls, matrix: Any) -> "Seed":
         if sparse.issparse(matrix):
             found = matrix.tocoo()
-            return cls(matrix.shape[0], *np.array([found.row, found.col], dtype=int), found.data)
+            return cls(matrix.shape[0], found.row.astype(int), found.col.astype(int), found.data)
         rows, entries = np.nonzero(matrix)
         return cls(len(matrix), rows, entries, matrix[rows, entries])
 

@@ -38,8 +38,8 @@ def pull(node: Any, seed: Seed, values: list[Any], temperature: float | None) ->
     if isinstance(node, MulExpression):
         return [_matmul(node, seed, values, i) if v else None for i, v in enumerate(varying)]
     if isinstance(node, Sum) or is_rowwise(node) or is_a(node, "log_sum_exp"):
-        sources = fibres(node, seed.entries)
-        return [seed.through(sources, _along_rows(node, np.ravel(values[0])[sources], temperature))]
+        rows = fibres(node, seed.entries)
+        return [seed.through(rows, _along_rows(node, np.ravel(values[0])[rows], temperature))]
     jacobians = node._grad([_off_the_edge(value) for value in values])  # in Fortran order
     matrix = seed.through(_fortran(node.shape)[seed.entries]).matrix(node.size)
     return [

@@ -160,7 +160,7 @@ class Stage:
         return trial, solution
 
     def cleared(self, point: Point, dust: float, cost: float) -> Point:
-        """With exact zeros for the ``dust`` that a solver leaves, unless that would ``cost`` more."""
+        """With exact zeros for the ``dust`` that a solver leaves, unless they ``cost`` more."""
         small = np.abs(point.x) < dust * self.scales.units
         if not point.x[small].any():
             return point

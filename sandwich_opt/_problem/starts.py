@@ -44,12 +44,7 @@ class Start:
 
     def draw(self, search: Search) -> Point:
         values = self.formula.unpack(search.natural * self.rng.standard_normal(self.formula.size))
-        for variable, value in values.items():
-            signed = variable.is_nonneg() - variable.is_nonpos()
-            values[variable] = signed * np.abs(value) if signed else value
-            if variable.attributes["PSD"] or variable.attributes["NSD"]:
-                square = value @ value.T / np.linalg.norm(value) * np.sqrt(len(value))
-                values[variable] = square if variable.attributes["PSD"] else -square
+        values = {variable: _folded(variable, value) for variable, value in values.items()}
         given = self.given if self.first else {}
         return Point(self.formula, self.formula.valid(self.formula.pack(values | given)))
 
@@ -65,7 +60,7 @@ class Start:
         else:
             node = next(n for n in self.formula.nodes if n.args and not np.isfinite(point[n]).all())
             raise ValueError(
-                f"{show(node)} is not finite at the start. Give the variables values at which it is."
+                f"{show(node)} is not finite at the start. Give the variables other values."
             )
         robust = [node for node in self.formula.nodes if isinstance(node, Robust)]
         if status.ok and drawn and self.first and robust:
@@ -90,6 +85,14 @@ class Start:
             search.ledger.note(text)
         return search.ledger.sign(_concluded(result, search))
 
+    def off_the_saddle(self, result: Result) -> list["Start"]:
+        """Zero is a saddle of every product. One more start, if variables never left it."""
+        end = self.formula.unpack(result.point)
+        moved = {v: value for v, value in self.given.items() if value.any() or end[v].any()}
+        finished = result.status.ok and result.history[-1].phase == "convex"
+        is_stuck = self.hot and self.max_iter and len(moved) < len(self.given) and not finished
+        return [replace(self, given=moved)] if is_stuck else []
+
     def _steps(self, search: Search) -> Steps:
         point, status = self.point(search)
         if not status.ok:
@@ -100,9 +103,19 @@ class Start:
         return (yield from search.steps(point, self.hot))
 
 
+def _folded(variable: Any, value: Array) -> Array:
+    """Reflected into the variable's bounds or cone. Clipping would make entries coincide."""
+    value = (value + value.T) / 2 if variable.ndim == 2 and variable.is_symmetric() else value
+    for _ in range(100):
+        if np.allclose(inside := variable.project(value), value, atol=0):
+            break
+        value = 2 * inside - value
+    return value
+
+
 def _concluded(result: Result, search: Search) -> Result:
     """The result at the search's answer, or else at the best feasible point that can be had."""
-    point = getattr(search, "answer", result.point)
+    point = search.answer or result.point
     if result.status in (Status.MAX_ITER, Status.TIME_LIMIT) and not search.poser.convex:
         # Steps along a curved constraint are all slightly outside it.
         found = search.restore(search.latest) if result.iterations else point
@@ -110,9 +123,8 @@ def _concluded(result: Result, search: Search) -> Result:
             point = found
     if not (result.status.ok or search.holds(point)):
         worst = search.formula.conditions[int(np.argmax(search.stage(point, []).breaches(point)))]
-        search.ledger.note(
-            f"no feasible point was found: {show(worst.constraint)} is broken by {point[worst.worst]:.3g}"
-        )
+        broken = f"{show(worst.constraint)} is broken by {point[worst.worst]:.3g}"
+        search.ledger.note(f"no feasible point was found: {broken}")
         return replace(result, point=point.x, objective=np.inf)
     if result.status is Status.UNBOUNDED:
         search.ledger.note("the point runs away while the objective keeps falling")

@@ -114,12 +114,12 @@ class DerivedStep(Subproblem):
         return self._sum(part, x)
 
     def _sum(self, part: _Sum, x: cp.Expression) -> cp.Expression:
-        terms = [self._atom(atom, part.count, x) for atom in part.atoms]
+        terms: list[Any] = [self._atom(atom, part.count, x) for atom in part.atoms]
         if part.slopes is not None:
             terms.append(self.slopes[part.slopes : part.slopes + part.count] @ x)
         if part.offsets is not None:
             terms.append(self.offsets[part.offsets : part.offsets + part.count])
-        total = sum(terms[1:], terms[0]) if terms else np.zeros(part.count)
+        total: Any = sum(terms[1:], terms[0]) if terms else np.zeros(part.count)
         return cp.Expression.cast_to_const(total)
 
     def _atom(self, atom: _Atom, count: int, x: cp.Expression) -> cp.Expression:
@@ -128,7 +128,8 @@ class DerivedStep(Subproblem):
         if not values.is_dcp():  # the atom is monotone only for its true argument's sign
             values = atom.function(*map(_clipped, args), *atom.settings)
         values = _shaped(values, (values.size,))
-        rows, entries, weights = map(np.frombuffer, atom.mix, (int, int, float))
+        rows, entries = (np.frombuffer(each, int) for each in atom.mix[:2])
+        weights = np.frombuffer(atom.mix[2])
         if count == values.size == len(rows) and (rows == entries).all() and (weights == 1).all():
             return values
         return Seed(count, rows, entries, weights).matrix(values.size) @ values
@@ -177,9 +178,11 @@ class Freezer:
 
     def _atom(self, kept: Kept) -> _Atom:
         kept = self._grouped(kept)
-        mix = kept.mix.rows.astype(int), kept.mix.entries.astype(int), kept.mix.weights
+        rows, entries = (each.astype(int).tobytes() for each in (kept.mix.rows, kept.mix.entries))
         args = tuple(zip(map(self.add, kept.args), kept.shapes, strict=True))
-        return _Atom(tuple(each.tobytes() for each in mix), kept.function, kept.settings, args)  # type: ignore[arg-type]
+        return _Atom(
+            (rows, entries, kept.mix.weights.tobytes()), kept.function, kept.settings, args
+        )
 
     def _grouped(self, kept: Kept) -> Kept:
         """Squares that are only added up need one cone for each sum, and few rows in it."""

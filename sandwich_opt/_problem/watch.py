@@ -10,15 +10,18 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .formula import Point
 from .seeds import Seed
-from .vocabulary import exponent, is_a
+from .slopes import fibres
+from .vocabulary import exponent, is_a, is_rowwise
 
 _MAXIMUM_ROWS, _HINGE_ROWS = 32, 256  # at first; a set doubles when it proves too small
 _SMOOTH_ENTRIES = 40_000  # slopes inside the cones of one smooth atom
+_CUTS = 5  # earlier directions of each row of a norm whose cone the solver lacks
 
 
 class Watch:
@@ -29,6 +32,7 @@ class Watch:
         self._sets: dict[Any, WorkingSet] = {}
         self._calm: Counter[Any] = Counter()
         self._objections: dict[Any, Callable[[Point], Array]] = {}
+        self._cuts: dict[Any, Array] = {}
 
     def sizes(self) -> dict[Any, int]:
         """How many rows each atom had in the last model."""
@@ -62,6 +66,19 @@ class Watch:
             lengths = np.ravel(point[node])[entries]
             return lengths <= 0.1 * lengths.max()
         return ~every if exponent(node) == 2 or is_a(node, "logistic", "exp") else every
+
+    def turning(self, node: Any, point: Point) -> Array:
+        """The rows of a norm that steps have turned sharply, as happens near its kink at 0."""
+        if not is_rowwise(node):
+            return np.zeros(node.size, dtype=bool)
+        return np.asarray(self.directions(node, point)[:, 1:].any(axis=(1, 2)))
+
+    def directions(self, node: Any, point: Point) -> Array:
+        """For each row of a norm: its direction now, then those of the trials that turned it."""
+        rows = _rows_of(node, point)
+        cuts = self._cuts.setdefault(node, np.zeros((len(rows), 1 + _CUTS, rows.shape[1])))
+        cuts[:, 0] = normalize(rows / (np.abs(rows).max() or 1))
+        return cuts
 
     def _near_hinges(self, node: Any, entries: Array, point: Point) -> Array:
         least = max(_HINGE_ROWS, 2 * self._variables)
@@ -111,7 +128,18 @@ class Watch:
                 working.capacity = (working.capacity or 0) * (2 if grow else 1)
                 working.add(missed[: working.capacity // 4])
                 found, self._calm[node] = True, 0
+        for node, cuts in self._cuts.items() if trial.is_finite else ():
+            rows = _rows_of(node, trial)
+            lengths, seen = np.ravel(trial[node]), np.einsum("icj,ij->ic", cuts, rows).max(axis=1)
+            turned = lengths - seen > np.where(cuts[:, 1].any(axis=1), 0.01, 0.3) * lengths
+            cuts[turned, 2:] = cuts[turned, 1:-1]
+            cuts[turned, 1] = rows[turned] / lengths[turned, None]
+            found |= bool(turned.any())
         return found
+
+
+def _rows_of(node: Any, point: Point) -> Array:
+    return np.ravel(point[node.args[0]])[fibres(node, np.arange(node.size))]
 
 
 def _sides(node: Any, point: Point) -> Array:

@@ -1,5 +1,6 @@
 """Solvers by name, and the ``"auto"`` solver."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,11 +29,15 @@ _SCS_FROM = (60, 10)
 
 @dataclass
 class Auto(BuiltinSolver):
-    """Choose by structure, cone and size; on a failure, move on and record it."""
+    """Choose by structure, cone and size; on a failure, move on and record it.
+
+    A back end that has failed three times where another succeeded is tried last.
+    """
 
     _backends: dict[str, Backend] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+    _failures: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -46,7 +51,7 @@ class Auto(BuiltinSolver):
         names = _PREFERENCE[cone_of(problem)]
         if (orders := psd_orders(problem)) and max(orders) >= _SCS_FROM[len(orders) > 1]:
             names = names[::-1]
-        for name in names:
+        for name in sorted(names, key=lambda name: self._failures[name] > 2):
             if name in installed() and not (name == "PIQP" and self.time_limit):
                 yield self._backends.setdefault(name, Backend(name, **self.limits()))
 
@@ -75,6 +80,7 @@ class Auto(BuiltinSolver):
         if not tried:
             raise UnsupportedError(self.refusal(subproblem))
         best = min(tried, key=lambda s: (not s.status.ok, s.violation if s.values else np.inf))
+        self._failures.update(s.solver for s in tried if best.status.ok and s is not best)
         return replace(
             best,
             compile_time=sum(each.compile_time for each in tried),
