@@ -8,7 +8,13 @@ from ._drivers.descent import anneal, irls
 from ._drivers.loop import Step, run
 from ._metric.evaluation import Verification, generalization_bound
 from ._metric.lmnn import LMNN
-from ._metric.representations import ImagePatches, SpaceTimePatches, Subspaces, TimeLagged
+from ._metric.representations import (
+    GradientHistograms,
+    ImagePatches,
+    SpaceTimePatches,
+    Subspaces,
+    TimeLagged,
+)
 from ._metric.rlmnn import RLMNN
 from ._metric.subproblems import MetricQP, MetricSDP, MetricSOCP
 from ._modeling.checks import InputError, TooLargeError, UnsupportedError
@@ -33,6 +39,7 @@ __all__ = [
     "RLMNN",
     "Bound",
     "Constraint",
+    "GradientHistograms",
     "HingeQP",
     "ImagePatches",
     "InputError",

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+SEEDS = range(10)  # the defaults were designed on seeds from 100
+
 
 def _split(sets, y, train):
     pick = lambda mask: [sets[i] for i in np.flatnonzero(mask)]  # noqa: E731
@@ -22,7 +24,7 @@ def _ragged(file):
 def _vectors(path):
     file = np.load(path)
     X, y = file["X"].astype(float), file["y"]
-    for seed in range(5):
+    for seed in SEEDS:
         yield _split(X[:, None], y, _some_of_each(y, 30, np.random.default_rng(seed)))
 
 
@@ -41,17 +43,17 @@ def traffic(data):
         yield _split(clips, file["y"], ~test.astype(bool))
 
 
-def eth80(data):
+def eth80(data, key="X20"):
     file = np.load(data / "eth80.npz")
-    sets, y = file["X20"].reshape(80, 41, -1).astype(float), file["y"]
-    for seed in range(10):
+    sets, y = file[key].astype(float), file["y"]
+    for seed in SEEDS:
         yield _split(sets, y, _some_of_each(y, 5, np.random.default_rng(seed)))
 
 
 def yale(data):
     file = np.load(data / "extyaleb_32.npz")
     X, person = file["X"].reshape(-1, 1024).astype(float), file["y"]
-    for seed in range(5):
+    for seed in SEEDS:
         rng = np.random.default_rng(seed)
         groups = [rng.permutation(np.flatnonzero(person == p)) for p in np.unique(person)]
         rows = np.vstack([g[: len(g) // 3 * 3].reshape(-1, 3) for g in groups])
@@ -62,3 +64,11 @@ def yale(data):
 def vowels(data):
     file = np.load(data / "japanese_vowels.npz")
     yield _split(_ragged(file), file["y"], file["train_mask"].astype(bool))
+
+
+def verification(data):
+    """The test people are not the training people."""
+    file = np.load(data / "pubfig900_attributes.npz")
+    X, y = file["X"].astype(float), file["y"]
+    for seed in SEEDS:
+        yield _split(X[:, None], y, np.isin(y, np.random.default_rng(seed).permutation(60)[:30]))

@@ -21,7 +21,7 @@ LOSSES = {
 
 
 def noisy_frames(sets, rng):
-    sets = np.array(sets)
+    sets = np.array(sets).reshape(len(sets), 41, -1)
     for frames in sets:
         frames[rng.choice(41, 4, replace=False)] = rng.uniform(0, 255, (4, frames.shape[1]))
     return sets

@@ -107,6 +107,7 @@ def results(model: Any, samples: Samples) -> tuple[pd.DataFrame, dict[str, Any]]
     if isinstance(model, _public.RLMNN):
         if hasattr(model, "classes_"):
             found["predicted"] = model.predict(samples.X).astype(str)
+            found["confidence"] = model.predict_proba(samples.X).max(axis=1)
             if samples.y is not None:
                 facts["accuracy"] = float(np.mean(found["predicted"] == samples.y))
         found["nearest_distance"] = model.kneighbors(samples.X, 1)[0][:, 0]

@@ -19,7 +19,6 @@ from .._modeling.limits import limits
 from .._modeling.losses import Loss, as_loss
 from .._modeling.result import Result, Summarized
 from .._modeling.terms import check_terms
-from .._modeling.views import squared_distances
 from .._problem.problem import Problem
 from .._solvers.ledger import Ledger
 from .custom import CustomObjective
@@ -41,7 +40,7 @@ _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 
 @dataclass(eq=False, repr=False)
 class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Base of the metric learners. A subclass writes ``fit`` and ``_embed``."""
+    """Base of the metric learners. A subclass writes ``fit`` and the distances."""
 
     n_components: int | None = None
     _: KW_ONLY
@@ -64,7 +63,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     verbose: bool = False
     random_state: Any = 0
 
-    def _embed(self, X: Any) -> Array:
+    def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
         raise NotImplementedError
 
     def _check_common(self, other_method: str) -> None:
@@ -158,12 +157,11 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     def _fitted_with(self, shape: tuple[int, ...]) -> bool:
         return getattr(self, "components_", np.zeros(0)).T.shape == shape
 
-    def _run(self, steps: Steps, began: float, axes: Array | None = None) -> tuple[Result, State]:
-        """The driver's result, with P as its point, and its best state along the ``axes``."""
+    def _run(self, steps: Steps, began: float, outward: Any = np.asarray) -> tuple[Result, State]:
+        """The driver's result, and its best state. ``outward`` turns a state's matrix into P."""
 
         def with_matrix(step: Any) -> Any:
-            matrix = step.point.matrix
-            return replace(step, point=matrix if axes is None else axes @ matrix)
+            return replace(step, point=outward(step.point.matrix))
 
         result = run(
             steps,
@@ -182,7 +180,8 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     ) -> None:
         """Keep what every metric has. ``table`` gives the features' number and names."""
         validate_data(self, table, skip_check_array=True)
-        self.__dict__.pop("classes_", None)
+        for stale in ("classes_", "_columns", "_frame_shape", "_group"):
+            self.__dict__.pop(stale, None)
         if classes is not None:
             self.classes_ = classes
         self.components_, self.label_weights_ = result.point.T, learner.task.trust
@@ -209,15 +208,6 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             lambda P: risk(between(goal, P)), P, learner.anchor, strength, terms, metric_terms
         )
 
-    def transform(self, X: Any) -> Array:
-        """An embedding whose Euclidean distances are the learned ones."""
-        return self._embed(X)
-
-    def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
-        """Learned distances (not squared) from each sample of ``X`` to each of ``Y`` (or ``X``)."""
-        first = self._embed(X)
-        return np.sqrt(squared_distances(first, first if Y is None else self._embed(Y), exact=True))
-
     def verify(self, X: Any, y: Any) -> Verification:
         """The ROC curve over all pairs of the samples. Their classes may be new ones."""
         distances = self.pairwise_distances(X)
@@ -236,6 +226,10 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
+
+
+def is_word(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
 
 
 def check_init(init: Any, shape: tuple[int, int]) -> Array:

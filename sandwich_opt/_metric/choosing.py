@@ -1,6 +1,6 @@
 """Settings chosen on the training data: the start, and the strength of the pull towards it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -9,49 +9,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._modeling.checks import Array, check_choice, check_number
+from .._modeling.checks import Array
 from .._modeling.forms import HingeQP
 from .._modeling.regularizers import REGULARIZERS
 from .._modeling.terms import Bound, Term
-from .._modeling.views import SubspaceView, images_of, squared_distances
 from .._solvers.ledger import Ledger
-from .base import check_init
 from .learner import Settings, SubspaceLearner
 from .neighbors import NothingToLearn, Task
-from .rules import fit_kernel_rule, soft_errors
-from .spectrum import LEADING, Spectrum
+from .preparing import SAMPLE, Setup
+from .rules import HeldOut, soft_errors
+from .spectrum import LEADING, Span, Spectrum
 from .steps import STEP_TOL, Basis, Stepper
 from .surrogate import hinge_step
 
-WHITENINGS = (0.0, 1.0)
 STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from the start"
 TRIAL_STEPS = 12  # for each strength, warm from the one before
 _FOLDS = 4
-_SAMPLE = 600  # sets that judge a start; past this, one fold is held out, not each in turn
+_WIDE = 128  # a P with more columns is tried in this many leading directions
 
-Errors = dict[tuple[float, float], Array]  # from (whiten, strength) to each held-out set's error
-
-
-def embed(data: Array, matrix: Array) -> Array:
-    return SubspaceView(images_of(data, matrix)).embedding
-
-
-def make_starts(
-    init: Any, whiten: Any, spectrum: Spectrum, width: int, least: int | None
-) -> dict[float, Array]:
-    """P₀ for each whitening to try, with ‖P₀‖² = d. ``least`` lets d shrink to the data's rank."""
-    size, auto = len(spectrum.vectors), isinstance(whiten, str) and whiten == "auto"
-    powers = WHITENINGS if auto else [check_number("whiten (if not 'auto')", whiten, 0, 2)]
-    if not auto and whiten and not (isinstance(init, str) and init == "pca"):
-        raise ValueError("whiten scales the principal directions, so it needs init='pca'.")
-    if not isinstance(init, str):
-        starts = {0.0: check_init(init, (width, size))}
-    elif check_choice("init (if not an array)", init, ("pca", "identity")) == "identity":
-        starts = {0.0: np.eye(size, width)}
-    else:
-        width = min(width, max(len(spectrum.values), least or width))
-        starts = {power: spectrum.principal(width, power) for power in powers}
-    return {power: start * np.sqrt(width / np.sum(start**2)) for power, start in starts.items()}
+Candidate = tuple[float, float]  # whiten and strength
 
 
 def feasible_starts(starts: dict[float, Array], terms: tuple[Term, ...]) -> dict[float, Array]:
@@ -70,29 +46,12 @@ def feasible_starts(starts: dict[float, Array], terms: tuple[Term, ...]) -> dict
     return starts
 
 
-def rank_starts(task: Task, starts: dict[float, Array]) -> list[float]:
-    """The whitenings, best first, whose unlearned leave-one-out error is near the least."""
-    rows = np.argsort(task.labels, kind="stable")
-    if len(rows) > _SAMPLE:  # runs of neighbours in class order, so that most have classmates
-        rows = rows[np.arange(len(rows)) // 10 % -(-len(rows) // _SAMPLE) == 0]
-    task = task.subset(rows)
-
-    def error(whiten: float) -> float:
-        embedding = embed(task.data, starts[whiten])
-        squares = squared_distances(embedding, embedding)
-        left_out = fit_kernel_rule(squares, task.labels, task.trust)[1]
-        return float(soft_errors(left_out, task.labels).mean())
-
-    errors = {whiten: error(whiten) if len(starts) > 1 else 0.0 for whiten in starts}
-    near = min(errors.values()) + 0.5 / np.sqrt(len(rows))
-    return [whiten for whiten in sorted(errors, key=errors.__getitem__) if errors[whiten] <= near]
-
-
 class Choice(NamedTuple):
     whiten: float
     strength: float
     table: list[dict[str, float]]
     interrupted: bool  # by Ctrl-C
+    held_out: HeldOut | None
 
 
 def middling(strengths: Sequence[float]) -> float:
@@ -105,60 +64,98 @@ class Trials:
     """Short runs, which the rule from ``fit_rule`` judges on held-out folds.
 
     They leave out the terms and use the built-in QP step, so every solver gets the same choice.
+    ``setup(train)`` encodes all the sets, with no help from the labels outside that mask.
     """
 
     settings: Settings
     stepper: Stepper
-    fit_rule: Callable[[Array, Array, Array], Any]
+    fit_rule: Callable[..., Any]
     deadline: float
+    setup: Callable[[Array], Setup]
 
-    def choose(self, task: Task, starts: dict[float, Array], strengths: Sequence[float]) -> Choice:
-        """The best candidate, if there is time to compare them."""
-        errors: Errors = {}
-        interrupted, note = False, self.stepper.ledger.note
-        if len(strengths) > 1:
-            try:
-                if perf_counter() < self.deadline:
-                    errors = self._errors(task, starts, strengths)
-            except KeyboardInterrupt:
-                interrupted = True
-            if not errors:
+    def choose(
+        self, task: Task, whitenings: list[float], strengths: Sequence[float], scaled: bool
+    ) -> Choice:
+        """The best candidate, if there is time to compare them.
+
+        If labels have ``scaled`` the features, even one candidate needs the folds, to calibrate by.
+        """
+        found: dict[Candidate, list[HeldOut]] = {}
+        interrupted, note, several = False, self.stepper.ledger.note, len(strengths) > 1
+        try:
+            if (several or scaled) and perf_counter() < self.deadline:
+                tried = (whitenings, strengths) if several else (whitenings[:1], [np.inf])
+                found = self._scores(task, *tried)
+        except KeyboardInterrupt:
+            interrupted = True
+        joined = {
+            key: HeldOut(*map(np.concatenate, zip(*folds, strict=True)))
+            for key, folds in found.items()
+        }
+        if not (several and found):
+            if several:
                 note("strength was not cross-validated")
-        whiten, strength = _winner(errors) if errors else (next(iter(starts)), middling(strengths))
-        if errors and np.isinf(strength):
+            held_out = next(iter(joined.values()), None)
+            return Choice(whitenings[0], middling(strengths), [], interrupted, held_out)
+        errors = {
+            key: np.concatenate([f.trust * soft_errors(f.scores, f.labels) for f in folds])
+            for key, folds in found.items()
+        }
+        best = _winner(errors)
+        if np.isinf(best[1]):
             note("cross-validation chose not to move from the start")
         table = [
-            {"whiten": w, "strength": s, "error": float(e.mean())} for (w, s), e in errors.items()
+            {
+                "whiten": key[0],
+                "strength": key[1],
+                "error": float(errors[key].mean()),
+                "accuracy": float(np.mean(each.scores.argmax(axis=1) == each.labels)),
+            }
+            for key, each in joined.items()
         ]
-        return Choice(whiten, strength, table, interrupted)
+        return Choice(*best, table, interrupted, joined[best])
 
-    def _errors(self, task: Task, starts: dict[float, Array], strengths: Sequence[float]) -> Errors:
+    def _scores(
+        self, task: Task, whitenings: list[float], strengths: Sequence[float]
+    ) -> dict[Candidate, list[HeldOut]]:
         """Empty if the classes are too small, or time runs out."""
-        settings, stepper = replace(self.settings, terms=(), n_rounds=1), self.stepper
-        ledger, pose = Ledger("auto", STEP_TOL), partial(hinge_step, HingeQP, stepper.rng)
-        top = (spectrum := stepper.spectrum).leading(LEADING)
-        if top.holds(starts.values()):  # these coordinates are enough to judge by
-            task, spectrum = task.along(top.vectors), top.diagonal()
-            starts = {whiten: top.vectors.T @ start for whiten, start in starts.items()}
-        found: dict[tuple[float, float], list[Array]] = {}
-        for held_out in _folds(task.labels, stepper.rng):
-            train, test = task.subset(~held_out), task.subset(held_out)
-            for whiten, matrix in starts.items():
-                learner = SubspaceLearner(train, settings, matrix)
-                quick = Basis(ledger, spectrum, stepper.rng, pose, stepper.tuning)
+        found: dict[Candidate, list[HeldOut]] = {}
+        for test in _folds(task.labels, self.stepper.rng):
+            *_, encoded, spectrum, starts = self.setup(~test)
+            train = replace(task, data=encoded.bases).subset(~test)
+            for whiten in whitenings:
+                path = self._path(train, spectrum, starts[whiten], strengths)
                 for strength in strengths:
                     if perf_counter() > self.deadline:
                         return {}
                     try:
-                        *_, last = islice(learner.steps(quick, matrix, strength), TRIAL_STEPS + 1)
+                        sets = encoded.projectors(next(path))
                     except NothingToLearn:
                         return {}
-                    matrix = last.point.matrix
-                    known, new = embed(train.data, matrix), embed(test.data, matrix)
-                    rule = self.fit_rule(known, train.labels, train.trust)
-                    errors = soft_errors(rule.scores(squared_distances(new, known)), test.labels)
-                    found.setdefault((whiten, strength), []).append(test.trust * errors)
-        return {key: np.concatenate(errors) for key, errors in found.items()}
+                    rule = self.fit_rule(known := sets[~test], train.labels, train.trust)[0]
+                    scores = rule.scores(sets[test].squares(known))
+                    held_out = HeldOut(scores, task.labels[test], task.trust[test])
+                    found.setdefault((whiten, strength), []).append(held_out)
+        return found
+
+    def _path(
+        self, train: Task, spectrum: Spectrum, matrix: Array, strengths: Sequence[float]
+    ) -> Iterator[Array]:
+        """P after a few steps at each strength."""
+        outward: Any = np.asarray
+        top = spectrum.leading(LEADING if matrix.shape[1] <= _WIDE else _WIDE)
+        if span := Span.of(top, matrix):  # enough to judge by
+            train, spectrum = train.along(span.axes), top.diagonal()
+            matrix, outward = span.inward(matrix), span.outward
+        learner = SubspaceLearner(train, replace(self.settings, terms=(), n_rounds=1), matrix)
+        rng, tuning = self.stepper.rng, self.stepper.tuning
+        pose = partial(hinge_step, HingeQP, rng)
+        quick = Basis(Ledger("auto", STEP_TOL), spectrum, rng, pose, tuning)
+        for strength in strengths:
+            if np.isfinite(strength):
+                *_, last = islice(learner.steps(quick, matrix, strength), TRIAL_STEPS + 1)
+                matrix = last.point.matrix
+            yield outward(matrix)
 
 
 def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:
@@ -167,10 +164,10 @@ def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:
     folds[order[np.argsort(labels[order], kind="stable")]] = np.arange(len(labels)) % _FOLDS
     folds[np.bincount(labels)[labels] < 2] = -1
     masks = [folds == fold for fold in range(_FOLDS) if fold in folds]
-    return masks if len(labels) <= _SAMPLE else masks[:1]
+    return masks if len(labels) <= SAMPLE else masks[:1]
 
 
-def _winner(errors: Errors) -> tuple[float, float]:
+def _winner(errors: dict[Candidate, Array]) -> Candidate:
     """The least error; but moving must gain half a standard error, and more than two sets."""
     ranked = sorted(errors, key=lambda key: errors[key].mean())
     unmoved = next((key for key in ranked if np.isinf(key[1])), ranked[0])

@@ -20,6 +20,7 @@ from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets
 from .objective import Objective, State
 from .polish import MAX_ENTRIES, MAX_SETS, polished
 from .proximal import is_ridge
+from .spectrum import Span
 from .steps import Stepper
 
 _MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
@@ -147,7 +148,7 @@ class SubspaceLearner(Learner):
 
     def _rows(self, seen: VectorView, last: State | None) -> Array:
         counts = self.settings.n_neighbors, self.settings.n_impostors
-        return self.settings.comparison.rows(*self.task.neighbors(seen.embedding, *counts))
+        return self.settings.comparison.rows(*self.task.neighbors(seen, *counts))
 
     def _measure(self, seen: SubspaceView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
         if loss := self.settings.entry_loss:
@@ -161,19 +162,19 @@ class SubspaceLearner(Learner):
 
     def final_steps(
         self, stepper: Stepper, matrix: Array, strength: float, max_iter: int
-    ) -> tuple[Steps, Array | None]:
-        """The fit's steps, and the axes of the coordinates they are in, if not the features."""
+    ) -> tuple[Steps, Callable[[Array], Array]]:
+        """The fit's steps, and the map from their coordinates to P."""
         cheap = matrix.size <= MAX_ENTRIES and len(self.task.data) <= MAX_SETS
         if cheap and np.isfinite(strength) and self.settings.tol <= 1e-3:
-            return polished(self.steps(stepper, matrix, strength), stepper, max_iter), None
-        spectrum, free = stepper.spectrum, np.isfinite(strength) and self.settings.plain
-        small = 2 * len(spectrum.values) < len(matrix)
-        if not (free and small and spectrum.holds([self.anchor, matrix])):
-            return self.steps(stepper, matrix, strength), None
-        axes = spectrum.vectors  # every step lies in their span
-        inner = SubspaceLearner(self.task.along(axes), self.settings, axes.T @ self.anchor)
+            return polished(self.steps(stepper, matrix, strength), stepper, max_iter), np.asarray
+        spectrum = stepper.spectrum  # every step lies in its span
+        smaller = len(spectrum.values) < max(len(matrix) / 2, matrix.shape[1])
+        span = Span.of(spectrum, self.anchor) if smaller and self.settings.plain else None
+        if span is None or not np.allclose(span.outward(span.inward(matrix)), matrix):
+            return self.steps(stepper, matrix, strength), np.asarray
+        inner = SubspaceLearner(self.task.along(span.axes), self.settings, span.inward(self.anchor))
         stepper = replace(stepper, spectrum=spectrum.diagonal())
-        return inner.steps(stepper, axes.T @ matrix, strength), axes
+        return inner.steps(stepper, span.inward(matrix), strength), span.outward
 
 
 class VectorLearner(Learner):
@@ -204,10 +205,10 @@ class VectorLearner(Learner):
         task, n = self.task, len(seen.images)
         neighbors = partial(task.neighbors, n_targets=self.settings.n_neighbors)
         if not self._targets.size:
-            self._targets = neighbors(task.data[:, 0], n_impostors=1)[0]
+            self._targets = neighbors(VectorView(task.data), n_impostors=1)[0]
         least = self.settings.n_impostors or n
         count = max(least, _MAX_TRIPLETS // self._targets.size)
-        impostors = neighbors(seen.embedding, n_impostors=count)[1]
+        impostors = neighbors(seen, n_impostors=count)[1]
 
         def costs(others: Array) -> Array:
             anchors = np.repeat(np.arange(n), others.shape[1])

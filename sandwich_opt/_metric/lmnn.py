@@ -12,6 +12,7 @@ from .._drivers.loop import announce
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.terms import check_terms
+from .._modeling.views import VectorView, squared_distances
 from .._problem.problem import Problem
 from .._solvers.ledger import Ledger
 from .base import MetricModel, check_init
@@ -117,7 +118,8 @@ class LMNN(MetricModel):
         )
         if not (X := X - X.mean(axis=0)).any():
             raise ValueError("All rows of X are equal, so there is no distance to learn.")
-        trust = np.ones(n) if labels is None else label_weights(X, labels, losses["labels"])
+        distances = VectorView(X[:, None]).blocks()
+        trust = np.ones(n) if labels is None else label_weights(distances, labels, losses["labels"])
         return VectorLearner(Task(X[:, None], labels, given, trust), settings, shape), classes
 
     def _start(self, learner: VectorLearner, spectrum: Spectrum, rng: Any, resume: bool) -> Array:
@@ -129,15 +131,24 @@ class LMNN(MetricModel):
         elif self.init == "identity" or (self.init == "auto" and size == width):
             start = np.eye(size, width)
         else:
-            start = spectrum.principal(width, 0.0)
+            start = spectrum.principal(width)
         if resume and self._fitted_with(start.shape):
             return self.components_.T
         return learner.scaled(start) if isinstance(self.init, str) else start
+
+    def transform(self, X: Any) -> Array:
+        """Pᵀx, whose Euclidean distances are the learned ones."""
+        return self._embed(X)
 
     def _embed(self, X: Any) -> Array:
         check_is_fitted(self, "components_")
         checks.check_present(X)
         return validate_data(self, X, reset=False, dtype=float) @ self.components_.T
+
+    def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
+        """Learned distances (not squared) from each row of ``X`` to each of ``Y`` (or ``X``)."""
+        first = self._embed(X)
+        return np.sqrt(squared_distances(first, first if Y is None else self._embed(Y), exact=True))
 
     def get_mahalanobis_matrix(self) -> Array:
         """M = PPᵀ."""

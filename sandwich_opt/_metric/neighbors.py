@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._modeling.checks import Array
 from .._modeling.limits import limits
-from .._modeling.views import distance_blocks, images_of
+from .._modeling.views import VectorView, images_of
 
 _TRUSTED = 0.1  # the label weight that a neighbour must pass
 
@@ -72,15 +72,15 @@ class Task:
         return Task(self.data[rows], self.labels[rows], None, self.trust[rows])
 
     def neighbors(
-        self, embedding: Array, n_targets: int, n_impostors: int | None
+        self, seen: VectorView, n_targets: int, n_impostors: int | None
     ) -> tuple[Array, Array]:
         """Each point's nearest trusted points of its own class (never itself), and of others."""
-        n = len(embedding)
+        n = len(seen.images)
         count = min(n_impostors or n, n)
         size = n * n_targets * count
         limits.require("subproblem_entries", size, "The triplets", "Set n_impostors")
         targets, impostors = [], []
-        for rows, distances in distance_blocks(embedding, embedding):
+        for rows, distances in seen.blocks():
             distances[:, self.trust <= _TRUSTED] = np.inf
             distances[np.arange(len(distances)), np.arange(n)[rows]] = np.inf
             same = self.labels[rows, None] == self.labels

@@ -1,6 +1,6 @@
 """From raw data to subspaces, as scikit-learn transformers.
 
-The first three turn each sample into a set of frames. ``Subspaces`` turns sets into bases.
+All but the last turn each sample into a set of frames. ``Subspaces`` turns sets into bases.
 """
 
 from typing import Any, Self
@@ -10,10 +10,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._modeling.blocks import blocks
 from .._modeling.checks import Array, check_array, check_integer
 from .._modeling.limits import limits
 from .._modeling.losses import as_loss
-from .sets import bases_of, check_sets, default_subspace_dim, samples_of, weight_table
+from .encoding import Encoder
+from .sets import (
+    check_sets,
+    default_subspace_dim,
+    frame_weights,
+    in_unit_range,
+    samples_of,
+    weight_table,
+)
 
 
 class _Stateless(TransformerMixin, BaseEstimator):
@@ -74,6 +83,52 @@ class ImagePatches(_Stateless):
         return [_patches(f"X[{i}]", each, self.size, self.stride) for i, each in enumerate(images)]
 
 
+class GradientHistograms(_Stateless):
+    """Describe each frame by the directions of its edges, which depend little on the lighting.
+
+    The frame is cut into ``cells`` by ``cells`` overlapping regions, each with a histogram of
+    ``bins`` unsigned directions. The result is their square root, at unit length. Histograms hide
+    noise, so ``loss`` tests the pixels as in ``Subspaces``, and shortens the frames it distrusts.
+    """
+
+    def __init__(self, cells: int = 8, bins: int = 9, loss: Any = "welsch") -> None:
+        self.cells = cells
+        self.bins = bins
+        self.loss = loss
+
+    def transform(self, X: Any) -> list[Array]:
+        """From sets of grey images (T, height, width) to sets (T, cells²·bins)."""
+        cells, bins = check_integer("cells", self.cells, 1), check_integer("bins", self.bins, 2)
+        table, sets = weight_table(as_loss(self.loss)), []
+        for index, each in enumerate(samples_of(X)):
+            name = f"X[{index}] (frames, height, width)"
+            images = in_unit_range(check_array(name, each, 3))
+            if min(images.shape[1:]) < max(cells, 2):
+                raise ValueError(f"{name} has shape {images.shape}, too small for cells={cells}.")
+            parts = blocks(len(images), images[0].size * bins)
+            found = np.vstack([_histograms(images[part], cells, bins) for part in parts])
+            weights = frame_weights(images.reshape(len(images), -1), table, residual_test=True)
+            sets.append(np.sqrt(found * (weights / found.sum(axis=1).clip(1e-300))[:, None]))
+        return sets
+
+
+def _histograms(images: Array, cells: int, bins: int) -> Array:
+    """Each gradient's length, shared linearly between the nearest directions and cells."""
+    down, across = np.gradient(images, axis=(1, 2))
+    turns = np.arctan2(down, across)[..., None] * (bins / np.pi) - np.arange(bins)
+    votes = _tent((turns + bins / 2) % bins - bins / 2) * np.hypot(down, across)[..., None]
+    rows, columns = (
+        _tent((np.arange(size) + 0.5) * cells / size - 0.5 - np.arange(cells)[:, None])
+        for size in images.shape[1:]
+    )
+    pooled = np.einsum("tijb,ri,cj->trcb", votes, rows, columns, optimize=True)
+    return pooled.reshape(len(images), -1)
+
+
+def _tent(offsets: Array) -> Array:
+    return np.maximum(1 - np.abs(offsets), 0)
+
+
 def _patches(name: str, values: Array, size: Any, stride: Any) -> Array:
     if np.shape(size) != (values.ndim,):
         raise ValueError(f"size must have {values.ndim} entries, got {size!r}.")
@@ -89,28 +144,29 @@ def _patches(name: str, values: Array, size: Any, stride: Any) -> Array:
 class Subspaces(TransformerMixin, BaseEstimator):
     """Turn each set into an orthonormal basis of its leading ``subspace_dim`` directions.
 
-    ``loss`` distrusts frames that are far from their neighbours; ``"squared"`` is the plain
-    SVD. Ready-made bases, one row for each direction, are sets like any other and keep their
-    span. A set that has fewer directions gets rows of zeros.
+    ``loss`` distrusts frames that are far from their neighbours or, with ``residual_test``, from
+    the others' span; ``"squared"`` is the plain SVD. Ready-made bases, one row for each direction,
+    are sets like any other and keep their span. A set that has fewer directions gets rows of zeros.
     """
 
-    def __init__(self, subspace_dim: int | None = None, loss: Any = "welsch") -> None:
+    def __init__(
+        self, subspace_dim: int | None = None, loss: Any = "welsch", *, residual_test: bool = True
+    ) -> None:
         self.subspace_dim = subspace_dim
         self.loss = loss
+        self.residual_test = residual_test
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Settle ``subspace_dim_``."""
-        sets = check_sets(X)
-        self.n_features_in_ = size = sets[0].shape[1]
-        wanted = (
-            default_subspace_dim(sets, size) if self.subspace_dim is None else self.subspace_dim
-        )
-        self.subspace_dim_ = check_integer("subspace_dim", wanted, 1, size)
-        self._frame_table = weight_table(as_loss(self.loss))
+        sets, rank = check_sets(X), self.subspace_dim
+        size, table = sets[0].shape[1], weight_table(as_loss(self.loss))
+        rank = default_subspace_dim(sets, size) if rank is None else rank
+        self.subspace_dim_ = rank = check_integer("subspace_dim", rank, 1, size)
+        self.n_features_in_ = size
+        self._encoder = Encoder(rank, rank, table, bool(self.residual_test))
         return self
 
     def transform(self, X: Any) -> Array:
         """The bases, shaped (sets, subspace_dim, D)."""
         check_is_fitted(self)
-        sets = check_sets(X, self.n_features_in_, type(self).__name__)
-        return bases_of(sets, self.subspace_dim_, self._frame_table)[0]
+        return self._encoder(check_sets(X, self.n_features_in_, type(self).__name__)).bases

@@ -1,54 +1,51 @@
 """The RLMNN estimator."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._drivers.loop import announce, interrupt
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.limits import limits
 from .._modeling.losses import Loss
-from .._modeling.terms import Penalty
-from .._modeling.views import SubspaceView, distance_blocks, images_of
+from .._modeling.terms import Penalty, check_terms
+from .._modeling.views import SubspaceView, images_of
 from .._problem.problem import Problem
 from . import choosing
-from .base import MetricModel
-from .choosing import embed
+from .base import MetricModel, is_word
 from .formula import between_subspaces
 from .learner import Settings, SubspaceLearner
-from .neighbors import PAIRS, TRIPLETS, Task, all_triplets, nearest, triplet_hinges
+from .neighbors import PAIRS, TRIPLETS, Task, all_triplets, triplet_hinges
+from .preparing import COMPONENTS, INGREDIENTS, Preparer, Setup, ingredients
 from .printed import printed_steps
-from .rules import MAX_KERNEL_SAMPLES, NearestRule, kernel_rule, nearest_rule
-from .sets import bases_of, check_sets, default_subspace_dim, weight_table
-from .spectrum import Spectrum
+from .recognition import Gallery, SetRecognizer
+from .rules import MAX_KERNEL_SAMPLES, RULES
+from .scaling import Recipe
+from .sets import check_sets, default_subspace_dim, weight_table
 from .supervision import check_labels, check_supervision
 from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
-_RULES = {"nearest": nearest_rule, "kernel": kernel_rule}
-_COMPONENTS = 100
+_FREE_WIDTH = 10  # stands for d in the strengths: a P of every dimension overfits sooner
 
 
 class _Plan(NamedTuple):
-    """A fit before its choices: the candidate ``starts`` (best first) and ``strengths``."""
+    """A fit before its choices: the candidate starts (best first) and ``strengths``."""
 
     task: Task
     settings: Settings
-    spectrum: Spectrum
-    starts: dict[float, Array]
+    setup: Setup
     strengths: list[float]
     classes: Any
-    frame_table: Array | None
-    frame_weights: list[Array]
+    preparer: Preparer
 
 
 @dataclass(eq=False, repr=False)
-class RLMNN(ClassifierMixin, MetricModel):
+class RLMNN(SetRecognizer, MetricModel):
     """Robust large-margin metric learning for sets of frames, on the Grassmann manifold.
 
     Each set becomes a subspace H. A map P is learned so that the subspaces PᵀH of one class are
@@ -57,7 +54,7 @@ class RLMNN(ClassifierMixin, MetricModel):
     Parameters
     ----------
     n_components
-        d, the number of columns of P. None is 100, or the data's rank if that is less.
+        d, the number of columns of P. None keeps every dimension, where that is affordable.
     subspace_dim
         p, the dimension of each subspace. None is about the square root of a set's length.
     n_neighbors, n_impostors
@@ -78,6 +75,17 @@ class RLMNN(ClassifierMixin, MetricModel):
     init, whiten
         P₀: ``"pca"``, ``"identity"`` or an array like ``components_``. The principal directions
         are divided by their singular values to the power ``whiten``, which ``"auto"`` chooses.
+    sqrt, standardize, decorrelate, affine
+        Steps before the subspaces: take square roots; divide each feature by its spread within
+        classes; damp the directions that vary most within classes; append a constant, so that a
+        vector keeps its sign and length. ``"auto"`` takes them if each set is one frame, and the
+        root only if no feature is negative. For long sets of few features it tries ``affine``.
+    soft
+        Compare sets by projectors that fade out past ``subspace_dim``, in place of a sharp cut.
+        This and the four above are off under ``"auto"`` if you give ``n_components``, ``init``
+        or ``terms``, or choose a step that builds each projector (conic, printed, entries).
+    residual_test
+        Also distrust a frame that the others of its set cannot reconstruct.
     classifier
         ``"nearest"``, ``"kernel"`` (ridge regression on the learned distance), or ``"auto"``,
         which is ``"kernel"`` for up to 2,000 training sets.
@@ -101,9 +109,12 @@ class RLMNN(ClassifierMixin, MetricModel):
     Attributes
     ----------
     components_, init_components_
-        Pᵀ and P₀ᵀ (d×D), with ⟨P, P₀⟩ = ‖P₀‖² = d.
+        Pᵀ and P₀ᵀ (d×D), with ⟨P, P₀⟩ = ‖P₀‖² = d. ``affine`` adds a column.
+    ingredients_
+        The names of the options from ``sqrt`` to ``residual_test`` that were on.
     subspace_dim_, strength_, whiten_, classifier_, cv_results_
-        The settings used, and each cross-validated candidate with its smoothed error.
+        The settings used, and each cross-validated candidate with its smoothed error and
+        its accuracy.
     frame_weights_, label_weights_
         From 1 (trusted) to 0, for each training set's frames and for its label.
     triplets_, triplet_weights_, n_active_
@@ -121,6 +132,14 @@ class RLMNN(ClassifierMixin, MetricModel):
     model: str = "triplet"
     margin: float = 1.0
     push: float = 0.5
+    sqrt: bool | str = "auto"
+    standardize: bool | str = "auto"
+    decorrelate: bool | str = "auto"
+    affine: bool | str = "auto"
+    soft: bool | str = "auto"
+    residual_test: bool = True
+
+    transform = SetRecognizer.transform  # set_output wraps only a transformer's own method
 
     @classmethod
     def as_printed(cls, n_components: int, subspace_dim: int, **changes: Any) -> Self:
@@ -138,34 +157,38 @@ class RLMNN(ClassifierMixin, MetricModel):
         """
         began, sets = perf_counter(), check_sets(X)
         plan = self._plan(sets, y, triplets, pairs, resume=self.warm_start)
-        task, settings, spectrum, starts, strengths = plan[:5]
+        task, settings, setup, strengths, classes, preparer = plan
+        on, encoder, encoded, spectrum, starts = setup
         classifier, shape = self._classifier(len(sets)), next(iter(starts.values())).shape
         # Subspaces reach better minima if the faintest directions are not boosted in full.
         rng = checks.make_rng(self.random_state)
         stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=0.3)
         can_try = task.given is None and self.max_iter >= choosing.TRIAL_STEPS
         deadline = began + ((self.time_limit or np.inf) / 2 if can_try else 0)
-        trials = choosing.Trials(settings, stepper, _RULES[classifier], deadline)
-        choice = trials.choose(task, starts, strengths)
-        start, axes = starts[choice.whiten], None
+        fold = partial(preparer.fold, setup)
+        trials = choosing.Trials(settings, stepper, RULES[classifier], deadline, fold)
+        choice = trials.choose(task, list(starts), strengths, Recipe.of(on).uses_labels)
+        start = starts[choice.whiten]
         first = self.components_.T if self.warm_start and self._fitted_with(shape) else start
         learner = SubspaceLearner(task, settings, start)
+        outward: Any = np.asarray
         if self.method == "printed":
             steps = printed_steps(learner, choice.strength, self.learn_rate)
         else:
-            steps, axes = learner.final_steps(stepper, first, choice.strength, self.max_iter)
-        result, state = self._run(interrupt(steps) if choice.interrupted else steps, began, axes)
+            steps, outward = learner.final_steps(stepper, first, choice.strength, self.max_iter)
+        result, state = self._run(interrupt(steps) if choice.interrupted else steps, began, outward)
+        known = encoded.projectors(result.point)
+        gallery = Gallery.of(known, task.labels, task.trust, classifier, choice.held_out)
+        exact = shape[1] <= COMPONENTS or not preparer.free
 
         table = X if hasattr(X, "columns") else sets[0]
-        self._store(table, plan.classes, learner, stepper.ledger.sign(result), state)
+        self._store(table, classes, learner, stepper.ledger.sign(result), state)
         self.init_components_, self._unit = start.T, state.objective.unit
         self.whiten_, self.strength_, self.cv_results_ = choice[:3]
-        self.subspace_dim_, self.classifier_ = task.data.shape[1], classifier
-        self._frame_table, self.frame_weights_ = plan.frame_table, plan.frame_weights
-        self._images, self._labels = images_of(task.data, result.point), task.labels
-        self._n_features_out, self._rule = shape[1] * (shape[1] + 1) // 2, None
-        if classifier == "kernel" and task.labels is not None:
-            self._rule = kernel_rule(SubspaceView(self._images).embedding, task.labels, task.trust)
+        self.subspace_dim_, self.classifier_ = encoder.rank, classifier
+        self.frame_weights_, self.ingredients_ = encoded.weights, on
+        self._encoder, self._gallery = encoder, gallery
+        self._n_features_out = gallery.width(exact)
         announce(self.result_)
         return self
 
@@ -180,7 +203,7 @@ class RLMNN(ClassifierMixin, MetricModel):
             raise ValueError("method='printed' has no formula: each of its steps redefines it.")
         if plan.settings.entry_loss:
             raise ValueError("A loss on 'entries' has no formula: no atom weighs the entries.")
-        start = next(iter(plan.starts.values()))
+        start = next(iter(plan.setup.starts.values()))
         matrix = self.components_.T if self._fitted_with(start.shape) else start
         learner = SubspaceLearner(plan.task, plan.settings, start)
         return self._problem(learner, matrix, between_subspaces, choosing.middling(plan.strengths))
@@ -189,13 +212,15 @@ class RLMNN(ClassifierMixin, MetricModel):
         n, name = len(sets), type(self).__name__
         classes, labels, given = check_supervision(name, n, y, triplets, pairs, self.n_neighbors)
         self._check_common("printed")
-        losses, (wanted, rank) = self._losses(_LOSSES), self._dimensions(sets)
-        data, frame_weights = bases_of(sets, rank, table := weight_table(losses["frames"]))
-        if not data.any():
-            raise ValueError("X is all zeros, so its sets span no subspace.")
-        spectrum, least = Spectrum.of(data), rank + 1 if self.n_components is None else None
-        starts = choosing.make_starts(self.init, self.whiten, spectrum, wanted, least)
-        shape = next(iter(starts.values())).shape
+        losses = self._losses(_LOSSES)
+        similar = given if pairs is None or given is None else given[given[:, 2] > 0]
+        preparer, choices = self._preparer(sets, labels, similar, losses)
+        same = getattr(self, "n_features_in_", 0) == sets[0].shape[1]
+        if resume and same and self.ingredients_ in choices:  # P is in the fitted scaling's terms
+            setup = preparer.setup(self.ingredients_, self._encoder.scaling)
+        else:
+            setup = preparer.best(choices)
+        starts, shape = setup.starts, next(iter(setup.starts.values())).shape
         pairwise = checks.check_choice("model", self.model, ("triplet", "pairwise")) == "pairwise"
         settings = self._settings(
             shape,
@@ -208,31 +233,43 @@ class RLMNN(ClassifierMixin, MetricModel):
         )
         if settings.terms and self.method == "printed":
             raise ValueError("method='printed' takes no terms: its only regulariser is strength.")
-        task, strengths = Task(data, labels, given, np.ones(n)), self._strengths(settings, shape[1])
+        task = Task(setup.encoded.bases, labels, given, np.ones(n))
+        strengths = self._strengths(settings, _FREE_WIDTH if preparer.free else shape[1])
         if resume and self._fitted_with(shape):
             starts = {self.whiten_: self.init_components_.T}
             strengths = [
                 self.strength_ if self.strength_ in strengths else choosing.middling(strengths)
             ]
-        starts = choosing.feasible_starts(starts, settings.terms)
+        setup = setup._replace(starts=choosing.feasible_starts(starts, settings.terms))
         if labels is not None:
-            starts = {whiten: starts[whiten] for whiten in choosing.rank_starts(task, starts)}
-            best = embed(data, next(iter(starts.values())))
-            task = replace(task, trust=label_weights(best, labels, losses["labels"]))
-        return _Plan(task, settings, spectrum, starts, strengths, classes, table, frame_weights)
+            setup = setup.shortlisted(labels)
+            best = setup.encoded.projectors(next(iter(setup.starts.values())))
+            task = replace(task, trust=label_weights(best.blocks(best), labels, losses["labels"]))
+        return _Plan(task, settings, setup, strengths, classes, preparer)
 
-    def _dimensions(self, sets: list[Array]) -> tuple[int, int]:
-        """d and p."""
-        if (size := sets[0].shape[1]) < 2:
+    def _preparer(
+        self, sets: list[Array], labels: Any, similar: Any, losses: dict[str, Loss]
+    ) -> tuple[Preparer, list[tuple[str, ...]]]:
+        """P is free if nothing that the user has said depends on its shape, or needs it small."""
+        entrywise = losses["entries"].shape != "squared" or self.method in ("conic", "printed")
+        open_width = self.n_components is None and is_word(self.init, "pca")
+        free = open_width and not (entrywise or check_terms(self.terms))
+        choices = ingredients({name: getattr(self, name) for name in INGREDIENTS}, sets, free)
+        if (size := sets[0].shape[1] + ("affine" in choices[0])) < 2:
             raise ValueError("X has n_features = 1, but subspaces need at least 2.")
-        wanted, rank = self._width(size, min(size, _COMPONENTS), least=2), self.subspace_dim
-        rank = default_subspace_dim(sets, wanted) if rank is None else rank
+        wanted, rank = self._width(size, min(size, COMPONENTS), least=2), self.subspace_dim
+        soft = "soft" in choices[0]  # it reaches past subspace_dim, so leave it more room
+        room = max(2 * wanted // 3, min(wanted, 8)) if soft else wanted
+        rank = default_subspace_dim(sets, room) if rank is None else rank
         why = f" (below n_components = {wanted}, or all subspaces would coincide)"
-        return wanted, checks.check_integer("subspace_dim", rank, 1, wanted - 1, why)
+        rank = checks.check_integer("subspace_dim", rank, 1, wanted - 1, why)
+        start = None if open_width else wanted, self.init, self.whiten
+        table = weight_table(losses["frames"])
+        return Preparer(sets, labels, similar, rank, table, free, *start), choices
 
     def _strengths(self, settings: Settings, width: int) -> list[float]:
         must_move = bool(settings.terms or self.subproblem) or self.method == "printed"
-        if isinstance(self.strength, str) and self.strength == "auto":
+        if is_word(self.strength, "auto"):
             own = self.objective or any(isinstance(term, Penalty) for term in settings.terms)
             return [0.0] if own else [s / width for s in choosing.STRENGTHS[must_move:]]
         if self.strength == np.inf and not must_move:
@@ -240,48 +277,23 @@ class RLMNN(ClassifierMixin, MetricModel):
         return [checks.check_number("strength (if not 'auto')", self.strength)]
 
     def _classifier(self, n: int) -> str:
-        rule = checks.check_choice("classifier", self.classifier, ("auto", *_RULES))
+        rule = checks.check_choice("classifier", self.classifier, ("auto", *RULES))
         if rule == "kernel":
             advice = "Use classifier='nearest'"
             limits.require("kernel_entries", 4 * n**2, "The kernel rule", advice)
         return rule if rule != "auto" else "kernel" if n <= MAX_KERNEL_SAMPLES else "nearest"
-
-    def _bases(self, X: Any) -> Array:
-        check_is_fitted(self, "components_")
-        sets = check_sets(X, self.n_features_in_, type(self).__name__)
-        if hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True)
-        return bases_of(sets, self.subspace_dim_, self._frame_table)[0]
-
-    def _embed(self, X: Any) -> Array:
-        return embed(self._bases(X), self.components_.T)
-
-    def predict(self, X: Any) -> Array:
-        """The class of each set, by ``classifier_``. Distrusted labels have no say."""
-        blocks = distance_blocks(self._embed(X), SubspaceView(self._images).embedding)
-        if self._labels is None:
-            raise ValueError("This model was fitted without labels, so it cannot predict any.")
-        rule = self._rule or NearestRule(self._labels, self.label_weights_)
-        return self.classes_[np.concatenate([rule.predict(squares) for _, squares in blocks])]
-
-    def kneighbors(self, X: Any, n_neighbors: int = 5) -> tuple[Array, Array]:
-        """The distances to each set's nearest training sets, and their indices, nearest first."""
-        new, known = self._embed(X), SubspaceView(self._images).embedding
-        checks.check_integer("n_neighbors", n_neighbors, 1, len(known))
-        found = np.vstack([nearest(block, n_neighbors) for _, block in distance_blocks(new, known)])
-        return np.column_stack([np.linalg.norm(new - known[i], axis=1) for i in found.T]), found
 
     def triplet_loss(self, X: Any, y: Any) -> float:
         """The mean of equation 11 over these sets' own nearest triplets, without weights.
 
         Its value on held-out sets, less that on the training sets, is the generalisation gap.
         """
-        view = SubspaceView(images_of(self._bases(X), self.components_.T))
+        view = SubspaceView(images_of(self._encode(X).bases, self.components_.T))
         labels = np.unique(check_labels(y, len(view.images)), return_inverse=True)[1]
         if not 0 < labels.max() < len(labels) - 1:
             raise ValueError("y defines no triplet: it needs two classes, one with two members.")
         task = Task(view.images, labels, None, np.ones(len(labels)))
-        rows = all_triplets(*task.neighbors(view.embedding, self.n_neighbors, self.n_impostors))
+        rows = all_triplets(*task.neighbors(view, self.n_neighbors, self.n_impostors))
         hinges = triplet_hinges(rows, task.trust, self.margin)
         distances = view.costs(hinges.pairs) / self._unit
         pushed = np.maximum(hinges.margins + hinges.push @ distances, 0)
@@ -294,10 +306,11 @@ class RLMNN(ClassifierMixin, MetricModel):
             "strength": self.strength_,
             "whiten": self.whiten_,
             "classifier": self.classifier_,
+            "ingredients": list(self.ingredients_),
         }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
-        tags.classifier_tags.poor_score = True  # a lone vector counts only as a line through 0
+        tags.classifier_tags.poor_score = self.n_components is not None  # vectors are then lines
         return tags

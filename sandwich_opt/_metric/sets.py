@@ -1,4 +1,4 @@
-"""Sets of frames: checking them, distrusting odd frames, and extracting their subspaces."""
+"""Sets of frames: checking them, distrusting odd frames, and finding their leading directions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +13,7 @@ from .._modeling.losses import Loss
 
 _MIN_FRAMES = 6  # fewer cannot say which of them is odd
 _MAX_REFERENCE = 128
+_RIDGE = 0.01
 _ODD_FROM = 3.0  # robust standard deviations
 
 
@@ -80,39 +81,58 @@ def weight_table(loss: Loss) -> Array | None:
     return np.array([_ODD_FROM + excess, weights / (weights[0] or 1.0)])
 
 
-def frame_weights(frames: Array, table: Array | None) -> Array:
-    """ρ′ of how unusually far each frame is, in angle, from its second nearest neighbour."""
+def frame_weights(frames: Array, table: Array | None, residual_test: bool) -> Array:
+    """ρ′ of how unusually far each frame is from its second neighbour, or from the others' span."""
     lengths = np.sqrt(np.einsum("td,td->t", frames, frames))
     weights, lit = np.ones(len(frames)), lengths > 0
     if table is None or lit.sum() < _MIN_FRAMES:
         return weights
     units = frames[lit] / lengths[lit, None]
     every = -(-len(units) // _MAX_REFERENCE)
-    cosines = np.abs(units @ units[::every].T)
-    cosines[np.arange(0, len(units), every), np.arange(cosines.shape[1])] = 0
-    cosines[np.arange(len(units)), cosines.argmax(axis=1)] = 0
-    sines = np.sqrt(np.maximum(1 - cosines.max(axis=1) ** 2, 0))
-    typical = np.median(sines)
-    spread = max(1.48 * np.median(np.abs(sines - typical)), 0.3 * typical, 0.02)
-    weights[lit] = np.interp((sines - typical) / spread, *table)
+    cosines = units @ units[::every].T
+    spans_little = 2 * cosines.shape[1] <= units.shape[1]
+    tests = [_residuals(cosines, every)] if residual_test and spans_little else []
+    oddness = np.max([_oddness(each) for each in (*tests, _sines(cosines, every))], axis=0)
+    weights[lit] = np.interp(oddness, *table)
     return weights
 
 
-def bases_of(sets: list[Array], rank: int, table: Array | None) -> tuple[Array, list[Array]]:
-    """The bases Hᵢᵀ, shaped (n, rank, D), and each set's frame weights."""
-    bases, weights = np.zeros((len(sets), rank, sets[0].shape[1])), []
-    for basis, frames in zip(bases, sets, strict=True):
-        frames = frames / (float(max(frames.max(), -float(frames.min()))) or 1.0)
-        frames = frames.astype(float, copy=False)
-        weights.append(frame_weights(frames, table))
-        rows = frames * np.sqrt(weights[-1])[:, None]
-        wide = len(rows) < rows.shape[1]
-        values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
-        values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
-        if values[-1] > 1e-6 * values[0]:
-            found = vectors.T @ rows / np.sqrt(values)[:, None] if wide else vectors.T
-        else:  # squaring has lost the last directions, if there are any
-            _, values, found = np.linalg.svd(rows, full_matrices=False)
-            found = found[:rank][values[:rank] > 1e-7 * values[0]]
-        basis[: len(found)] = found
-    return bases, weights
+def _sines(cosines: Array, every: int) -> Array:
+    cosines = np.abs(cosines)
+    np.fill_diagonal(cosines[::every], 0)
+    cosines[np.arange(len(cosines)), cosines.argmax(axis=1)] = 0
+    return np.sqrt(np.maximum(1 - cosines.max(axis=1) ** 2, 0))
+
+
+def _residuals(cosines: Array, every: int) -> Array:
+    """What is left of each unit frame after ridge regression on the other reference frames."""
+    gram = cosines[::every]
+    inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
+    shares = cosines @ inverse
+    shares[::every] = np.eye(len(gram)) - inverse / np.diag(inverse)[:, None]  # leave one out
+    return np.sqrt(np.maximum(1 + np.sum(shares * (shares @ gram - 2 * cosines), axis=1), 0))
+
+
+def _oddness(distances: Array) -> Array:
+    typical = np.median(distances)
+    spread = max(1.48 * np.median(np.abs(distances - typical)), 0.3 * typical, 0.02)
+    return (distances - typical) / spread
+
+
+def in_unit_range(frames: Array) -> Array:
+    frames = frames / (float(max(frames.max(), -float(frames.min()))) or 1.0)
+    return frames.astype(float, copy=False)
+
+
+def directions(rows: Array, count: int) -> tuple[Array, Array]:
+    """At most ``count`` singular values, relative to the first, and their right vectors."""
+    wide = len(rows) < rows.shape[1]
+    values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    if values[-1] > 1e-6 * values[0]:
+        values = np.sqrt(values)
+        return values / values[0], vectors.T @ rows / values[:, None] if wide else vectors.T
+    # Squaring has lost the last directions, if there are any.
+    _, values, found = np.linalg.svd(rows, full_matrices=False)
+    kept = np.flatnonzero(values[:count] > 1e-7 * values[0])
+    return values[kept] / values[0], found[kept]

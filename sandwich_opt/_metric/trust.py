@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._modeling.checks import Array
 from .._modeling.losses import Loss
-from .._modeling.views import distance_blocks
+from .._modeling.projectors import Blocks
 from .neighbors import nearest
 
 _VOTERS = 12
@@ -16,7 +16,7 @@ _SHARP = 1.5  # the least β at which unanimous neighbours are all but certain
 _EVIDENCE = 3.0  # the log-likelihood that noise must gain before it is believed
 
 
-def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
+def label_weights(distances: Blocks, labels: Array, loss: Loss) -> Array:
     """ρ′ of the odds against each label.
 
     The neighbour of rank r gives its class a vote of 1/r. Let a class have chance ∝ exp(β·votes),
@@ -27,7 +27,7 @@ def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
     judged = np.bincount(labels)[labels] > 1
     if loss.shape == "squared" or judged.sum() <= _VOTERS:
         return weights
-    voters = _voters(embedding)
+    voters = _voters(distances)
     for index in range(4):
         ballots = (weights[voters] / np.arange(1, _VOTERS + 1)).ravel()
         cells = np.repeat(np.arange(n), _VOTERS), labels[voters].ravel()
@@ -49,10 +49,10 @@ def label_weights(embedding: Array, labels: Array, loss: Loss) -> Array:
     return weights if over_any > _EVIDENCE or tight or loss.scale else np.ones(n)
 
 
-def _voters(embedding: Array) -> Array:
+def _voters(distances: Blocks) -> Array:
     found = []
-    for rows, squares in distance_blocks(embedding, embedding):
-        squares[np.arange(len(squares)), np.arange(len(embedding))[rows]] = np.inf
+    for rows, squares in distances:
+        np.fill_diagonal(squares[:, rows], np.inf)
         found.append(nearest(squares, _VOTERS))
     return np.vstack(found)
 

@@ -4,7 +4,6 @@ Data are stacks of shape (n, p, D): the rows of each Hᵢᵀ, or one vector each
 their images Lᵢᵀ = HᵢᵀP, of shape (n, p, d). Nothing here builds a D×D array.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +11,8 @@ from scipy import sparse
 
 from .blocks import blocks
 from .checks import Array
-from .limits import limits
 from .losses import Loss
+from .projectors import Blocks, Projectors
 
 
 def images_of(data: Array, matrix: Array) -> Array:
@@ -30,10 +29,11 @@ class VectorView:
         """The same view of other images."""
         return VectorView(images)
 
-    @cached_property
-    def embedding(self) -> Array:
-        """Rows whose Euclidean distances are the learned ones."""
-        return self.images[:, 0]
+    def blocks(self) -> Blocks:
+        """The squared distances between all the samples."""
+        points = self.images[:, 0]
+        parts = blocks(len(points), len(points), 2**22)
+        return ((rows, squared_distances(points[rows], points)) for rows in parts)
 
     def costs(self, pairs: Array) -> Array:
         """The squared distance of each pair."""
@@ -64,7 +64,7 @@ class VectorView:
         return int(self.images[0].size)
 
     def _costs(self, i: Array, j: Array) -> Array:
-        difference = self.embedding[i] - self.embedding[j]
+        difference = self.images[i, 0] - self.images[j, 0]
         return np.einsum("md,md->m", difference, difference)
 
     def derivatives(self, i: Array, j: Array) -> tuple[Array, Array]:
@@ -100,18 +100,36 @@ class SubspaceView(VectorView):
     def of(self, images: Array) -> "SubspaceView":
         return SubspaceView(images, self.loss)
 
+    def blocks(self) -> Blocks:
+        projectors = Projectors(self.bases)
+        return projectors.blocks(projectors)
+
+    def _crowded(self, pairs: Array) -> bool:
+        """Whether one product of all the bases is cheaper than gathering the pairs'."""
+        n, rank, _ = self.bases.shape
+        return not self.loss and n**2 <= 25 * len(pairs) and n * rank <= 2000
+
     @cached_property
-    def embedding(self) -> Array:
-        """The upper triangle of each projector, scaled to give Euclidean distances."""
-        size = self.bases.shape[2]
-        entries = len(self.bases) * size * (size + 1) / 2
-        limits.require("kernel_entries", entries, "The embedding", "Lower n_components")
-        rows, columns = np.triu_indices(size)
-        scale = np.where(rows == columns, np.sqrt(0.5), 1.0)
-        embedding = np.empty((len(self.bases), len(rows)))
-        for part in blocks(len(embedding), size**2):
-            embedding[part] = self._projectors(part)[:, rows, columns] * scale
-        return embedding
+    def _overlaps(self) -> Array:
+        """Each QᵢᵀQⱼ, shaped (n, p, n, p)."""
+        rows = self.bases.reshape(-1, self.bases.shape[2])
+        return (rows @ rows.T).reshape(self.bases.shape[:2] * 2)
+
+    def costs(self, pairs: Array) -> Array:
+        if not self._crowded(pairs):
+            return super().costs(pairs)
+        i, j = pairs.T
+        return self._from_overlaps(i, j, self._overlaps[i, :, j])
+
+    def gradient(self, pairs: Array, weights: Array) -> Array:
+        if not self._crowded(pairs):
+            return super().gradient(pairs, weights)
+        n, rank, size = self.bases.shape
+        table = np.bincount(pairs @ [n, 1], weights, n * n).reshape(n, n)
+        table = np.repeat(table + table.T, rank, axis=1)[:, None]
+        weighted = (self._overlaps.reshape(n, rank, -1) * table).reshape(n * rank, -1)
+        pulls = (weighted @ self.bases.reshape(-1, size)).reshape(self.bases.shape)
+        return 2 * self.inverse.mT @ (pulls @ self.bases.mT @ self.bases - pulls)
 
     def _projectors(self, sets: Array | slice) -> Array:
         return self.bases[sets].mT @ self.bases[sets]
@@ -126,7 +144,9 @@ class SubspaceView(VectorView):
     def _costs(self, i: Array, j: Array) -> Array:
         if self.loss:
             return self.loss(self.differences(i, j) ** 2).sum(axis=(1, 2)) / 2
-        overlap = self.bases[i] @ self.bases[j].mT
+        return self._from_overlaps(i, j, self.bases[i] @ self.bases[j].mT)
+
+    def _from_overlaps(self, i: Array, j: Array, overlap: Array) -> Array:
         costs = (self.ranks[i] + self.ranks[j]) / 2 - np.einsum("mab,mab->m", overlap, overlap)
         return np.maximum(costs, 0)
 
@@ -173,8 +193,3 @@ def squared_distances(a: Array, b: Array, exact: bool = False) -> Array:
             i, j = rows[part], columns[part]
             squares[i, j] = np.sum((a[i] - b[j]) ** 2, axis=1)
     return squares
-
-
-def distance_blocks(a: Array, b: Array) -> Iterator[tuple[slice, Array]]:
-    """``squared_distances`` for a block of rows of ``a`` at a time."""
-    return ((rows, squared_distances(a[rows], b)) for rows in blocks(len(a), len(b), 2**22))

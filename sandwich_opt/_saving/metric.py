@@ -1,10 +1,23 @@
 """The saved form of the metric learners, and of the representations of sets."""
 
+from dataclasses import replace
+
+from .._metric.encoding import Encoder
 from .._metric.lmnn import LMNN
-from .._metric.representations import ImagePatches, SpaceTimePatches, Subspaces, TimeLagged
+from .._metric.recognition import Gallery
+from .._metric.representations import (
+    GradientHistograms,
+    ImagePatches,
+    SpaceTimePatches,
+    Subspaces,
+    TimeLagged,
+)
 from .._metric.rlmnn import RLMNN
-from .._metric.rules import KernelRule
-from .schema import Schema
+from .._metric.rules import KernelRule, NearestRule
+from .._metric.scaling import Recipe, Scaling
+from .._modeling.projectors import Projectors
+from .._modeling.views import SubspaceView
+from .schema import Entries, Schema
 
 _LEARNED = (
     *("classes_", "components_", "result_", "n_iter_", "n_active_"),
@@ -12,27 +25,47 @@ _LEARNED = (
 )
 _SHARED = {"_n_features_out": "_n_features_out", "_round": "_round"}
 
+
+def _add_encoder(parameters: Entries, state: Entries) -> None:
+    """The first files have only the neighbour test's table."""
+    if "_frame_table" in state:
+        rank, parameters["residual_test"] = state["subspace_dim_"], False
+        state["_encoder"] = Encoder(rank, rank, state.pop("_frame_table"), False)
+
+
+def _add_gallery(parameters: Entries, state: Entries) -> None:
+    """The first files have plain subspaces, and a rule that is not calibrated."""
+    if "_images" in state:
+        _add_encoder(parameters, state)
+        parameters |= dict.fromkeys((*Recipe._fields, "soft"), False)
+        known, rule = Projectors(SubspaceView(state.pop("_images")).bases), state.pop("_rule")
+        labels, trust = state.pop("_labels"), state["label_weights_"]
+        gallery = Gallery.of(known, labels, trust, state["classifier_"], None)
+        state["_gallery"], state["ingredients_"] = replace(gallery, rule=rule or gallery.rule), ()
+
+
 SCHEMAS = {
     "RLMNN": Schema(
         RLMNN,
         public=(
             *_LEARNED,
             *("subspace_dim_", "classifier_", "frame_weights_", "init_components_"),
-            *("whiten_", "strength_", "cv_results_"),
+            *("whiten_", "strength_", "cv_results_", "ingredients_"),
         ),
-        private={
-            **_SHARED,
-            "_frame_table": "_frame_table",
-            "_unit": "_unit",
-            "_images": "_images",
-            "_labels": "_labels",
-            "_rule": "_rule",
-        },
+        private={**_SHARED, "_unit": "_unit", "_encoder": "_encoder", "_gallery": "_gallery"},
+        migrate=_add_gallery,
     ),
     "LMNN": Schema(LMNN, _LEARNED, _SHARED),
-    "Subspaces": Schema(Subspaces, ("subspace_dim_",), {"_frame_table": "_frame_table"}),
+    "Subspaces": Schema(Subspaces, ("subspace_dim_",), {"_encoder": "_encoder"}, _add_encoder),
+    "GradientHistograms": Schema(GradientHistograms),
     "TimeLagged": Schema(TimeLagged),
     "SpaceTimePatches": Schema(SpaceTimePatches),
     "ImagePatches": Schema(ImagePatches),
 }
-RECORDS = {"KernelRule": KernelRule}
+RECORDS = {
+    "KernelRule": KernelRule,
+    "NearestRule": NearestRule,
+    "Encoder": Encoder,
+    "Scaling": Scaling,
+    "Gallery": Gallery,
+}
