@@ -103,7 +103,7 @@ class Rules:
             reasons.add("curvature")
         if kept.any() and (cone := self.lacks(node, summed)):
             reasons.add(cone)
-            return kept & self.watch.turning(node, self.point)[seed.entries]
+            return kept & self.watch.turning(node, seed.entries[kept], self.point)[seed.entries]
         if kept.any():
             near = self.exact | self.watch.near_kinks(node, seed, self.point, summed)
             reasons.update([""] if near.all() else ["", "far"])

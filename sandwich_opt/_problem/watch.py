@@ -33,6 +33,8 @@ class Watch:
         self._calm: Counter[Any] = Counter()
         self._objections: dict[Any, Callable[[Point], Array]] = {}
         self._cuts: dict[Any, Array] = {}
+        self._short: dict[Any, Array] = {}
+        self._longest: dict[Any, float] = {}
 
     def sizes(self) -> dict[Any, int]:
         """How many rows each atom had in the last model."""
@@ -67,11 +69,15 @@ class Watch:
             return lengths <= 0.1 * lengths.max()
         return ~every if exponent(node) == 2 or is_a(node, "logistic", "exp") else every
 
-    def turning(self, node: Any, point: Point) -> Array:
-        """The rows of a norm that steps have turned sharply, as happens near its kink at 0."""
+    def turning(self, node: Any, used: Array, point: Point) -> Array:
+        """The ``used`` rows of a norm that are near its kink at 0, and that steps have turned."""
         if not is_rowwise(node):
             return np.zeros(node.size, dtype=bool)
-        return np.asarray(self.directions(node, point)[:, 1:].any(axis=(1, 2)))
+        lengths = np.ravel(point[node])
+        self._longest[node] = max(self._longest.get(node, 0), lengths.max())
+        short = np.isin(np.arange(node.size), used) & (lengths < 0.05 * self._longest[node])
+        self._short[node] = short
+        return short & self.directions(node, point)[:, 1:].any(axis=(1, 2))
 
     def directions(self, node: Any, point: Point) -> Array:
         """For each row of a norm: its direction now, then those of the trials that turned it."""
@@ -115,7 +121,9 @@ class Watch:
     def _has_room(distances: Array, count: int) -> bool:
         """Whether the active rows, which tie, are fewer than ``count``."""
         ordered = np.sort(distances[np.isfinite(distances)])[: 5 * count]
-        return bool(ordered[count] - ordered[0] > 0.01 * (ordered[-1] - ordered[0]))
+        return count < len(ordered) and bool(
+            ordered[count] - ordered[0] > 0.01 * (ordered[-1] - ordered[0])
+        )
 
     def learn(self, trial: Point, grow: bool) -> bool:
         """Add the rows that the step should have seen, and say if there were any."""
@@ -132,6 +140,7 @@ class Watch:
             rows = _rows_of(node, trial)
             lengths, seen = np.ravel(trial[node]), np.einsum("icj,ij->ic", cuts, rows).max(axis=1)
             turned = lengths - seen > np.where(cuts[:, 1].any(axis=1), 0.01, 0.3) * lengths
+            turned &= self._short[node]
             cuts[turned, 2:] = cuts[turned, 1:-1]
             cuts[turned, 1] = rows[turned] / lengths[turned, None]
             found |= bool(turned.any())

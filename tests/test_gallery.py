@@ -1,0 +1,145 @@
+"""Each formulation of the gallery, on three solvers, against an oracle that does not use Problem."""
+
+import ast
+import inspect
+import runpy
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+from types import SimpleNamespace
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy.optimize import minimize
+
+import sandwich_opt as so
+
+GALLERY = Path(__file__).parents[1] / "examples" / "gallery"
+NAMES = sorted(path.stem for path in GALLERY.glob("*.py"))
+
+
+@cache
+def example(name):
+    return SimpleNamespace(**runpy.run_path(str(GALLERY / f"{name}.py")))
+
+
+def slsqp_minimax(rows, start):
+    """The least max(rows(x)) that SciPy's SLSQP finds from a start."""
+    found = minimize(
+        lambda z: z[-1],
+        np.append(start, rows(start).max()),
+        constraints={"type": "ineq", "fun": lambda z: z[-1] - rows(z[:-1])},
+        method="SLSQP",
+        options={"maxiter": 10, "ftol": 1e-12},
+    )
+    return rows(found.x[:-1]).max()
+
+
+def sandwich(g, result, R):
+    assert result.objective == pytest.approx(2 * np.linalg.norm(R, axis=1).max())
+    assert result.objective == pytest.approx(so.Sandwich(2).fit(g.X).thickness_, rel=1e-4)
+    assert result.objective <= 7.68694
+
+
+def largest_entry(g, result, W, c):
+    def entries(z):
+        basis, Y = np.linalg.qr(z[:26].reshape(13, 2))[0], g.X - z[26:]
+        R = (Y - Y @ basis @ basis.T).ravel()
+        return np.concatenate([R, -R])
+
+    found = np.append(W, c)
+    assert result.objective == pytest.approx(entries(found).max())
+    assert result.objective <= min(slsqp_minimax(entries, found) * (1 + 1e-5), 2.058)
+
+
+def fair_pca(g, result, errors):
+    P = cp.Variable((13, 13), PSD=True)  # the Fantope relaxation, which is tight here
+    moments = [(g.X.T * row) @ g.X for row in g.means]
+    worst = cp.max(cp.hstack([np.trace(S) - cp.trace(S @ P) for S in moments]))
+    bound = cp.Problem(cp.Minimize(worst), [P << np.eye(13), cp.trace(P) == 2]).solve("CLARABEL")
+    assert result.objective == pytest.approx(errors.max()) == pytest.approx(bound, rel=1e-5)
+
+
+def cylinder(g, result, axis, c):
+    def differences(z):
+        radii = np.linalg.norm(np.cross(g.X - z[3:6], z[:3] / np.linalg.norm(z[:3])), axis=1)
+        return 2 * np.concatenate([radii - z[6], z[6] - radii])
+
+    radii = np.linalg.norm(np.cross(g.X - c, axis.T), axis=1)
+    found = np.concatenate([axis.ravel(), c.ravel(), [(radii.max() + radii.min()) / 2]])
+    assert result.objective == pytest.approx(np.ptp(radii))
+    assert result.objective <= min(slsqp_minimax(differences, found) * (1 + 1e-4), np.ptp(g.radii))
+
+
+def phase_retrieval(g, result, x):
+    np.testing.assert_allclose(x * np.sign(x @ g.truth), g.truth, atol=1e-7)
+
+
+def spread_points(g, result, P):
+    assert P.min() >= 0 and P.max() <= 1
+    assert np.linalg.norm(P[g.i] - P[g.j], axis=1).min() == pytest.approx(0.421279543, abs=1e-6)
+
+
+def sparse_lmnn(g, result, P):
+    def cost(z):
+        near, far = (np.sum((d @ z.reshape(4, 2)) ** 2, axis=1) for d in (g.targets, g.impostors))
+        return near.mean() + np.mean(np.maximum(1 + near - far, 0) ** 2)
+
+    def room(z):
+        return 2 - np.linalg.norm(z.reshape(4, 2), axis=1).sum()
+
+    ends = [
+        minimize(cost, start, constraints={"type": "ineq", "fun": room}, method="SLSQP").x
+        for start in np.random.default_rng(0).normal(size=(3, 8))
+    ]
+    assert room(P) > -1e-6 and not P.any(axis=1).all()
+    assert result.objective == pytest.approx(cost(P))
+    assert result.objective <= min(cost(2 * z / (2 - room(z))) for z in ends) + 1e-6
+
+
+def sparse_pca(g, result, w):
+    S, support = g.X.T @ g.X / len(g.X), w != 0
+    assert 4 <= support.sum() <= 7 and np.abs(w).sum() <= 2 + 1e-6 and w @ w == pytest.approx(1)
+    # The conditions for a maximum: Sw = λw + μ·sign(w) on the support, and |Sw| ≤ μ off it.
+    basis = np.column_stack([w, np.sign(w)])[support]
+    multipliers = np.linalg.lstsq(basis, (S @ w)[support])[0]
+    np.testing.assert_allclose(basis @ multipliers, (S @ w)[support], atol=2e-3)
+    assert np.abs(S @ w)[~support].max() <= multipliers[1] + 2e-3
+    # Any unit vector with four loadings meets the bound.
+    fours = [np.linalg.eigvalsh(S[np.ix_(rows, rows)])[-1] for rows in combinations(range(13), 4)]
+    assert result.objective >= max(fours)
+
+
+def robust_nmf(g, result, U, V):
+    assert min(U.min(), V.min()) >= 0
+    np.testing.assert_allclose(U @ V, g.truth, atol=1e-3)
+
+
+def k_subspaces(g, result, W):
+    planted = [np.linalg.svd(g.X[g.labels == k])[1][1:] for k in range(3)]
+    assert result.objective <= np.sum(np.square(planted))
+    cosines = np.abs(g.lines @ W) / np.linalg.norm(g.lines, axis=1, keepdims=True)
+    assert cosines.max(axis=1).min() > 0.999
+
+
+def graduated_regression(g, result, x):
+    np.testing.assert_allclose(x, np.linalg.lstsq(g.A[80:], g.b[80:])[0], atol=0.01)
+
+
+@pytest.mark.parametrize("solver", ["SCS", "OSQP", "CLARABEL"])
+@pytest.mark.parametrize("name", NAMES)
+def test_every_solver_meets_the_oracle(name, solver):
+    result, *values = (g := example(name)).solve(solver)
+    assert result.status == "CONVERGED" and set(result.solves) == {solver}
+    globals()[name](g, result, *values)
+    g.draw(Figure().subplots(), *values)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_formulation_is_short_and_has_no_loop(name):
+    source = inspect.getsource(example(name).solve)
+    loops = ast.For | ast.While | ast.comprehension
+    assert len(source.splitlines()) <= 15
+    assert not any(isinstance(node, loops) for node in ast.walk(ast.parse(source)))
