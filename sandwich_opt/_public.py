@@ -2,6 +2,7 @@
 
 from ._compare.checkers import check_loss, check_regularizer, check_solver
 from ._compare.compare import compare
+from ._compare.corpus import export
 from ._compare.recording import record
 from ._compare.study import Study
 from ._drivers.descent import anneal, irls
@@ -75,6 +76,7 @@ __all__ = [
     "check_regularizer",
     "check_solver",
     "compare",
+    "export",
     "generalization_bound",
     "get_solver",
     "irls",

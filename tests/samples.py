@@ -45,3 +45,8 @@ class Liar(so.Solver):
         if self.honest < 0:
             values = {name: 3 - 5 * value[::-1] for name, value in values.items()}
         return so.Solution(values, status=so.Status.OPTIMAL, objective=-1e9)
+
+
+class Lazy(so.Solver):
+    def solve(self, subproblem):
+        return so.Solution({v.name(): np.zeros(v.shape) for v in subproblem.declare().variables()})

@@ -128,6 +128,14 @@ def test_limits_and_ctrl_c_keep_the_best_model(run, monkeypatch):
 def test_compare_and_solvers(run):
     facts = run("compare slab points.csv --solvers osqp --html r.html -o r.csv --plot r.png --json")
     assert [row["status"] for row in facts["rows"]] == ["OPTIMAL"] and Path("r.html").exists()
+    Path("mine.py").write_text(
+        "import cvxpy as cp, sandwich_opt as so\n"
+        "x = cp.Variable(value=3.0)\n"
+        "root = so.Problem(cp.Minimize(cp.square(cp.square(x) - 2)))"
+    )
+    facts = run("compare problem mine.py --tols 1e-6,1e-8 --latex t.tex --export steps --json")
+    assert len(facts["rows"]) == 6 and max(row["objective"] for row in facts["rows"]) < 1e-8
+    assert Path("t.tex").exists() and Path("steps/index.csv").exists()
     takes = run("solvers --json")
     assert "MetricSDP" in takes["SCS"] and "MetricSDP" not in takes["OSQP"]
 

@@ -1,4 +1,4 @@
-"""Each formulation of the gallery, on three solvers, against an oracle that does not use Problem."""
+"""Each formulation of the gallery, on three solvers, against an independent oracle."""
 
 import ast
 import inspect

@@ -1,14 +1,21 @@
 """Every solver against the declarations, and the honesty of statuses."""
 
+import os
+import signal
+import subprocess
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from samples import BACKENDS, Liar
+from cvxpy.reductions import ConeMatrixStuffing
+from samples import BACKENDS, Lazy, Liar
+from sklearn.exceptions import ConvergenceWarning
 
 import sandwich_opt as so
-from sandwich_opt._solvers import backend, direct
+from sandwich_opt._solvers import direct, residuals
 
 RNG = np.random.default_rng(0)
 FACTOR = RNG.standard_normal((30, 8))
@@ -87,20 +94,159 @@ def test_auto_falls_back_and_records_it(monkeypatch):
     assert so.solve(ONE_CLASS, "direct").status == "FAILED"
 
 
-def test_ctrl_c_inside_a_back_end_is_not_a_failure(monkeypatch):
-    monkeypatch.setattr(backend, "_words", lambda _: "interrupted")
-    with pytest.raises(KeyboardInterrupt):
-        so.solve(SDP)
+@pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
+@pytest.mark.parametrize("name", ["SCS", "OSQP"])
+def test_ctrl_c_inside_a_back_end_is_not_a_failure(name):
+    endless = so.get_solver(name, tol=1e-300, max_iter=10**9, time_limit=20)
+    sender = subprocess.Popen(["sh", "-c", f"sleep 0.5; kill -INT {os.getpid()}"])
+    with pytest.raises(KeyboardInterrupt), sender:
+        so.solve(HINGE, endless)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends a signal")
+def test_solves_in_threads_leave_ctrl_c_and_the_warning_filters_alone():
+    def solve(cap):
+        return so.solve(HINGE, so.get_solver("OSQP", tol=1e-300, max_iter=cap))
+
+    caught, filters = [], list(warnings.filters)
+    before = signal.signal(signal.SIGINT, lambda *_: caught.append(True))
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(solve, [10_000, 30_000]))
+        signal.raise_signal(signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert caught and warnings.filters == filters
 
 
 @pytest.mark.parametrize("name", BACKENDS)
-def test_compiling_once_gives_the_same_answers(name):
-    solver = so.get_solver(name)
+def test_compiling_once_gives_the_same_answers(name, monkeypatch):
+    solver, compile_, compiled = so.get_solver(name), ConeMatrixStuffing.apply, []
+    monkeypatch.setattr(ConeMatrixStuffing, "apply", lambda *a: compiled.append(1) or compile_(*a))
     for shift in (0, 1, -2):
         qp = so.HingeQP(HINGE.gradient + shift, HINGE.offsets - shift, HINGE.slopes * (1 + shift))
         solution = so.solve(qp, solver)
         assert solution.objective == pytest.approx(so.solve(qp, "direct").objective, abs=1e-4)
-        assert solution.compile_time > 0 and solution.solve_time > 0
+    assert len(compiled) == 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Declared(so.Subproblem):
+    problem: object
+
+    def declare(self):
+        return self.problem(cp.Variable(3, name="x"), cp.Variable((3, 3), symmetric=True, name="M"))
+
+
+C = np.array([[2.0, 1, 0], [1, 3, 0.5], [0, 0.5, -1]])
+KNOWN = {
+    "LP": (lambda x, M: cp.Problem(cp.Maximize(3 - cp.norm1(x)), [cp.sum(x) == 2]), 1),
+    "QP": (lambda x, M: cp.Problem(cp.Minimize(cp.sum_squares(x - 2)), [x <= 1]), 3),
+    "SOC": (lambda x, M: cp.Problem(cp.Minimize(cp.sum(x)), [cp.norm(x) <= 1]), -np.sqrt(3)),
+    "EXP": (lambda x, M: cp.Problem(cp.Maximize(cp.sum(cp.entr(x))), [cp.sum(x) == 1]), np.log(3)),
+    "PSD": (
+        lambda x, M: cp.Problem(cp.Minimize(cp.trace(C @ M)), [M >> 0, cp.trace(M) == 1]),
+        np.linalg.eigvalsh(C)[0],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [*BACKENDS, "PIQP", "HIGHS", "SCIPY"])
+@pytest.mark.parametrize("cone", KNOWN)
+def test_a_convex_step_is_proved_optimal_or_refused_by_its_cone(cone, name):
+    step, optimum = Declared(KNOWN[cone][0]), KNOWN[cone][1]
+    if name in ("SCS", "CLARABEL") or cone == "LP" or (cone == "QP" and name != "SCIPY"):
+        solution = so.solve(step, name)
+        assert solution.status == "OPTIMAL" and solution.gap < 1e-6 > solution.dual_residual
+        assert solution.objective == pytest.approx(optimum, abs=1e-6)
+    else:
+        with pytest.raises(so.UnsupportedError, match=cone):
+            so.solve(step, name)
+
+
+@pytest.mark.parametrize("cone", ["SOC", "EXP", "PSD"])
+def test_duals_outside_their_cone_prove_nothing(cone):
+    problem = Declared(KNOWN[cone][0]).declare()
+    data, chain, inverse = problem.get_problem_data("CLARABEL", solver_opts={})
+    raw = chain.solve_via_data(problem, data, False, False, {})
+    y = np.array(raw.z)
+    assert residuals._outside(y, data["dims"], "CLARABEL") < 1e-9
+    assert residuals._outside(-y, data["dims"], "CLARABEL") > 0.1
+
+
+@pytest.mark.parametrize("qp", [ONE_CLASS, HINGE, SELECTION], ids=repr)
+def test_optimal_is_one_standard_at_every_tolerance(qp):
+    best = so.solve(qp, "direct")
+    assert best.status == "OPTIMAL" and len(best.duals)
+    for name in BACKENDS:
+        found = [so.solve(qp, so.get_solver(name, tol=tol)) for tol in (1e-1, 1e-4, 1e-9, 1e-14)]
+        proved = [each.status == "OPTIMAL" for each in found]
+        assert proved == sorted(proved) and proved[-1] and not proved[0]
+        for each in found[proved.index(True) :]:
+            assert each.objective == pytest.approx(best.objective, rel=1e-5, abs=1e-5)
+
+
+def test_a_cap_that_is_not_reached_changes_nothing():
+    step = Declared(KNOWN["PSD"][0])
+    free, capped = (
+        so.solve(step, so.get_solver("CLARABEL", tol=1e-300, max_iter=cap)) for cap in (None, 1000)
+    )
+    assert free.raw_status == "AlmostSolved" and free.status == capped.status == "OPTIMAL"
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [("OSQP", "max_iters"), ("HIGHS", "timelimit"), ("SCS", "max_iter"), ("CLARABEL", "eps")],
+)
+def test_an_unknown_option_is_named(name, option):
+    with pytest.raises(ValueError, match=f"{name} does not take the option {option}=5"):
+        so.get_solver(name, options={option: 5})
+
+
+def test_any_other_solver_names_the_cone_that_it_lacks():
+    with pytest.raises(so.UnsupportedError, match="SCIPY.*quadratic objective"):
+        so.LMNN(solver="SCIPY").fit(FACTOR, np.arange(30) % 2)
+
+
+def test_cones_are_those_that_cvxpy_finds(monkeypatch):
+    def least(formula):
+        return Declared(lambda x, M: cp.Problem(cp.Minimize(formula(x, M)), [x >= 0.5]))
+
+    osqp = so.get_solver("OSQP")
+    assert "(EXP)" in osqp.refusal(least(lambda x, M: cp.sum(cp.xexp(cp.pos(x)))))
+    whole = least(lambda x, M: cp.norm1(x - cp.Variable(3, integer=True, name="n") - 0.1) + x[0])
+    assert "integer variables" in osqp.refusal(whole)
+    assert so.solve(whole).objective == pytest.approx(0.9)
+    monkeypatch.setattr(so.limits, "psd_order", 2)
+    entropy = least(lambda x, M: -cp.von_neumann_entr(M))
+    assert "psd_order" in so.get_solver("SCS").refusal(entropy)
+
+
+def test_two_variables_with_one_name_are_refused():
+    twice = Declared(lambda x, M: cp.Problem(cp.Minimize(cp.norm1(x - cp.Variable(name="x") - 2))))
+    with pytest.raises(so.UnsupportedError, match="Two variables are named 'x'"):
+        so.solve(twice, "CLARABEL")
+
+
+@pytest.mark.parametrize("qp", [ONE_CLASS, HINGE, SELECTION], ids=repr)
+def test_direct_keeps_a_time_limit(qp):
+    solution = so.solve(qp, so.get_solver("direct", time_limit=1e-9))
+    assert solution.status == "TIME_LIMIT" and solution.iterations <= 1
+    assert so.solve(qp, so.get_solver("direct", time_limit=60)).status == "OPTIMAL"
+
+
+def test_a_failed_factorisation_is_a_failure():
+    slopes = np.full((2, 2), 1e20)  # I + JᵀDJ is singular in floating point
+    assert (
+        so.solve(so.HingeQP(np.array([1.0, -1]), np.ones(2), slopes), "direct").status == "FAILED"
+    )
+
+
+@pytest.mark.parametrize("model", [so.LMNN(), so.Sandwich(2, n_init=1, method="qcqp")], ids=repr)
+def test_a_fit_on_a_solver_that_does_nothing_has_stalled(model):
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(solver=Lazy()).fit(FACTOR, np.arange(30) % 2)
+    assert model.result_.status == "STALLED"
 
 
 def test_a_non_convex_subproblem_is_refused():

@@ -1,46 +1,85 @@
 """``sandwich-opt compare``."""
 
+import runpy
 import sys
 from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
-from .._compare.compare import compare
-from .report import UNFINISHED, check_outputs, picture, printable, show
+from .._public import Problem, compare, export, get_solver, record
+from .report import UNFINISHED, check_outputs, printable, show
 from .samples import assignments, literal, model_and_samples
 
 
 def run(args: Namespace) -> int:
-    check_outputs(args)
-    model, samples = model_and_samples(args)
+    each_input = [Namespace(**vars(args) | {"input": path}) for path in [args.input, *args.more]]
+    for arguments in each_input:
+        check_outputs(arguments)
+    solvers = [name.strip() for name in args.solvers.split(",")]
+    for name in solvers:
+        if (args.model, name.lower()) != ("problem", "nlp"):
+            get_solver(name)
     grid = {
         name: list(map(literal, text.split(",")))
         for name, text in assignments(args.grid, "--grid").items()
     }
+    notes: list[str] = []
+    if args.model == "problem":
+        model, data = _problems([each.input for each in each_input]), None
+        settings = {name: literal(text) for name, text in assignments(args.set, "--set").items()}
+        settings |= {"time_limit": args.time_limit} if args.time_limit else {}
+        grid |= {name: [value] for name, value in settings.items()}
+        first = next(iter(model.values())), None, None
+    else:
+        read = {each.input: model_and_samples(each) for each in each_input}
+        model, settings = min((m for m, _ in read.values()), key=_components), {}
+        data = {path: (samples.X, samples.y) for path, (_, samples) in read.items()}
+        notes = [note for _, samples in read.values() for note in samples.notes]
+        first = model, *data[args.input]
+    if args.export:
+        export(record(*first, **settings), args.export)
     study = compare(
         model,
-        samples.X,
-        samples.y,
-        [name.strip() for name in args.solvers.split(",")],
+        *([data] if args.more else first[1:]),
+        solvers=solvers,
         mode=args.mode,
         grid=grid,
         repeats=args.repeats,
+        tols=args.tols and list(map(literal, args.tols.split(","))),
+        accuracy=args.accuracy,
         timeout=args.timeout,
         journal=args.journal,
         n_jobs=args.jobs,
         verbose=sys.stderr.isatty(),
     )
-    if args.output:
-        study.to_csv(args.output)
-    if args.html:
-        study.to_html(args.html)
-    if args.plot:
-        from .. import plots
-
-        draw = plots.objective_against_time if study.histories() else plots.performance_profile
-        picture(args.plot, lambda ax: draw(study, ax))
-    facts = {"notes": samples.notes}
+    writers = [study.to_csv, study.to_html, study.to_latex, study.save_figures]
+    for path, write in zip([args.output, args.html, args.latex, args.plot], writers, strict=True):
+        if path:
+            write(path)  # type: ignore[operator]
+    facts: dict[str, Any] = {"notes": notes}
     if args.json:
-        facts |= {"rows": study.to_frame().to_dict("records"), "versions": study.versions}  # type: ignore[dict-item]
+        facts |= {"recommendation": study.recommendation, "versions": study.versions}
+        facts |= {"rows": study.to_frame().to_dict("records"), "hardware": study.hardware}
     else:
         print(printable(repr(study)))
     show(facts, args.json)
     return 0 if study.summary()["success_rate"].any() else UNFINISHED
+
+
+def _components(model: Any) -> float:
+    """A default dimension is cut to fit the data, so the least of them fits every data set."""
+    count = getattr(model, "n_components", None)
+    return count if isinstance(count, int) else 0
+
+
+def _problems(paths: list[str]) -> Any:
+    """Run each Python file, and take the Problems that it leaves under a name."""
+    found = {}
+    for path in paths:
+        if not path.lower().endswith(".py"):
+            raise ValueError(f"compare problem takes a Python file, got {path}.")
+        own = {name: v for name, v in runpy.run_path(path).items() if isinstance(v, Problem)}
+        if not own:
+            raise ValueError(f"{path} makes no Problem at its top level: problem = so.Problem(...)")
+        found |= {f"{Path(path).with_suffix('')}.{name}": each for name, each in own.items()}
+    return found

@@ -75,10 +75,13 @@ def make_parser() -> ArgumentParser:
     _reading(zone, sets=False)
 
     compare = command(
-        "compare", "compare solvers on a model", "sandwich points.csv -k 1 --html report.html"
+        "compare",
+        "compare solvers on a model, or on the Problems of a Python file",
+        "sandwich a.csv b.csv --tols 1e-4,1e-7 --repeats 5 --html report.html",
     )
-    _model(compare)
+    _model(compare, "problem")
     add = compare.add_argument
+    add("more", nargs="*", metavar="input", help="further data sets")
     add("--solvers", default="SCS,OSQP,CLARABEL", help="default: %(default)s")
     add(
         "--mode",
@@ -93,12 +96,16 @@ def make_parser() -> ArgumentParser:
         metavar="NAME=A,B",
         help="try each value of a parameter",
     )
-    add("--repeats", type=int, default=1, help="runs with successive seeds")
+    add("--tols", metavar="A,B", help="try each solver at each of these tolerances")
+    add("--accuracy", type=float, default=1e-5, help="residuals that every answer must meet")
+    add("--repeats", type=int, default=1, help="runs with successive seeds, for a spread")
     add("--timeout", type=float, default=600, help="seconds for one run")
     add("--jobs", type=int, help="parallel runs; they inflate the times")
     add("--journal", metavar="FILE", help="keep finished rows here, and resume from them")
     add("--output", "-o", metavar="FILE", help="write the rows as CSV")
     add("--html", metavar="FILE", help="write a self-contained report")
+    add("--latex", metavar="FILE", help="write the summary as a LaTeX table")
+    add("--export", metavar="FOLDER", help="write one run's steps as MPS files and SCS's data")
     _reading(compare)
 
     command(
@@ -110,8 +117,8 @@ def make_parser() -> ArgumentParser:
     return parser
 
 
-def _model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", choices=MODELS)
+def _model(parser: ArgumentParser, *others: str) -> None:
+    parser.add_argument("model", choices=[*MODELS, *others])
     parser.add_argument("input", help="a table (- is standard input), or a class/set/frame folder")
     add = parser.add_argument_group("model").add_argument
     add(

@@ -51,7 +51,7 @@ def check_outputs(args: Namespace) -> None:
     taken = [
         Path(name).resolve() for key in ("input", "saved") if (name := getattr(args, key, None))
     ]
-    for flag in ("save", "output", "plot", "html", "journal"):
+    for flag in ("save", "output", "plot", "html", "latex", "journal"):
         if name := getattr(args, flag, None):
             path = Path(name).resolve()
             if path in taken:

@@ -1,4 +1,4 @@
-"""Runs in a process of their own, so that a hang or an abort costs one row."""
+"""Runs in a second process, so that a hang or an abort costs one row."""
 
 import json
 import os
@@ -14,7 +14,8 @@ import cloudpickle
 
 from .._modeling.limits import limits
 from .._modeling.result import Status
-from .runs import Row, Run
+from .runs import Run, warm_up
+from .works import Row
 
 _START_SECONDS = 120
 _WORKER = "from sandwich_opt._compare.isolation import serve; serve()"
@@ -27,6 +28,7 @@ def serve() -> None:
     runs, parents_limits = cloudpickle.loads(Path(sys.argv[1]).read_bytes())
     for name in limits.__slots__:  # type: ignore[attr-defined]
         setattr(limits, name, getattr(parents_limits, name))
+    warm_up(runs)
     rows.write("{}\n")
     for run in runs:
         rows.write(json.dumps(run.measure(), default=float) + "\n")

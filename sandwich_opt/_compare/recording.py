@@ -6,17 +6,29 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .._drivers.loop import announce
 from .._metric.lmnn import LMNN
 from .._metric.rlmnn import RLMNN
 from .._modeling.subproblem import Subproblem
 from .._modeling.terms import Penalty
+from .._problem.problem import Problem
 from .._sandwich.sandwich import Sandwich
 from .._solvers.choice import get_solver
 from .._solvers.ledger import Recorder
 
 
-def record(estimator: Any, X: Any, y: Any = None) -> list[Subproblem]:
-    """Fit a copy of the estimator, and return every subproblem that it posed, in order."""
+def record(estimator: Any, X: Any = None, y: Any = None, **settings: Any) -> list[Subproblem]:
+    """Fit a copy of the estimator, and return every subproblem that it posed, in order.
+
+    A ``Problem`` needs no data. It is solved with the ``settings`` of its ``solve``, and its
+    variables keep their values.
+    """
+    if isinstance(estimator, Problem):
+        recorder = Recorder(settings.pop("solver", "auto"))
+        with estimator._borrowed():
+            announce(estimator._solve(recorder, **settings))
+        return recorder.subproblems
+    estimator = clone(estimator).set_params(**settings) if settings else estimator
     name = solver_parameter(estimator)
     recorder = Recorder(estimator.get_params()[name])
     clone(estimator).set_params(**{name: recorder}).fit(X, y)
@@ -30,8 +42,8 @@ def solver_parameter(estimator: Any) -> str:
     ours = [key for key, value in owners.items() if hasattr(value, "subproblem")]
     if len(ours) != 1:
         raise ValueError(
-            "estimator must be a Sandwich, Slab, RLMNN or LMNN, or a pipeline that holds exactly "
-            f"one; got {estimator!r}."
+            "estimator must be a Problem, a Sandwich, Slab, RLMNN or LMNN, or a pipeline that "
+            f"holds exactly one such model; got {estimator!r}."
         )
     return f"{ours[0]}solver"
 

@@ -1,176 +1,180 @@
-"""The outcome of a comparison: tables, summaries and a report."""
+"""The outcome of a comparison: its rows under one standard, and their summaries."""
 
-import platform
-from base64 import b64encode
 from html import escape
-from importlib.metadata import PackageNotFoundError, version
-from io import BytesIO
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .. import __version__
 from .._modeling.result import Status
 from ..io._writing import atomic, write_csv
-from .runs import Row
+from . import meter, report
+from .verdict import INSTANCE, recommend
+from .works import Row
 
+ACCURACY = 1e-5
 _NAMES = ["label", "solver", "problem", "seed", "status"]
 _NUMBERS = [
-    "objective",
-    "violation",
-    "excess",
-    "iterations",
-    "compile_time",
-    "solve_time",
-    "total_time",
-    "warm_time",
-    "peak_mb",
-    "tol",
+    *("objective", "violation", "excess", "iterations", "compile_time", "solve_time"),
+    *("total_time", "warm_time", "peak_mb", "tol"),
 ]
-_INSTANCE = ["label", "problem", "seed"]
-_LIBRARIES = (
-    "cvxpy",
-    "scs",
-    "osqp",
-    "clarabel",
-    "highspy",
-    "piqp",
-    "numpy",
-    "scipy",
-    "scikit-learn",
-)
+_ADDED = ["dual_residual", "gap", "solves"]
 _SHIFT = 0.01  # seconds, so that the fastest runs do not rule a geometric mean
-_STYLE = (
-    "body{font-family:sans-serif;margin:2em}table{border-collapse:collapse;font-size:90%}"
-    "td,th{padding:.2em .6em;text-align:right;border-bottom:1px solid #ccc}img{max-width:100%}"
-)
 
 
 class Study:
-    """What ``compare`` returns. ``versions`` names the libraries that it ran on."""
+    """What ``compare`` returns.
 
-    def __init__(self, rows: list[Row]) -> None:
-        self._rows = rows
-        self.versions = {"python": platform.python_version(), "sandwich-opt": __version__}
-        for name in _LIBRARIES:
-            try:
-                self.versions[name] = version(name)
-            except PackageNotFoundError:
-                continue
+    ``settings`` are those of the study. ``hardware`` and ``versions`` say what it ran on.
+    """
+
+    def __init__(self, rows: list[Row], settings: dict[str, Any] | None = None) -> None:
+        self._rows, self.settings = rows, settings or {"accuracy": ACCURACY}
+        self.hardware, self.versions = meter.hardware(), meter.versions()
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each run. ``excess`` is the relative distance from the best feasible one."""
-        frame = pd.DataFrame(self._rows).reindex(columns=[*_NAMES, *_NUMBERS, "reason"])
-        frame = frame.astype(dict.fromkeys(_NUMBERS, float) | {"status": str})
-        replayed, allowed = frame["problem"] != "fit", (1e3 * frame["tol"].fillna(0)).clip(1e-3)
-        feasible = frame["objective"].where(frame["violation"] <= allowed / 100)
-        best = feasible.groupby([frame[name] for name in _INSTANCE]).transform("min")
-        frame["excess"] = (frame["objective"] - best) / np.maximum(
-            best.abs(), np.where(replayed, 1, 1e-300)
-        )
-        # A convex problem has one optimal value, so a rival's better point refutes a claim.
-        refuted = replayed & _succeeded(frame) & (frame["excess"] > allowed)
-        frame.loc[refuted, ["status", "reason"]] = (
-            str(Status.INACCURATE),
-            "another solver found a better point",
-        )
+        frame = self._frame()[[*_NAMES, *_NUMBERS, "reason", "data", "size", *_ADDED]]
         frame.attrs["versions"] = self.versions
         return frame
 
-    def summary(self) -> pd.DataFrame:
-        """Each label and solver's success rate, and geometric mean time shifted by 10 ms.
+    def _frame(self) -> pd.DataFrame:
+        texts = ["reason", "data", "size"]
+        frame = pd.DataFrame(self._rows).reindex(
+            columns=[*_NAMES, *_NUMBERS, *texts, *_ADDED, "sense"]
+        )
+        frame = frame.astype(dict.fromkeys([*_NUMBERS, *_ADDED], float) | {"status": str})
+        frame[texts] = frame[texts].astype(object).fillna("")
+        replayed, accuracy = frame["problem"] != "fit", self.settings["accuracy"]
+        cost = frame["objective"] * frame["sense"].fillna(1)
+        residuals, work = frame[["violation", "dual_residual", "gap"]], [frame[n] for n in INSTANCE]
+        # The best of a convex problem is its most accurate answer: a looser one can lie lower.
+        worst = residuals.max(axis=1, skipna=False)
+        surest = cost.where((worst == worst.groupby(work).transform("min")) & (worst <= accuracy))
+        feasible = cost.where(frame["violation"] <= accuracy)
+        best = surest.groupby(work).transform("min").fillna(feasible.groupby(work).transform("min"))
+        frame["excess"] = (cost - best) / np.maximum(best.abs(), np.where(replayed, 1, 1e-300))
+        # Without a gap, a rival's better point can still refute a convex problem's answer.
+        rivalled = frame["excess"].where(replayed & frame["gap"].isna())
+        frame["error"] = np.fmax(residuals.max(axis=1), rivalled)
+        claimed = frame["status"].map(lambda status: Status(status).ok)
+        proved = replayed & (worst <= accuracy)
+        frame.loc[proved & ~claimed, ["status", "reason"]] = str(Status.CONVERGED), ""
+        missed = claimed & (frame["error"] > accuracy)
+        reason = f"a residual or the gap is above the study's accuracy of {accuracy:g}"
+        frame.loc[missed, ["status", "reason"]] = str(Status.INACCURATE), reason
+        frame["error"] = frame["error"].where(replayed, frame["excess"])
+        frame["success"] = (claimed | proved) & ~missed
+        frame["idle"] = frame["success"] & (frame["solves"] == 0)
+        tols = frame["tol"].map(lambda tol: "default tol" if np.isnan(tol) else f"tol {tol:g}")
+        frame["entrant"] = frame["solver"] + ", " + tols
+        varied = frame.groupby("solver")["entrant"].transform("nunique") > 1
+        frame["name"] = frame["entrant"].where(varied, frame["solver"])
+        return frame
 
-        A run that did not succeed counts as ten times the slowest run of its problem.
+    @property
+    def recommendation(self) -> str:
+        """Which solver to use and at what tolerance, with the grounds; or why none is named."""
+        return recommend(self._frame(), self.settings["accuracy"])
+
+    def summary(self) -> pd.DataFrame:
+        """One row for each label, solver and tolerance: successes, accuracy and times.
+
+        ``mean_time`` is a geometric mean shifted by 10 ms, in which a run that did not succeed
+        counts as ten times the slowest run of its problem. The other times are medians of the
+        successes, and their ``_spread`` is the interquartile range.
         """
-        frame = self.to_frame()
-        slowest = frame.groupby(_INSTANCE)["total_time"].transform("max")
-        frame["success"] = _succeeded(frame)
-        frame["log"] = np.log(frame["total_time"].where(frame["success"], 10 * slowest) + _SHIFT)
-        table = frame.groupby(["label", "solver"], sort=False).agg(
+        frame = self._frame()
+        slowest = frame.groupby(INSTANCE)["total_time"].transform("max")
+        charged = frame["total_time"].where(frame["success"], 10 * slowest).mask(frame["idle"])
+        frame["log"] = np.log(charged + _SHIFT)
+        times: dict[str, Any] = {}
+        for name in ("solve", "compile", "total"):
+            frame[name] = frame[f"{name}_time"].where(frame["success"] & ~frame["idle"])
+            times |= {f"{name}_time": (name, "median"), f"{name}_spread": (name, _spread)}
+        table = frame.groupby(["label", "solver", "tol"], sort=False, dropna=False).agg(
             runs=("success", "size"),
             success_rate=("success", "mean"),
             mean_time=("log", lambda logs: np.exp(logs.mean()) - _SHIFT),
             worst_excess=("excess", "max"),
+            **times,
         )
         return table.reset_index()
 
     def time_ratios(self) -> pd.DataFrame:
-        """Each solver's time over the fastest success, for each problem; inf for no success."""
-        frame = self.to_frame()
-        frame["time"] = frame["total_time"].where(_succeeded(frame))
-        times = frame.pivot(index=_INSTANCE, columns="solver", values="time")
-        return times.div(times.min(axis=1), axis=0).fillna(np.inf)[frame["solver"].unique()]
+        """Each solver's time over the fastest success, for each problem; inf for no success.
+
+        A fit that never called its solver is no success for that solver.
+        """
+        frame = self._frame()
+        frame["time"] = frame["total_time"].where(frame["success"] & ~frame["idle"])
+        index = [name for name in INSTANCE if name != "data" or frame["data"].any()]
+        times = frame.pivot(index=index, columns="name", values="time").rename_axis(
+            columns="solver"
+        )
+        return times.div(times.min(axis=1), axis=0).fillna(np.inf)[frame["name"].unique()]
 
     def histories(self) -> dict[tuple[str, str, int], np.ndarray]:
         """Rows (seconds, objective) of each whole fit, by label, solver and seed."""
-        fits = (row for row in self._rows if row.get("history"))
         return {
-            (row["label"], row["solver"], row["seed"]): np.array(row["history"]) for row in fits
+            (" on ".join(filter(None, [run.label, run.data])), run.name, run.seed): np.array(
+                history
+            )
+            for run, row in zip(self._frame().itertuples(), self._rows, strict=True)
+            if (history := row.get("history"))
         }
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write the frame, with the versions. No text in it can act as a formula."""
-        write_csv(self.to_frame().assign(versions=self._versions_text()), path)
+        write_csv(self.to_frame().assign(versions=report.listed(self.versions)), path)
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write a report that needs no other file."""
-        from matplotlib.figure import Figure
-
-        from .. import plots
-
-        drawings = [plots.performance_profile] + [plots.objective_against_time] * bool(
-            self.histories()
-        )
-        figure, picture = Figure((6 * len(drawings), 4), layout="constrained"), BytesIO()
-        for index, draw in enumerate(drawings, 1):
-            draw(self, ax=figure.add_subplot(1, len(drawings), index))
-        figure.savefig(picture, format="png")
-        page = (
-            '<!doctype html><meta charset="utf-8"><title>Solver '
-            f"comparison</title><style>{_STYLE}</style>"
-            f"<h1>Solver comparison</h1>{_html(self.summary())}"
-            '<p><img alt="Profiles" '
-            f'src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}">'
-            f"<h2>Runs</h2>{_html(self.to_frame())}<p>Times are in seconds. "
-            f"{escape(self._versions_text())}"
-        )
+        page = report.page(self)
         with atomic(path) as file:
             file.write(page.encode())
 
-    def _versions_text(self) -> str:
-        return ", ".join(f"{name} {number}" for name, number in self.versions.items())
+    def to_latex(self, path: str | PathLike[str] | None = None) -> str:
+        """The summary as a ``tabular`` for the booktabs package, also written to any ``path``."""
+        text = report.latex(self.summary())
+        if path is not None:
+            with atomic(path) as file:
+                file.write(text.encode())
+        return text
+
+    def save_figures(self, path: str | PathLike[str]) -> None:
+        """Write the report's figures side by side, as SVG, PDF or PNG by the path's ending."""
+        kind = str(path).rpartition(".")[2].lower()
+        if kind not in ("svg", "pdf", "png"):
+            raise ValueError(f"path must end in .svg, .pdf or .png, got {str(path)!r}.")
+        picture = report.figures(self, kind)
+        with atomic(path) as file:
+            file.write(picture)
 
     def _brief(self) -> pd.DataFrame:
         frame = self.to_frame()
-        if (frame["problem"] != "fit").any():
-            return self.summary()
-        columns = [
-            "solver",
-            "status",
-            "objective",
-            "excess",
-            "iterations",
-            "solve_time",
-            "total_time",
-        ]
-        return frame[[name for name in ("label", "seed") if frame[name].nunique() > 1] + columns]
+        if (frame["problem"] != "fit").any() or frame["seed"].nunique() > 1:
+            return report.readable(self.summary())
+        varied = [name for name in ("label", "data") if frame[name].nunique() > 1]
+        names = ["solver", *(["tol"] if frame["tol"].notna().any() else []), "status", "objective"]
+        return frame[[*varied, *names, "excess", "solves", "solve_time", "total_time"]]
 
     def _reasons(self) -> list[str]:
-        frame = self.to_frame().query("reason != ''").drop_duplicates(["solver", "reason"])
-        return [f"{row.solver}, {row.status}: {row.reason}" for row in frame.itertuples()]
+        frame = self._frame().query("reason != ''").drop_duplicates(["name", "reason"])
+        shared = frame.groupby(["status", "reason"], sort=False)["name"].agg("; ".join)
+        return [f"{names}, {status}: {reason}" for (status, reason), names in shared.items()]
 
     def __repr__(self) -> str:
         table = self._brief().to_string(index=False, na_rep="-", float_format="{:.5g}".format)
-        return "\n".join([table, *self._reasons()])
+        return "\n".join([self.recommendation, "", table, *self._reasons()])
 
     def _repr_html_(self) -> str:
-        return _html(self._brief()) + "".join(f"<p>{escape(text)}</p>" for text in self._reasons())
+        first, *rest = (
+            f"<p>{escape(text)}</p>" for text in [self.recommendation, *self._reasons()]
+        )
+        return "".join([first, report.table(self._brief()), *rest])
 
 
-def _succeeded(frame: pd.DataFrame) -> pd.Series:
-    return frame["status"].map(lambda status: Status(status).ok)
-
-
-def _html(frame: pd.DataFrame) -> str:
-    return str(frame.to_html(index=False, na_rep="", border=0, float_format="{:.5g}".format))
+def _spread(times: pd.Series) -> float:
+    return float(times.quantile(0.75) - times.quantile(0.25)) if times.count() > 1 else np.nan

@@ -58,7 +58,7 @@ def descend(
     A vector of objectives is a stack of starts, along the point's first axis. Each is accepted
     and damped by itself, and the descent goes on while any of them can.
     """
-    current, rejections, idle, timid = start, 0, 0, True
+    current, rejections, idle, timid, refuted = start, 0, 0, True, 0
     yield current
     for _ in islice(count(), limit):
         trial = propose(current.point, damping)
@@ -70,7 +70,12 @@ def descend(
         # Heavy damping shrinks any promise. So it proves little after many rejections, or while
         # the steps have always been too timid to fall short of one.
         timid = timid & ~np.less_equal(gain, 0.6 * trial.promised)
-        if trial.status.ok and np.less_equal(abs(trial.promised), small).all():
+        empty = np.less_equal(abs(trial.promised), small).all()
+        # A solver that wrongly offers nothing would seem right once the damping is heavy enough.
+        refuted = refuted + 1 if empty and trial.status is Status.INACCURATE else 0
+        if refuted == 3:
+            return Status.STALLED
+        if trial.status.ok and empty:
             doubt = np.fmax(2.0**rejections, trial.restraint) * np.where(timid, 30, 1)
             if (abs(trial.promised) * doubt <= small).all():
                 return Status.CONVERGED

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -58,6 +59,13 @@ class HingeQP(Subproblem):
         hinges = cp.sum(cp.pos(self.offsets + self.slopes @ x))
         return cp.Problem(cp.Minimize(cp.sum_squares(x) / 2 + self.gradient @ x + hinges))
 
+    def _bound(self, duals: tuple[Any, ...]) -> float:
+        # [z]₊ ≥ uz for 0 ≤ u ≤ 1, and the least x is then −g − Jᵀu.
+        if not duals or np.shape(duals[0]) != self.offsets.shape:
+            return np.nan
+        u = np.clip(duals[0], 0, 1)
+        return float(self.offsets @ u - np.sum((self.gradient + u @ self.slopes) ** 2) / 2)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SelectionQP(Subproblem):
@@ -77,6 +85,12 @@ class SelectionQP(Subproblem):
         w = cp.Variable(self.signed_points.shape[1], name="w")
         reaches = self.signed_points @ w >= self.reach
         return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [reaches])
+
+    def _bound(self, duals: tuple[Any, ...]) -> float:
+        if not duals or np.shape(duals[0]) != self.reach.shape:
+            return np.nan
+        alpha = np.maximum(duals[0], 0)
+        return float(self.reach @ alpha - np.sum((alpha @ self.signed_points) ** 2) / 2)
 
 
 def fill_largest(scores: Array, caps: Array) -> Array:

@@ -40,7 +40,8 @@ class Solution:
     """A solver's answer to one subproblem.
 
     A solver of your own need only give ``values``, a dict from each variable's name to its
-    array. ``objective`` and ``violation`` are recomputed from the declaration. ``duals`` follow
+    array. ``objective``, ``violation`` (the primal residual), ``dual_residual`` and ``gap`` are
+    recomputed from the declaration; the last two are NaN if there are no duals. ``duals`` follow
     the order of the declared constraints, and ``fallbacks`` says what ``"auto"`` tried first.
     """
 
@@ -55,6 +56,8 @@ class Solution:
     compile_time: float = 0.0
     solve_time: float = 0.0
     fallbacks: tuple[str, ...] = ()
+    dual_residual: float = np.nan
+    gap: float = np.nan
 
     def __getitem__(self, name: str) -> Array:
         if not self.values:

@@ -11,7 +11,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from .checks import Array
+from .checks import Array, UnsupportedError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +42,10 @@ class Subproblem(ABC):
     def gap(self, values: Mapping[str, Array]) -> float:
         """A proved bound on how far a feasible point is from optimal; inf if none is known."""
         return np.inf
+
+    def _bound(self, duals: tuple[Any, ...]) -> float:
+        """A lower bound that holds whatever the ``duals`` are, or NaN."""
+        return np.nan
 
     def export(self, path: str | PathLike[str], solver: str = "SCS") -> None:
         """Write the matrices that ``solver`` would receive to an ``.npz`` file.
@@ -95,10 +99,21 @@ def own(subproblem: Subproblem, name: str) -> Any:
     return None
 
 
+def named_variables(problem: cp.Problem) -> dict[str, cp.Variable]:
+    named: dict[str, cp.Variable] = {}
+    for variable in problem.variables():
+        if named.setdefault(variable.name(), variable) is not variable:
+            raise UnsupportedError(
+                f"Two variables are named {variable.name()!r}. A solution is keyed by name, so "
+                "give each its own."
+            )
+    return named
+
+
 def evaluate(problem: cp.Problem, values: Mapping[str, Array]) -> tuple[float, float]:
     """Objective and violation of a declared problem. A violation is relative past size 1."""
     violation = 0.0
-    for variable in problem.variables():
+    for variable in named_variables(problem).values():
         if variable.name() not in values:
             raise ValueError(f"No value for the variable {variable.name()!r}.")
         value = np.asarray(values[variable.name()], dtype=float)

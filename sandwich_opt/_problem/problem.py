@@ -1,7 +1,8 @@
 """The public face of the language."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from time import perf_counter, time
 from typing import Any
@@ -14,10 +15,13 @@ from .._drivers.loop import Step, announce
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.result import Result, Status
+from .._modeling.subproblem import constraint_violation
 from .._solvers.base import Solver
 from .._solvers.ledger import Recorder
+from .atoms import Robust
 from .explaining import Explanation, explanation
 from .formula import Formula, Point, check
+from .nlp import NlpStart
 from .printing import show
 from .search import Search
 from .starts import Start
@@ -75,7 +79,8 @@ class Problem:
         Parameters
         ----------
         solver
-            A name, or a ``Solver``.
+            A name, or a ``Solver``. ``"nlp"`` derives no steps: it hands the whole formula to
+            CVXPY's ``nlp=True`` route, for comparison.
         n_init
             The number of starts. The first takes the variables' values where they have any, and
             the others are random.
@@ -124,7 +129,12 @@ class Problem:
         **settings: Any,
     ) -> Result:
         """``solve``, without its warning, and with a Ctrl-C left in the result to be announced."""
-        began, first = perf_counter(), self._start(solver, time_limit, **settings)
+        is_nlp = isinstance(solver, str) and solver.lower() == "nlp"
+        began, first = (
+            perf_counter(),
+            self._start("auto" if is_nlp else solver, time_limit, **settings),
+        )
+        first = NlpStart(**vars(first)) if is_nlp else first
         checks.check_integer("n_init", n_init, 1)
         checks.check_callback(callback)
         formula, in_turn = first.formula, effective_n_jobs(n_jobs) == 1 or callback is not None
@@ -175,6 +185,24 @@ class Problem:
             time() + (time_limit or np.inf),
             hot=not (resumed and warm_start),
         )
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[None]:
+        """Put back the variables' values, and the losses' missing scales, after a solve."""
+        values, last = {v: v.value for v in self.variables()}, self._last
+        nodes = walk([self.objective.expr, *self.constraints])
+        losses = {node: node.loss for node in nodes if isinstance(node, Robust)}
+        try:
+            yield
+        finally:
+            self._last = last
+            for variable, value in values.items():
+                variable.save_value(value)
+            for node, loss in losses.items():
+                node.settings[0][0] = loss
+
+    def _violation(self) -> float:
+        return max(map(constraint_violation, self.constraints), default=0.0)
 
     def _values(self) -> dict[Any, Array]:
         return {v: np.array(v.value, dtype=float) for v in self.variables() if v.value is not None}

@@ -1,7 +1,8 @@
 """Any CVXPY back end, behind one vocabulary of limits and statuses."""
 
-import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
+from threading import Lock
 from time import perf_counter
 from typing import Any
 
@@ -11,32 +12,17 @@ import numpy as np
 from .._modeling.checks import UnsupportedError
 from .._modeling.limits import limits
 from .._modeling.result import Solution, Status
-from .._modeling.subproblem import Subproblem, evaluate, own
+from .._modeling.subproblem import Subproblem, evaluate, named_variables, own
 from .base import BuiltinSolver, judge
-from .cones import CONE_NAMES, CONES, able_solvers, cone_of, psd_orders
+from .cones import CONE_NAMES, able_solvers, cone_of, psd_orders
+from .dialects import CUT_SHORT, DIALECTS, OTHER, Dialect
+from .residuals import dual_side
 
-# Each back end's names for tol, max_iter and time_limit.
-_VOCABULARY = {
-    "SCS": ("eps_abs eps_rel", "max_iters", "time_limit_secs"),
-    "OSQP": ("eps_abs eps_rel", "max_iter", "time_limit"),
-    "CLARABEL": ("tol_feas tol_gap_abs tol_gap_rel", "max_iter", "time_limit"),
-    "PIQP": ("eps_abs eps_rel eps_duality_gap_abs eps_duality_gap_rel", "max_iter", ""),
-    "HIGHS": (
-        "primal_feasibility_tolerance dual_feasibility_tolerance",
-        "qp_iteration_limit simplex_iteration_limit ipm_iteration_limit",
-        "time_limit",
-    ),
-}
-_FIXED_OPTIONS: dict[str, dict[str, Any]] = {
-    "OSQP": {"polishing": False},  # it prints, whatever `verbose` says
-    "SCS": {"max_iters": 20_000},
-    "HIGHS": {"qp_iteration_limit": 100_000},  # its active-set method can cycle for ever
-}
 # Past this, CVXPY's parameters cost more time and memory than compiling again.
 _MAX_PARAMETER_ENTRIES = 60_000
 _MAX_COMPILED = 16
-# The quickest compiler for parameters, in the releases of CVXPY that have it.
-_COO = getattr(cp.settings, "COO_CANON_BACKEND", None)
+# A solver that catches Ctrl-C swaps the process's handler, and two at once would not restore it.
+_HANDLER = Lock()
 
 
 @dataclass
@@ -60,6 +46,23 @@ class Backend(BuiltinSolver):
     def name(self) -> str:
         return self.backend
 
+    @property
+    def _dialect(self) -> Dialect:
+        return DIALECTS.get(self.name, OTHER)
+
+    def check_options(self) -> None:
+        """Try each option on a trivial problem, so that a wrong one is named before any work."""
+        for name, value in self.options.items():
+            problem = cp.Problem(cp.Minimize(x := cp.Variable()), [x >= 0])
+            try:
+                data, chain, _ = problem.get_problem_data(self.name, solver_opts={name: value})
+                self._call(problem, data, chain, {name: value, "verbose": False})
+            except Exception as error:  # each back end raises another kind
+                raise ValueError(
+                    f"{self.name} does not take the option {name}={value!r}: {error}. "
+                    "For limits, get_solver has tol, max_iter and time_limit."
+                ) from None
+
     def refusal(self, subproblem: Subproblem) -> str | None:
         return self._refusal(subproblem, subproblem.declare())
 
@@ -69,13 +72,15 @@ class Backend(BuiltinSolver):
             part = "objective" if not problem.objective.is_dcp() else "constraints"
             return f"{kind} is not convex by CVXPY's rules: see its {part}."
         cone = cone_of(problem)
-        if not self._has(cone, problem):
+        if self.name not in (able := able_solvers(problem)):
             return (
                 f"{self.name} cannot take {kind}: it needs {CONE_NAMES[cone]}. "
-                f"Installed solvers that can: {', '.join(able_solvers(cone))}."
+                f"Installed solvers that can: {', '.join(able) or 'none'}."
             )
         limit = "psd_order" if self.name == "SCS" else "interior_psd_order"
-        if cone == "PSD" and (order := max(psd_orders(problem))) > getattr(limits, limit):
+        if cone == "PSD" and (order := max(psd_orders(problem), default=0)) > getattr(
+            limits, limit
+        ):
             return (
                 f"{self.name} cannot take {kind}: its semidefinite cone has order "
                 f"{order}, past sandwich_opt.limits.{limit} = "
@@ -83,19 +88,9 @@ class Backend(BuiltinSolver):
             )
         return None
 
-    def _has(self, cone: str, problem: cp.Problem) -> bool:
-        if self.name in CONES:
-            return cone in CONES[self.name]
-        try:
-            problem.get_problem_data(self.name)
-        except cp.SolverError:
-            return False
-        return True
-
     def _options(self, **advice: Any) -> dict[str, Any]:
-        options = _FIXED_OPTIONS.get(self.name, {}) | advice
-        vocabulary = _VOCABULARY.get(self.name, ("", "", ""))
-        for (word, value), names in zip(self.limits().items(), vocabulary, strict=True):
+        options = self._dialect.defaults | advice
+        for (word, value), names in zip(self.limits().items(), self._dialect.words, strict=True):
             if value is None:
                 continue
             if not names and value != getattr(BuiltinSolver, word):
@@ -105,19 +100,7 @@ class Backend(BuiltinSolver):
 
     def _problem(self, subproblem: Subproblem) -> cp.Problem:
         """The declared problem: the one compiled before, if only its parameters differ."""
-        names = own(subproblem, "parameters") or ()
-        data = {name: np.asarray(getattr(subproblem, name)) for name in names}
-        sizes = [value.size for value in data.values()]
-        key: Any = subproblem
-        if data and min(sizes) > 0 and sum(sizes) <= _MAX_PARAMETER_ENTRIES:
-            rest = [getattr(subproblem, f.name) for f in fields(subproblem) if f.name not in data]
-            key = (type(subproblem), *(value.shape for value in data.values()), *rest)
-        else:
-            data = {}
-        try:
-            hash(key)
-        except TypeError:  # another field is an array
-            key, data = object(), {}
+        key, data = structure(subproblem)
         if key not in self._compiled:
             slots: dict[str, Any] = {k: cp.Parameter(v.shape, name=k) for k, v in data.items()}
             problem = (replace(subproblem, **slots) if slots else subproblem).declare()
@@ -130,70 +113,91 @@ class Backend(BuiltinSolver):
             self._compiled[key].param_dict[name].value = value
         return self._compiled[key]
 
+    def _call(self, problem: cp.Problem, data: Any, chain: Any, options: dict[str, Any]) -> Any:
+        verbose = bool(options.get("verbose"))
+        options = {name: value for name, value in options.items() if name != "verbose"}
+        with _HANDLER if self._dialect.catches_ctrl_c else nullcontext():
+            return chain.solve_via_data(problem, data, True, verbose, options)
+
+    @np.errstate(invalid="ignore", over="ignore")
     def solve(self, subproblem: Subproblem) -> Solution:
-        start = perf_counter()
+        start = compiled = perf_counter()
         problem = self._problem(subproblem)
-        options = self._options(**subproblem._advice(self.name))
-        compiled, raw = start, None
-        with warnings.catch_warnings(), np.errstate(invalid="ignore", over="ignore"):
-            warnings.filterwarnings("ignore", "Solution may be inaccurate")
-            try:
-                data, chain, inverse = problem.get_problem_data(
-                    self.name,
-                    canon_backend=_COO if problem.parameters() else None,
-                    solver_opts=options,
-                )
-                compiled = perf_counter()
-                raw = chain.solve_via_data(problem, data, True, False, options)
-                solved = perf_counter()
-                problem.unpack_results(raw, chain, inverse)
-                claim, failed = _words(raw) or problem.status, False
-            except (cp.SolverError, ValueError, ArithmeticError) as error:
-                claim, failed, solved = _words(raw) or str(error), True, perf_counter()
-        if "interrupt" in claim.lower():  # SCS and OSQP catch Ctrl-C themselves
+        variables, options = (
+            named_variables(problem),
+            self._options(**subproblem._advice(self.name)),
+        )
+        try:
+            compiler = cp.COO_CANON_BACKEND if problem.parameters() else None  # the quickest
+            data, chain, inverse = problem.get_problem_data(
+                self.name, canon_backend=compiler, solver_opts=options
+            )
+            compiled = perf_counter()
+            raw = self._call(problem, data, chain, options)
+            elapsed, answer = perf_counter() - compiled, chain.invert(raw, inverse)
+        except (cp.SolverError, ValueError, ArithmeticError) as error:
+            self._compiled.clear()
+            failed = Solution({}, Status.FAILED, solver=self.name, raw_status=str(error))
+            return replace(failed, compile_time=compiled - start)
+        status, words = self._status(raw, answer, options, elapsed)
+        if not (status.ok or status is Status.MAX_ITER):
+            self._compiled.clear()  # never warm-start from a bad point
+        if status is Status.INTERRUPTED:
             raise KeyboardInterrupt
         solution = Solution(
             {},
-            self._status(claim, "" if failed else problem.status, solved - compiled),
+            status,
             solver=self.name,
-            raw_status=claim,
+            raw_status=words,
+            iterations=int(answer.attr.get("num_iters") or 0),
             compile_time=compiled - start,
-            solve_time=solved - compiled,
+            solve_time=elapsed,
         )
-        if not (solution.status.ok or solution.status is Status.MAX_ITER):
-            self._compiled.clear()  # never warm-start from a bad point
-        if failed or any(variable.value is None for variable in problem.variables()):
+        if answer.status not in cp.settings.SOLUTION_PRESENT:
             return judge(solution, subproblem, self.tol)
-        values = {variable.name(): np.array(variable.value) for variable in problem.variables()}
+        problem.unpack(answer)
+        values = {name: np.array(variable.value) for name, variable in variables.items()}
         objective, violation = evaluate(problem, values)
+        canonical = chain.solver.invert(raw, inverse[-1])
+        residual, bound = dual_side(data, canonical, inverse[-1]["offset"], self.name)
         solution = replace(
             solution,
             values=values,
             objective=objective,
             violation=violation,
             duals=tuple(constraint.dual_value for constraint in problem.constraints),
-            iterations=int(problem.solver_stats.num_iters or 0),
+            dual_residual=residual,
         )
-        return judge(solution, subproblem, self.tol)
+        maximises = isinstance(problem.objective, cp.Maximize)
+        return judge(solution, subproblem, self.tol, -bound if maximises else bound)
 
-    def _status(self, claim: str, cvxpy_status: str, elapsed: float) -> Status:
-        words = claim.lower()
-        out_of_time = self.time_limit is not None and elapsed >= self.time_limit
-        if cvxpy_status == cp.OPTIMAL:
-            return Status.CONVERGED
-        if "time" in words or out_of_time:
-            return Status.TIME_LIMIT
-        if "iter" in words or cvxpy_status == cp.USER_LIMIT:
-            return Status.MAX_ITER
-        if cvxpy_status == cp.OPTIMAL_INACCURATE:
-            return Status.CONVERGED if self.max_iter is None else Status.MAX_ITER
-        verdicts = {cp.INFEASIBLE: Status.INFEASIBLE, cp.UNBOUNDED: Status.UNBOUNDED}
-        return verdicts.get(cvxpy_status, Status.FAILED)
+    def _status(
+        self, raw: Any, answer: Any, options: dict[str, Any], elapsed: float
+    ) -> tuple[Status, str]:
+        dialect, other = self._dialect, (answer.status, answer.status, 0)
+        code, words, iterations = dialect.outcome(raw) if dialect.outcome else other
+        status = dialect.statuses.get(code, Status.FAILED)
+        if status is CUT_SHORT:
+            cap, seconds = (options.get(word, np.inf) for word in dialect.words[1:])
+            status = Status.CONVERGED  # as far as it can go: our residuals will judge that
+            if iterations >= cap or elapsed >= (seconds or np.inf):
+                status = Status.MAX_ITER if iterations >= cap else Status.TIME_LIMIT
+        return status, words
 
 
-def _words(raw: Any) -> str:
-    """The back end's own words for how it stopped."""
-    if isinstance(raw, dict):
-        info = raw.get("info")
-        return str(info["status"] if isinstance(info, dict) else raw.get("model_status", ""))
-    return str(getattr(getattr(raw, "info", raw), "status", ""))
+def structure(subproblem: Subproblem) -> tuple[Any, dict[str, Any]]:
+    """A key that is equal for subproblems that compile alike, and the data in which they differ."""
+    names = own(subproblem, "parameters") or ()
+    data = {name: np.asarray(getattr(subproblem, name)) for name in names}
+    sizes = [value.size for value in data.values()]
+    key: Any = subproblem
+    if data and min(sizes) > 0 and sum(sizes) <= _MAX_PARAMETER_ENTRIES:
+        rest = [getattr(subproblem, f.name) for f in fields(subproblem) if f.name not in data]
+        key = (type(subproblem), *(value.shape for value in data.values()), *rest)
+    else:
+        data = {}
+    try:
+        hash(key)
+    except TypeError:  # another field is an array
+        return object(), {}
+    return key, data

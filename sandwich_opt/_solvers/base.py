@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from time import perf_counter
 
 import numpy as np
 
@@ -10,6 +9,8 @@ from .._modeling.checks import UnsupportedError, check_integer, check_number
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, own
 
+#: The primal residual, dual residual and gap of an ``OPTIMAL`` answer, at any tolerance.
+STANDARD = 1e-6
 # Back ends measure residuals after their own scaling, so ours may be somewhat larger.
 _SLACK = 100
 
@@ -58,42 +59,27 @@ class BuiltinSolver(Solver):
         return {"tol": self.tol, "max_iter": self.max_iter, "time_limit": self.time_limit}
 
 
-def judge(solution: Solution, subproblem: Subproblem, tol: float) -> Solution:
-    """Set the status from the recomputed objective, violation and gap, not from the claim."""
+def judge(
+    solution: Solution, subproblem: Subproblem, tol: float, bound: float = np.nan
+) -> Solution:
+    """Set the status from the recomputed residuals and gap, not from the claim.
+
+    ``bound`` is the dual objective, if it is known. A subproblem's own proof comes first.
+    """
     pointless = solution.status in (Status.INFEASIBLE, Status.UNBOUNDED)
     if pointless or not solution.values or not np.isfinite(solution.objective):
         status = Status.FAILED if solution.status.ok else solution.status
         return replace(solution, values={}, status=status, objective=np.nan, violation=np.nan)
-    if not solution.status.ok:
-        return solution
-    gap = subproblem.gap(solution.values) if own(subproblem, "gap") else np.inf
-    allowed = _SLACK * tol * max(1.0, abs(solution.objective))
-    if solution.violation > _SLACK * tol or _SLACK * allowed < gap < np.inf:
-        return replace(solution, status=Status.INACCURATE)
-    return replace(solution, status=Status.OPTIMAL if gap <= allowed else Status.CONVERGED)
-
-
-def checked_solve(solver: Solver, subproblem: Subproblem) -> Solution:
-    """Solve, and recompute whatever a user's solver claims."""
-    if isinstance(solver, BuiltinSolver):
-        return solver.solve(subproblem)
-    if reason := solver.refusal(subproblem):
-        raise UnsupportedError(f"{solver.name} cannot take {type(subproblem).__name__}: {reason}")
-    start = perf_counter()
-    claim = solver.solve(subproblem)
-    elapsed = perf_counter() - start
-    if not isinstance(claim, Solution):
-        raise TypeError(f"{solver.name}.solve must return a Solution, got {type(claim).__name__}.")
-    values = {name: np.asarray(value, dtype=float) for name, value in claim.values.items()}
-    objective, violation = subproblem.evaluate(values) if values else (np.nan, np.nan)
-    solution = replace(
-        claim,
-        values=values,
-        status=Status(claim.status.upper()),
-        objective=objective,
-        violation=violation,
-        solver=solver.name,
-        raw_status=claim.raw_status or str(claim.status),
-        solve_time=max(elapsed - claim.compile_time, 0.0),
-    )
-    return judge(solution, subproblem, solver.tol)
+    gap, residual = abs(solution.objective - bound), solution.dual_residual
+    if own(subproblem, "gap") and np.isfinite(proved := subproblem.gap(solution.values)):
+        gap, residual = abs(proved), 0.0
+    elif own(subproblem, "_bound") and np.isfinite(proved := subproblem._bound(solution.duals)):
+        gap, residual = abs(solution.objective - proved), 0.0
+    gap /= max(1.0, abs(solution.objective))
+    status, allowed = solution.status, _SLACK * max(tol, Solver.tol)
+    if np.max([solution.violation, residual, gap]) <= STANDARD:
+        status = Status.OPTIMAL
+    elif status.ok:
+        fails = solution.violation > allowed or np.fmax(residual, gap) > _SLACK * allowed
+        status = Status.INACCURATE if fails else Status.CONVERGED
+    return replace(solution, status=status, dual_residual=residual, gap=gap)

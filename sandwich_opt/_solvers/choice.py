@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,19 @@ import numpy as np
 from .._modeling.checks import UnsupportedError
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem
-from .backend import Backend
-from .base import BuiltinSolver, Solver, checked_solve
+from .backend import Backend, structure
+from .base import BuiltinSolver, Solver, judge
 from .cones import cone_of, installed, psd_orders
+from .dialects import DIALECTS
 from .direct import Coordinate, Direct
 
 # Best first, as measured in docs/solvers.md.
 _PREFERENCE = {
     "LP": ("CLARABEL", "HIGHS", "SCS"),
     "QP": ("PIQP", "CLARABEL", "SCS"),
-    "SOC": ("CLARABEL", "SCS"),
-    "EXP": ("CLARABEL", "SCS"),
-    "PSD": ("CLARABEL", "SCS"),
+    "MIP": ("HIGHS", "SCIPY"),
 }
+_CONIC = ("CLARABEL", "SCS")
 # SCS goes first from this order: for one semidefinite cone, and for several.
 _SCS_FROM = (60, 10)
 
@@ -37,7 +38,13 @@ class Auto(BuiltinSolver):
     _backends: dict[str, Backend] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+    _preferred: dict[Any, tuple[str, ...]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
     _failures: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_preferred": {}}  # a key may hold a whole subproblem
 
     @property
     def name(self) -> str:
@@ -47,11 +54,9 @@ class Auto(BuiltinSolver):
         direct = Direct(**self.limits())
         if direct.refusal(subproblem) is None:
             yield direct
-        problem = subproblem.declare()
-        names = _PREFERENCE[cone_of(problem)]
-        if (orders := psd_orders(problem)) and max(orders) >= _SCS_FROM[len(orders) > 1]:
-            names = names[::-1]
-        for name in sorted(names, key=lambda name: self._failures[name] > 2):
+        if (key := structure(subproblem)[0]) not in self._preferred:
+            self._preferred = {key: _preference(subproblem.declare())}
+        for name in sorted(self._preferred[key], key=lambda name: self._failures[name] > 2):
             if name in installed() and not (name == "PIQP" and self.time_limit):
                 yield self._backends.setdefault(name, Backend(name, **self.limits()))
 
@@ -89,6 +94,13 @@ class Auto(BuiltinSolver):
         )
 
 
+def _preference(problem: Any) -> tuple[str, ...]:
+    cone = cone_of(problem) if problem.is_dcp() else ""
+    orders = psd_orders(problem) if cone == "PSD" else []
+    is_large = max(orders, default=0) >= _SCS_FROM[len(orders) > 1]
+    return _CONIC[::-1] if is_large else _PREFERENCE.get(cone, _CONIC)
+
+
 OWN_SOLVERS: dict[str, type[BuiltinSolver]] = {
     "auto": Auto,
     "direct": Direct,
@@ -111,7 +123,9 @@ def get_solver(
     """
     limits: dict[str, Any] = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
     if isinstance(name, str) and name.upper() in installed():
-        return Backend(name.upper(), dict(options or {}), **limits)
+        backend = Backend(name.upper(), dict(options or {}), **limits)
+        backend.check_options()
+        return backend
     if not isinstance(name, str) or name.lower() not in OWN_SOLVERS:
         raise ValueError(
             f"solver must be a Solver or one of {', '.join([*OWN_SOLVERS, *installed()])}; "
@@ -126,7 +140,53 @@ def as_solver(solver: str | Solver, tol: float = Solver.tol) -> Solver:
     """A solver with no memory of earlier work, so that fits are repeatable."""
     if isinstance(solver, Backend | Auto):
         return replace(solver)
-    return solver if isinstance(solver, Solver) else get_solver(solver, tol=tol)
+    if isinstance(solver, Solver):
+        return solver
+    has_tol = str(solver).upper() in DIALECTS or str(solver).lower() in OWN_SOLVERS
+    return get_solver(solver, tol=tol if has_tol else Solver.tol)
+
+
+def checked_solve(solver: Solver, subproblem: Subproblem) -> Solution:
+    """Solve, and recompute whatever a user's solver claims."""
+    if isinstance(solver, BuiltinSolver):
+        return solver.solve(subproblem)
+    if reason := solver.refusal(subproblem):
+        raise UnsupportedError(f"{solver.name} cannot take {type(subproblem).__name__}: {reason}")
+    start = perf_counter()
+    claim = solver.solve(subproblem)
+    elapsed = perf_counter() - start
+    if not isinstance(claim, Solution):
+        raise TypeError(f"{solver.name}.solve must return a Solution, got {type(claim).__name__}.")
+    values = {name: np.asarray(value, dtype=float) for name, value in claim.values.items()}
+    objective, violation = subproblem.evaluate(values) if values else (np.nan, np.nan)
+    solution = replace(
+        claim,
+        values=values,
+        status=Status(claim.status.upper()),
+        objective=objective,
+        violation=violation,
+        dual_residual=np.nan,
+        solver=solver.name,
+        raw_status=claim.raw_status or str(claim.status),
+        solve_time=max(elapsed - claim.compile_time, 0.0),
+    )
+    solution = judge(solution, subproblem, solver.tol)
+    if solution.status is not Status.CONVERGED:
+        return solution
+    # A descent ends when a step promises nothing, so that claim needs a proof.
+    at_rest = subproblem.evaluate({name: 0 * value for name, value in values.items()})[0]
+    promises = abs(objective - at_rest) > 1e-4 * max(1, abs(at_rest))
+    return solution if promises else audited(solution, subproblem, solver.tol)
+
+
+def audited(solution: Solution, subproblem: Subproblem, tol: float) -> Solution:
+    """An answer that has no duals of its own, judged by those of ``"auto"``."""
+    if not solution.values or np.isfinite(solution.gap + solution.dual_residual):
+        return solution
+    if Auto().refusal(subproblem) or (best := Auto().solve(subproblem)).status != Status.OPTIMAL:
+        return solution
+    solution = replace(solution, dual_residual=best.dual_residual)
+    return judge(solution, subproblem, tol, best.objective)
 
 
 def solve(subproblem: Subproblem, solver: str | Solver = "auto") -> Solution:

@@ -1,65 +1,58 @@
-"""Which cones a declared problem needs, and which back ends have them."""
+"""Which cones a declared problem needs, and which back ends have them, by CVXPY's own analysis."""
 
-from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import cvxpy as cp
+from cvxpy.problems.problem_form import ProblemForm
+from cvxpy.reductions import CvxAttr2Constr, Dcp2Cone
+from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC, SOLVER_MAP_QP
 
-_QUADRATIC = frozenset({"LP", "QP"})
-_CONIC = _QUADRATIC | {"SOC", "PSD", "EXP"}
-CONES = {
-    "CLARABEL": _CONIC,
-    "SCS": _CONIC,
-    "OSQP": _QUADRATIC,
-    "PIQP": _QUADRATIC,
-    "HIGHS": _QUADRATIC,
-    "SCIPY": frozenset({"LP"}),
-}
 CONE_NAMES = {
     "LP": "linear constraints (LP)",
     "QP": "a quadratic objective (QP)",
     "SOC": "the second-order cone (SOC)",
+    "POW": "the power cone (POW)",
     "EXP": "the exponential cone (EXP)",
     "PSD": "the semidefinite cone (PSD)",
+    "MIP": "integer variables (MIP)",
 }
-_EXP_ATOMS = {"exp", "log", "log1p", "logistic", "entr", "kl_div", "rel_entr", "log_sum_exp"}
-_PSD_ATOMS = {"PSD", "lambda_max", "lambda_sum_largest", "log_det", "MatrixFrac", "tr_inv"}
-_SINGULAR_VALUE_ATOMS = {"normNuc", "sigma_max"}
+_MOST_DEMANDING_FIRST = {
+    cp.PSD: "PSD",
+    cp.ExpCone: "EXP",
+    cp.PowCone3D: "POW",
+    cp.PowConeND: "POW",
+    cp.SOC: "SOC",
+}
 
 
 @cache
 def installed() -> tuple[str, ...]:
-    return tuple(cp.installed_solvers())
-
-
-def _nodes(problem: cp.Problem) -> Iterator[Any]:
-    stack: list[Any] = [problem.objective, *problem.constraints]
-    while stack:
-        node = stack.pop()
-        stack += node.args
-        yield node
+    """The solvers of convex problems. CVXPY also lists those of its ``nlp=True`` route."""
+    return tuple(
+        name for name in cp.installed_solvers() if name in SOLVER_MAP_CONIC | SOLVER_MAP_QP
+    )
 
 
 def psd_orders(problem: cp.Problem) -> list[int]:
     """The order of each semidefinite cone."""
-    orders = [v.shape[0] for v in problem.variables() if v.attributes["PSD"] or v.attributes["NSD"]]
-    for node in _nodes(problem):
-        if type(node).__name__ in _PSD_ATOMS:
-            orders.append(node.args[-1].shape[0])
-        elif type(node).__name__ in _SINGULAR_VALUE_ATOMS:
-            orders.append(sum(node.args[0].shape))
-    return orders
+    for reduction in (Dcp2Cone(quad_obj=True), CvxAttr2Constr()):
+        problem = reduction.apply(problem)[0]
+    return [each.shape[-1] for each in problem.constraints if isinstance(each, cp.PSD)]
 
 
 def cone_of(problem: cp.Problem) -> str:
-    """The most demanding cone in the problem."""
-    if psd_orders(problem):
-        return "PSD"
-    if problem.is_qp():
-        return "LP" if problem.objective.expr.is_pwl() else "QP"
-    return "EXP" if any(type(node).__name__ in _EXP_ATOMS for node in _nodes(problem)) else "SOC"
+    """The most demanding thing that the problem needs."""
+    form = ProblemForm(problem)
+    if form.is_mixed_integer():
+        return "MIP"
+    found = (name for cone, name in _MOST_DEMANDING_FIRST.items() if cone in form.cones(True))
+    return next(found, "QP" if form.has_quadratic_objective() else "LP")
 
 
-def able_solvers(cone: str) -> list[str]:
-    return [name for name, cones in CONES.items() if cone in cones and name in installed()]
+def able_solvers(problem: cp.Problem) -> list[str]:
+    form, interfaces = ProblemForm(problem), (SOLVER_MAP_CONIC, SOLVER_MAP_QP)
+    return [
+        name
+        for name in installed()
+        if any(name in each and each[name].can_solve(form) for each in interfaces)
+    ]

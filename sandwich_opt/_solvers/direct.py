@@ -83,7 +83,7 @@ class Direct(_Specialised):
         settings = solver.settings
         settings.eps_abs = settings.eps_rel = self.tol / 100
         settings.eps_duality_gap_abs = settings.eps_duality_gap_rel = self.tol / 100
-        settings.max_iter = self.max_iter or 100
+        settings.max_iter, at_cap = self.max_iter or 100, Status.MAX_ITER
         if isinstance(qp, OneClassQP):
             ones = np.ones((1, len(qp.scores)), order="F")
             hessian = np.asfortranarray(2 * qp.gram)
@@ -92,11 +92,20 @@ class Direct(_Specialised):
         else:
             rows, size = np.asfortranarray(qp.signed_points), qp.signed_points.shape[1]
             solver.setup(np.eye(size, order="F"), np.zeros(size), G=rows, h_l=qp.reach)
+        if deadline < np.inf:  # PIQP has no clock, so time one iteration and cap the rest
+            cap, settings.max_iter, began = settings.max_iter, 1, perf_counter()
+            code = solver.solve()
+            now = perf_counter()
+            settings.max_iter = int(np.clip(2 * (deadline - now) / (now - began), 1, cap))
+            if settings.max_iter < cap:
+                at_cap = Status.TIME_LIMIT
         status = {
             piqp.PIQP_SOLVED: Status.CONVERGED,
-            piqp.PIQP_MAX_ITER_REACHED: Status.MAX_ITER,
+            piqp.PIQP_MAX_ITER_REACHED: at_cap,
             piqp.PIQP_PRIMAL_INFEASIBLE: Status.INFEASIBLE,
-        }.get(solver.solve(), Status.FAILED)
+        }.get(
+            solver.solve() if settings.max_iter > 1 or deadline == np.inf else code, Status.FAILED
+        )
         found = solver.result
         duals = (found.y[0], found.z_bl, found.z_bu) if isinstance(qp, OneClassQP) else (found.z_l,)
         return np.array(found.x), status, found.info.iter, tuple(map(np.array, duals))
@@ -115,12 +124,14 @@ class Direct(_Specialised):
             slack, residual = a + slopes @ x, x + g + bounds[0] @ slopes
             gap = np.maximum(slack, 0).sum() - bounds[0] @ slack + residual @ residual / 2
             if gap <= self.tol * (1 + x @ x / 2):
-                return x, Status.CONVERGED, iteration, ()
+                return x, Status.CONVERGED, iteration, (bounds[0],)
             if perf_counter() > deadline:
-                return x, Status.TIME_LIMIT, iteration, ()
+                return x, Status.TIME_LIMIT, iteration, (bounds[0],)
             ratio = prices / bounds
             scaling = 1 / ratio.sum(axis=0)
-            factor = dpotrf(np.eye(len(g)) + (slopes.T * scaling) @ slopes)[0]
+            factor, failed = dpotrf(np.eye(len(g)) + (slopes.T * scaling) @ slopes)
+            if failed or not np.isfinite(factor).all():
+                return x, Status.FAILED, iteration, (bounds[0],)
             mean, target = np.mean(bounds * prices), np.zeros_like(bounds)
             for _ in ("predictor", "corrector"):
                 right = scaling * (slack + target[0] - target[1])
@@ -131,7 +142,7 @@ class Direct(_Specialised):
                 after = np.mean((bounds + length * move) * (prices + length * change))
                 target = (mean * (after / mean) ** 3 - move * change) / bounds
             x, bounds, prices = x + length * step, bounds + length * move, prices + length * change
-        return x, Status.MAX_ITER, iteration + 1, ()
+        return x, Status.MAX_ITER, iteration + 1, (bounds[0],)
 
 
 @dataclass
@@ -159,4 +170,4 @@ class Coordinate(_Specialised):
                 break
             alpha[i] += moves[i]
             w = w + moves[i] * rows[i]
-        return w, status, iteration + 1, (alpha,) if isinstance(qp, SelectionQP) else ()
+        return w, status, iteration + 1, (alpha,)

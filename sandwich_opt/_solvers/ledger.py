@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from .._modeling.checks import UnsupportedError
 from .._modeling.result import Result, Solution, Status
 from .._modeling.subproblem import Subproblem
-from .base import Solver, checked_solve
-from .choice import as_solver
+from .base import Solver
+from .choice import as_solver, checked_solve
 
 
 @dataclass
@@ -38,16 +38,18 @@ class Ledger:
         if self._recorder:
             self._recorder.subproblems.append(subproblem)
         solution = checked_solve(solver or self.solver, subproblem)
+        self.enter(type(subproblem).__name__, solution)
+        return solution
+
+    def enter(self, kind: str, solution: Solution) -> None:
         self._compile_time += solution.compile_time
         self._solve_time += solution.solve_time
         self._solves[solution.solver] += 1
-        kind = type(subproblem).__name__
         for fallback in solution.fallbacks if solution.values else ():
             self.note(f"{kind}: {fallback}, so {solution.solver} was used")
         # An infeasible selection is an answer, not a mishap.
         if not solution.status.ok and (kind, solution.status) != ("SelectionQP", Status.INFEASIBLE):
             self.note(f"{kind}: {solution.solver} ended {solution.status} ({solution.raw_status})")
-        return solution
 
     def note(self, text: str) -> None:
         self._notes[text] += 1

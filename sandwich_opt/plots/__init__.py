@@ -1,10 +1,12 @@
 """Figures. Each function draws on ``ax``, or on a new figure, and returns the Axes."""
 
 from ._metric import embedding, fitted_weights, neighbors, roc, weight_functions
-from ._runs import convergence, objective_against_time, performance_profile
+from ._runs import convergence
 from ._sandwich import animate, contours, deviations, sandwich, selection
+from ._study import accuracy_against_time, objective_against_time, performance_profile
 
 __all__ = [
+    "accuracy_against_time",
     "animate",
     "contours",
     "convergence",

@@ -1,0 +1,113 @@
+"""A study on paper: a page of HTML, a table in LaTeX, and figures."""
+
+import re
+from base64 import b64encode
+from html import escape
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_STYLE = (
+    "body{font-family:sans-serif;margin:2em}table{border-collapse:collapse;font-size:90%}"
+    "td,th{padding:.2em .6em;text-align:left;border-bottom:1px solid #ccc}img{max-width:100%}"
+)
+_MEANINGS = {
+    "label, data, problem, seed": "The formulation, the data set, the whole fit or the recorded "
+    "step, and the random seed. Runs that share these were given the same work.",
+    "solver, tol": "Who ran, and the tolerance it was asked for. Empty is the model's own.",
+    "status, reason": "Our own verdict, and why. OPTIMAL and CONVERGED are successes.",
+    "objective, violation": "Recomputed from the data. The violation is the primal residual.",
+    "dual_residual, gap": "For a recorded step: how far the duals are from proving the answer "
+    "optimal. All three are relative, and a success has each within the study's accuracy.",
+    "excess": "The relative distance of the objective from the best feasible run of the same work.",
+    "iterations, solves": "A fit's outer steps, or a replayed solver's own; calls to the solver.",
+    "compile_time, solve_time, total_time": "Seconds in CVXPY, in the solver, and in all. The "
+    "summary gives the median of the successes, ± half their interquartile range.",
+    "mean_time": "The geometric mean of all runs, shifted by 10 ms. A run that failed or timed out "
+    "is charged ten times the slowest run of the same work, so that giving up early cannot win.",
+    "warm_time": "Seconds for a second run, from the first one's answer.",
+    "peak_mb": "How far the process's memory rose, on Linux.",
+}
+_TEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\~{}",
+    "^": r"\^{}",
+    "±": r"$\pm$",
+    "<": "$<$",
+    ">": "$>$",
+}
+
+
+def page(study: Any) -> str:
+    frame, picture = study.to_frame(), b64encode(figures(study, "png")).decode()
+    sizes = frame.query("size != ''")[["label", "data", "problem", "size"]].drop_duplicates()
+    setting = {"settings": listed(study.settings), "hardware": study.hardware}
+    sections = {
+        "Recommendation": f"<p>{escape(study.recommendation)}",
+        "Summary": table(readable(study.summary())),
+        "Figures": f'<p><img alt="Accuracy and times" src="data:image/png;base64,{picture}">',
+        "What the columns mean": _definitions(_MEANINGS),
+        "Setting": _definitions(setting | {"versions": listed(study.versions)}),
+        "Sizes": table(sizes),
+        "Runs": table(frame),
+    }
+    return (
+        f'<!doctype html><meta charset="utf-8"><title>Solver comparison</title><style>{_STYLE}'
+        "</style><h1>Solver comparison</h1>"
+        + "".join(f"<h2>{title}</h2>{body}" for title, body in sections.items())
+    )
+
+
+def figures(study: Any, kind: str) -> bytes:
+    from matplotlib.figure import Figure
+
+    from .. import plots
+
+    drawings = [plots.accuracy_against_time, plots.performance_profile]
+    if len({key[0] for key in study.histories()}) == 1:  # other objectives share no axis
+        drawings.append(plots.objective_against_time)
+    figure, picture = Figure((5.5 * len(drawings), 4.8), layout="constrained"), BytesIO()
+    for draw, ax in zip(drawings, figure.subplots(1, len(drawings)), strict=True):
+        draw(study, ax)
+    figure.savefig(picture, format=kind)
+    return picture.getvalue()
+
+
+def readable(summary: pd.DataFrame) -> pd.DataFrame:
+    """The summary, with each time and its spread in one cell."""
+    shown = summary.copy()
+    for name in ("solve", "compile", "total"):
+        pairs = zip(shown[f"{name}_time"], shown.pop(f"{name}_spread"), strict=True)
+        shown[f"{name}_time"] = [
+            "-" if np.isnan(time) else f"{time:.3g}" + f" ± {spread / 2:.2g}" * bool(spread >= 0)
+            for time, spread in pairs
+        ]
+    return shown
+
+
+def latex(summary: pd.DataFrame) -> str:
+    def cell(value: Any) -> str:
+        text = ("-" if np.isnan(value) else f"{value:.3g}") if isinstance(value, float) else value
+        return re.sub(r"[\\~^±<>_#%&${}]", lambda m: _TEX.get(m[0], f"\\{m[0]}"), str(text))
+
+    shown = readable(summary)
+    rows = [[name.replace("_", " ") for name in shown], *shown.itertuples(index=False)]
+    head, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
+    opening = rf"\begin{{tabular}}{{ll{'r' * (shown.shape[1] - 2)}}}"
+    lines = [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def table(frame: pd.DataFrame) -> str:
+    return str(frame.to_html(index=False, na_rep="", border=0, float_format="{:.5g}".format))
+
+
+def listed(facts: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in facts.items())
+
+
+def _definitions(terms: dict[str, str]) -> str:
+    rows = (f"<tr><th>{term}<td>{escape(text)}" for term, text in terms.items())
+    return f"<table>{''.join(rows)}</table>"

@@ -1,0 +1,117 @@
+"""What a study gives its solvers: a model to fit, a formula to solve, or one recorded step."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._modeling.result import Result, Solution
+from .._modeling.subproblem import Subproblem
+from .._modeling.terms import check_terms, worst_violation
+from .._problem.problem import Problem
+from .._solvers.base import Solver
+from .._solvers.choice import as_solver, audited, solve
+from .meter import timed
+from .recording import record, solver_parameter
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    estimator: Any
+    X: Any
+    y: Any
+
+    @property
+    def size(self) -> str:
+        shape = getattr(self.X, "shape", None)
+        return "×".join(map(str, shape)) if shape else f"{len(self.X)} samples"
+
+    def steps(self) -> list[Subproblem]:
+        return record(self.estimator, self.X, self.y)
+
+    def measure(self, solver: str | Solver, tol: float | None) -> Row:
+        prefix = solver_parameter(self.estimator).removesuffix("solver")
+        chosen = as_solver(solver, tol) if tol else solver
+        estimator = clone(self.estimator).set_params(**{f"{prefix}solver": chosen})
+        cold = timed(lambda: estimator.fit(self.X, self.y))[1]
+        model = estimator.get_params()[prefix[:-2]] if prefix else estimator
+        terms = check_terms(model.terms)
+        row = _of_run(model.result_) | cold
+        row["violation"] = worst_violation(terms, model.components_.T) if terms else 0.0
+        if model.result_.status.ok:
+            model.set_params(warm_start=True)
+            row["warm_time"] = timed(lambda: estimator.fit(self.X, self.y))[1]["total_time"]
+        return row
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    problem: Problem
+    settings: dict[str, Any]
+
+    @property
+    def size(self) -> str:
+        return f"{sum(variable.size for variable in self.problem.variables())} variables"
+
+    def steps(self) -> list[Subproblem]:
+        return record(self.problem, **self.settings)
+
+    def measure(self, solver: str | Solver, tol: float | None) -> Row:
+        problem, settings = self.problem, self.settings
+        if str(solver).lower() == "nlp":
+            settings = settings | ({"tol": 10 * tol} if tol else {})  # Uno gets a tenth of it
+        elif tol:
+            solver = as_solver(solver, tol)
+        with problem._borrowed():
+            result, cold = timed(lambda: problem._solve(solver, **settings))
+            row = _of_run(result) | cold | {"violation": problem._violation()}
+            if result.status.ok:
+                again: Row = settings | {"n_init": 1, "warm_start": True}
+                row["warm_time"] = timed(lambda: problem._solve(solver, **again))[1]["total_time"]
+        return row | {"sense": -1 if problem.objective.NAME == "maximize" else 1}
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    step: Subproblem
+
+    @property
+    def size(self) -> str:
+        return f"{sum(variable.size for variable in self.step.declare().variables())} variables"
+
+    def measure(self, solver: str | Solver, tol: float | None) -> Row:
+        chosen = as_solver(solver, tol or Solver.tol)
+        solution, cold = timed(lambda: solve(self.step, chosen))
+        if solution.status.ok:
+            cold["warm_time"] = timed(lambda: solve(self.step, chosen))[1]["total_time"]
+        solution = audited(solution, self.step, chosen.tol)
+        residuals = {n: getattr(solution, n) for n in ("violation", "dual_residual", "gap")}
+        reason = "" if solution.status.ok else f"the solver said {solution.raw_status!r}"
+        return _columns(solution) | cold | residuals | {"reason": reason, "solves": 1}
+
+
+def replays(work: Fit | Formulation, count: int) -> dict[str, Replay]:
+    """``count`` steps of each kind, spread evenly over one run."""
+    if not (steps := work.steps()):
+        raise ValueError("The fit posed no subproblem, so there is nothing to replay.")
+    kinds, chosen = np.array([type(each).__name__ for each in steps]), set()
+    for kind in set(kinds):
+        rows = np.flatnonzero(kinds == kind)
+        chosen |= set(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
+    return {f"{kinds[index]} {index}": Replay(steps[index]) for index in sorted(chosen)}
+
+
+def _columns(outcome: Result | Solution) -> Row:
+    names = ("status", "objective", "iterations", "compile_time", "solve_time")
+    return {name: getattr(outcome, name) for name in names}
+
+
+def _of_run(result: Result) -> Row:
+    return _columns(result) | {
+        "solves": sum(count for name, count in result.solves.items() if name != "threshold"),
+        "reason": "; ".join(result.notes),
+        "history": [(each.time, each.objective) for each in result.history],
+    }
