@@ -40,8 +40,9 @@ def run(args: Namespace) -> int:
         export(record(*first, **settings), args.export)
     study = compare(
         model,
-        *([data] if args.more else first[1:]),
-        solvers=solvers,
+        data if args.more else first[1],
+        None if args.more else first[2],
+        solvers,
         mode=args.mode,
         grid=grid,
         repeats=args.repeats,
@@ -74,7 +75,7 @@ def _components(model: Any) -> float:
 
 def _problems(paths: list[str]) -> Any:
     """Run each Python file, and take the Problems that it leaves under a name."""
-    found = {}
+    found: dict[str, Problem] = {}
     for path in paths:
         if not path.lower().endswith(".py"):
             raise ValueError(f"compare problem takes a Python file, got {path}.")

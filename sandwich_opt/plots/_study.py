@@ -75,18 +75,10 @@ def objective_against_time(study: Any, ax: Any = None) -> Any:
     labels, styles = list(dict.fromkeys(key[0] for key in histories)), _styles(study._frame())
     named = set()
     for (label, name, _), history in histories.items():
-        style = styles[name] | {"marker": ""}
-        if len(labels) > 1:
-            marker = dots(labels.index(label))["marker"]
-            style |= {
-                "marker": marker,
-                "markevery": [-1],
-                "label": f"{plain(label)}: {style['label']}",
-            }
-        ax.step(
-            *history.T, where="post", **style | ({"label": None} if (label, name) in named else {})
-        )
-        named.add((label, name))
+        style = styles[name] | {"marker": dots(labels.index(label))["marker"], "markevery": [-1]}
+        text = f"{plain(label)}: " * (len(labels) > 1) + style.pop("label")
+        ax.step(*history.T, where="post", label=None if text in named else text, **style)
+        named.add(text)
     return legend_below(ax, 2 if len(labels) > 1 else 3)
 
 
