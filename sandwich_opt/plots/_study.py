@@ -76,7 +76,7 @@ def objective_against_time(study: Any, ax: Any = None) -> Any:
     named = set()
     for (label, name, _), history in histories.items():
         style = styles[name] | {"marker": dots(labels.index(label))["marker"], "markevery": [-1]}
-        text = f"{plain(label)}: " * (len(labels) > 1) + style.pop("label")
+        text = f"{plain(label)}: " * (len(labels) > 1) + str(style.pop("label"))
         ax.step(*history.T, where="post", label=None if text in named else text, **style)
         named.add(text)
     return legend_below(ax, 2 if len(labels) > 1 else 3)
