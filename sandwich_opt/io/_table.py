@@ -1,6 +1,7 @@
 """A table that has been read, and the choice of its columns and rows."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +32,7 @@ _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|range|count"
     r"|min(imum)?|max(imum)?|std?\.? ?dev|std):?"
 )
+_COORDINATE = re.compile(r"[xyzuvwt]\d*\b|.*(angle|theta|phi\b|\bdeg|azimuth|winkel|[θφ°])")
 _WITH_UNIT = re.compile(r"[$€£<>~]?\s*[+-]?\d+[.,]?\d*\s*([%€$°\"]|[µuncmk]?m|in|[mk]?g|m?s|deg)?")
 
 
@@ -113,13 +115,16 @@ class Choice:
         notes: list[str],
     ) -> Table:
         for j, column in zip(fitted, values.T, strict=True):
-            coordinate = names is not None and re.fullmatch(r"[xyzuvwt]\d*\b.*", names[j].lower())
+            coordinate = names is not None and _COORDINATE.match(names[j].lower())
             rest = values[:100, 1:] if j == 0 else values[:0, :0]
-            if self.columns is None and not coordinate and _counts(column, rest):
+            if coordinate or not _counts(column, rest):
+                continue
+            doubt = f"column {title(j, names)} counts the rows, so it may be an identifier"
+            if self.columns is None:
                 raise InputError(
-                    f"column {title(j, names)} counts the rows, so it may be an identifier. "
-                    "Choose the coordinates with --columns, or name it in --carry."
+                    f"{doubt}. Choose the coordinates with --columns, or name it in --carry."
                 )
+            warnings.warn(f"{doubt}, but it was chosen as a coordinate.", stacklevel=2)
         frame = pd.DataFrame(carried, index=range(len(values)))
         for row, cells in frame.tail(5).iterrows() if self.rows is None and len(values) > 2 else ():
             for j, cell in cells.items():
