@@ -43,6 +43,7 @@ class Schema:
 
     def build(self, parameters: Entries, state: Entries) -> Any:
         self.migrate(parameters, state)
+        state.pop("_metadata_request", None)  # early files hold a stub that clone cannot copy
         model = self.model(**parameters)
         for key, value in state.items():
             name = self.private.get(key, key)

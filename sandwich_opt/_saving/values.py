@@ -28,6 +28,9 @@ _RECORDS: dict[str, Any] = {
     **sandwich.RECORDS,
     **metric.RECORDS,
 }
+_BIT_GENERATORS = {
+    name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+}
 _KINDS = {cls: kind for kind, cls in _RECORDS.items()}
 
 
@@ -62,6 +65,10 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
             return {"objects": encode(value.tolist(), arrays)}
         arrays[name := str(len(arrays))] = value
         return {"array": name}
+    if isinstance(value, np.random.RandomState):
+        return {"RandomState": encode(value.get_state(legacy=False), arrays)}
+    if isinstance(value, np.random.Generator):
+        return {"Generator": encode(value.bit_generator.state, arrays)}
     if kind := _KINDS.get(type(value)):
         names = (each.name for each in fields(value) if each.init)
         return {kind: {name: encode(getattr(value, name), arrays) for name in names}}
@@ -85,5 +92,19 @@ def decode(value: Any, arrays: dict[str, Array]) -> Any:
         "objects": lambda items: np.array(items, dtype=object),
         "array": arrays.__getitem__,
         "NotSaved": NotSaved,
+        "RandomState": _random_state,
+        "Generator": lambda state: np.random.Generator(_bits(state)),
     }
     return makers[kind](decode(content, arrays))
+
+
+def _bits(state: dict[str, Any]) -> Any:
+    bits = _BIT_GENERATORS[state["bit_generator"]]()
+    bits.state = state
+    return bits
+
+
+def _random_state(state: dict[str, Any]) -> np.random.RandomState:
+    generator = np.random.RandomState(_bits(state))
+    generator.set_state(state)
+    return generator
