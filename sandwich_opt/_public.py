@@ -28,6 +28,7 @@ from ._modeling.terms import Bound, Constraint, Penalty
 from ._problem.atoms import robust, select, subspace_distances, trimmed
 from ._problem.orthonormal import Orthonormal
 from ._problem.problem import Problem
+from ._sandwich.moments import SlabMoments
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.slab import Slab
 from ._sandwich.subproblems import SandwichQCQP, SandwichQP, SandwichSDP
@@ -59,6 +60,7 @@ __all__ = [
     "SandwichSDP",
     "SelectionQP",
     "Slab",
+    "SlabMoments",
     "Solution",
     "Solver",
     "SpaceTimePatches",

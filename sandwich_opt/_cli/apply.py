@@ -75,7 +75,7 @@ def _draw(model: Any, samples: Samples, frame: pd.DataFrame, ax: Any) -> None:
 
     if "distance" in frame:
         ax.plot(frame.index + 1, frame["distance"], ".", color=BLUE)
-        ax.axhline(model.thickness_ / 2, color=RED, linestyle="--", label="boundary")
+        ax.axhline(-model.offset_, color=RED, linestyle="--", label="boundary")
         ax.set(xlabel="row", ylabel="distance")
         ax.legend()
     else:

@@ -20,6 +20,7 @@ _SETTINGS = (
     "n_components",
     "nu",
     "trim",
+    "contamination",
     "kernel",
     "subspace_dim",
     "time_limit",

@@ -19,6 +19,8 @@ class Limits:
     kernel_entries: int = 200_000_000
     #: Bytes of one input, after unpacking.
     input_bytes: int = 2 * 2**30
+    #: Features of a slab whose certificate is ``"moments"``.
+    moment_features: int = 15
 
     def require(self, limit: str, size: float, what: str, alternative: str) -> None:
         """Raise ``TooLargeError`` if ``size`` passes the limit of that name."""

@@ -5,16 +5,19 @@ from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import null_space
 
 from .._drivers.descent import Proposal, anneal, descend
 from .._drivers.loop import Step, Steps
 from .._modeling.checks import Array
+from .._modeling.linalg import row_squares
 from .geometry import Cloud, Flat
 from .margin import capped_softmax
 
 SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008, 0.003)
 _STEPS = 20  # at each temperature; twice as many for the last two in the race
 _WORK = 8e6  # multiplications for one step of all the starts
+_KURTOSIS_WORK = 5e7  # starts × entries of the data
 
 Finalists = Generator[Step, None, list[Flat]]  # it returns the flats that are worth refining
 
@@ -31,7 +34,7 @@ def explore(search: Any, count: int | None, schedule: Sequence[float] | None) ->
         return starts
     # Heat draws the starts into a few basins, so if there are many, half begin cooler.
     halves = [(starts[::2], schedule), (starts[1::2], schedule[len(schedule) // 2 :])]
-    finalists = []
+    finalists = flattest(cloud, rng) if cloud.rank == size - 1 > 2 else []
     for flats, temperatures in halves if len(starts) >= 32 else [(starts, schedule)]:
         survivors = 1 + min(len(flats) // 12, 2)
         for step in race(cloud, flats, temperatures, survivors):
@@ -54,6 +57,39 @@ def starting_flats(cloud: Cloud, count: int, rng: np.random.Generator) -> list[F
         for _ in range(3):
             flats = [cloud.principal(mass * cloud.margin.kept(cloud.errors(f))) for f in flats]
     return flats
+
+
+def flattest(cloud: Cloud, rng: np.random.Generator) -> list[Flat]:
+    """The thinnest slab across the directions of least fourth moment.
+
+    A thin direction of ordinary variance, such as ±1 among Gaussians, escapes weighted PCA.
+    """
+    points = cloud.points[cloud.margin.kept(cloud.squares)]
+    n, size = points.shape
+    count = min(10 * size, int(_KURTOSIS_WORK / points.size))
+    if n < 3 * size or count < 10:
+        return []
+    mean = points.mean(axis=0) * cloud.free_center
+    white, spread, axes = np.linalg.svd(points - mean, full_matrices=False)
+    if spread[-1] <= 1e-8 * spread[0]:
+        return []
+    white = (white * np.sqrt(n)).astype(np.float32)
+    w = rng.standard_normal((count, size), dtype=np.float32)
+    w /= np.linalg.norm(w, axis=1, keepdims=True)
+    for steps, length, momentum in ((24, 2.0, 0.9), (20, 0.7, 0.5)):  # roam, then settle the best
+        velocity = np.zeros_like(w)
+        for _ in range(steps):
+            heights = w @ white.T
+            slopes = np.square(heights) * heights @ white / n
+            moments = np.sum(slopes * w, axis=1, keepdims=True)
+            velocity = momentum * velocity - length * (slopes - moments * w) / moments.clip(3)
+            w += velocity
+            w /= np.linalg.norm(w, axis=1, keepdims=True)
+        w = w[np.argsort(moments[:, 0])[:32]]
+    normals = w / spread @ axes
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    normal = normals[row_squares(np.square(normals @ (points - mean).T)).argmin()]
+    return [Flat(null_space(normal[None]), mean)]
 
 
 class SoftMaximum:

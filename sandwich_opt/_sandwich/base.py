@@ -1,9 +1,11 @@
 """What Sandwich and Slab share: pose the task, solve it, store the answer, judge new points."""
 
+import warnings
 from copy import copy
 from dataclasses import dataclass, replace
 from math import lgamma, log
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -11,18 +13,21 @@ from scipy.special import betaincinv
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._drivers.loop import announce
+from .._drivers.loop import Step, Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.result import Status, Summarized
 from .._modeling.terms import Term
 from .._problem.problem import Problem
 from . import annealing, passes, selection
+from .deadline import Deadline
 from .exact import wants_exact
 from .formula import problem_at, solve_as_written
 from .kernels import Kernel, choose_kernel
 from .margin import Margin
+from .novelty import check_contamination, conformal_threshold, split_into_folds
 from .refine import choose_step
+from .relaxations import RELAXATIONS
 from .search import Plan, gap_closed
 from .spaces import Attributes
 from .task import Outcome, Task
@@ -31,9 +36,14 @@ _METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 _NAMES = ("n_features_in_", "feature_names_in_")
 _ONLY_IN_SOME_FITS = (
     *("feature_names_in_", "components_", "normal_", "center_", "lower_bound_", "gap_"),
-    *("gamma_", "landmarks_", "landmark_points_", "dual_coef_", "_shifts", "_diagonal"),
+    *("gamma_", "landmarks_", "landmark_points_", "dual_coef_", "_shifts", "_diagonal", "_span"),
 )
 _BUILT_IN = "holds only for the built-in formula, and this model was fitted with an objective"
+_INCOMPARABLE = (
+    "score does not compare across gamma, degree, nu or trim: a wider kernel or a larger share "
+    "left out always looks thinner. Search with labels and scoring='roc_auc', or use "
+    "Sandwich('auto', kernel='rbf')."
+)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -42,6 +52,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
 
     nu: float = 0.0
     trim: float = 0.0
+    contamination: float | None = None
     kernel: Any = "linear"
     gamma: float | None = None
     degree: int = 3
@@ -63,6 +74,8 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
     verbose: bool = False
     random_state: Any = 0
 
+    novelty = True  # as in LocalOutlierFactor: contamination is the rate among new points
+
     def _space(self, kernel: Kernel | None) -> Any:
         """One of the classes of ``spaces.py``."""
         raise NotImplementedError
@@ -78,17 +91,76 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         Ctrl-C stores the best model so far, and is then raised again.
         """
         began, space, draft = perf_counter(), self._space(self._kernel(self.gamma)), copy(self)
-        X, rng = draft._validate(X, space, reset=True), checks.make_rng(self.random_state)
+        deadline, rng = Deadline(self.time_limit), checks.make_rng(self.random_state)
+        X = draft._validate(X, space, reset=True)
         checks.check_callback(self.callback)
-        margin = self._margin(X.shape[0], sample_weight)
-        task = space.pose(X, margin, rng, self if self.warm_start else None)
-        terms, objective = self._variant(task)
-        found, outcome = space.express(X, task, self._solve(task, terms, objective, rng))
-        fitted = _verdict(outcome, margin, bool(terms), perf_counter() - began) | found
+        margin, folds = self._margin(X.shape[0], sample_weight), []
+        if self.contamination is not None:
+            rows = np.flatnonzero(margin.mass)
+            share = check_contamination(self.contamination, len(rows))
+            folds = split_into_folds(rows, share, rng.spawn(1)[0])
+        fitted = self._fit(X, space, margin, rng, deadline.share(1 + len(folds)))
+        if folds and fitted["result_"].status is not Status.INTERRUPTED:
+            ended = run(self._cross_fit(X, space, margin, folds, rng, deadline, fitted))
+            if not ended.status.ok:
+                notes = (*fitted["result_"].notes, *ended.notes)
+                fitted["result_"] = replace(fitted["result_"], status=ended.status, notes=notes)
+        fitted["result_"] = replace(fitted["result_"], total_time=perf_counter() - began)
         for name in _ONLY_IN_SOME_FITS:
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted | {k: v for k, v in vars(draft).items() if k in _NAMES})
         announce(self.result_)
+        return self
+
+    def _fit(self, X: Any, space: Any, margin: Margin, rng: Any, deadline: Deadline) -> Attributes:
+        task = space.pose(X, margin, rng, self if self.warm_start else None)
+        terms, objective = self._variant(task)
+        outcome = self._solve(task, terms, objective, rng, deadline)
+        found, outcome = space.express(X, task, outcome)
+        return _verdict(outcome, margin, bool(terms)) | found
+
+    def _cross_fit(
+        self,
+        X: Any,
+        space: Any,
+        margin: Margin,
+        folds: list[Array],
+        rng: Any,
+        deadline: Deadline,
+        fitted: Attributes,
+    ) -> Steps:
+        """Set ``offset_`` from each fold's distances to a model of the other points."""
+        yield Step(None, 0.0)
+        twin, distances, status = copy(self), [], Status.CONVERGED
+        twin.set_params(
+            callback=None, warm_start=False, certificate="ascent", tol=max(self.tol, 1e-3)
+        )
+        for done, fold in enumerate(folds):
+            known, mass, new, diagonal = space.hold_out(X, margin.mass, fold)
+            part = replace(margin, mass=mass / mass.sum())
+            model = SimpleNamespace(
+                **twin._fit(known, space, part, rng, deadline.share(len(folds) - done))
+            )
+            if model.result_.status is Status.INTERRUPTED:
+                raise KeyboardInterrupt
+            status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
+            tuned = self._space(self._kernel(getattr(model, "gamma_", None)))
+            distances.append(np.sqrt(tuned.errors(new, model, diagonal) / tuned.horizon(model)))
+        weights, share = margin.mass[np.concatenate(folds)], self.contamination or 0
+        edge = conformal_threshold(np.concatenate(distances), weights, share)
+        edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
+        fitted["offset_"] = -edge - (-fitted["offset_"] - fitted["thickness_"] / 2)  # and round-off
+        return status
+
+    def calibrate(self, X: Any, contamination: float = 0.05) -> Self:
+        """Set the threshold of ``predict`` from normal points ``X`` that the fit did not see.
+
+        This is split conformal prediction: a new point from the same source is flagged with
+        probability at most ``contamination``.
+        """
+        distances = -self.score_samples(X)
+        share = check_contamination(contamination, len(distances))
+        self.offset_ = -conformal_threshold(distances, np.ones(len(distances)), share)
         return self
 
     def problem(self, X: Any, y: Any = None, sample_weight: Any = None) -> Problem:
@@ -105,13 +177,20 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         start = task.absolute(task.start) if task.start else cloud.principal(cloud.margin.mass)
         return problem_at(cloud, start, space.locate(X, task, self) or start, *self._variant(task))
 
-    def _solve(self, task: Task, terms: tuple[Term, ...], objective: Any, rng: Any) -> Outcome:
+    def _solve(
+        self, task: Task, terms: tuple[Term, ...], objective: Any, rng: Any, deadline: Deadline
+    ) -> Outcome:
         n_init = None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1)
         tol = checks.check_number("tol", self.tol, positive=True)
-        run = {key: getattr(self, key) for key in ("solver", "max_iter", "time_limit", "callback")}
+        loop = {key: getattr(self, key) for key in ("solver", "max_iter", "callback")}
         if objective is not None:
-            run |= {"n_init": n_init or 1, "tol": tol, "verbose": self.verbose, "random_state": rng}
-            return solve_as_written(task, terms, objective, **run)
+            loop |= {
+                "n_init": n_init or 1,
+                "tol": tol,
+                "verbose": self.verbose,
+                "random_state": rng,
+            }
+            return solve_as_written(task, terms, objective, time_limit=deadline.left, **loop)
         method = checks.check_choice("method", self.method, _METHODS)
         plan = Plan(
             selection.explore if method == "selection" and task.rank else annealing.explore,
@@ -120,10 +199,11 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             terms,
             n_init,
             None if self.schedule is None else checks.check_schedule("schedule", self.schedule),
-            checks.check_choice("certificate", self.certificate, ("ascent", "sdp")) == "sdp",
+            RELAXATIONS[checks.check_choice("certificate", self.certificate, RELAXATIONS)],
             tol,
+            deadline,
         )
-        return passes.solve(task, plan, rng=rng, progress=self.verbose, **run)
+        return passes.solve(task, plan, rng=rng, progress=self.verbose, **loop)
 
     def _kernel(self, gamma: float | None) -> Kernel | None:
         return choose_kernel(self.kernel, gamma, self.degree, self.coef0)
@@ -171,19 +251,34 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
 
     def score_samples(self, X: Any) -> Array:
         """Minus the distance: the higher, the more normal."""
-        return -self.distance(X)
+        space = self._fitted_space()
+        X = self._validate(X, space)
+        return -np.sqrt(space.errors(X, self, space.guess_diagonal(X, self)))
 
     def decision_function(self, X: Any) -> Array:
-        """Half the thickness minus the distance: negative outside the sandwich."""
+        """The threshold minus the distance. By default the threshold is half the thickness."""
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: Any) -> Array:
-        """+1 inside the sandwich or on its boundary, −1 outside."""
+        """+1 up to the threshold, −1 beyond it."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
+    def fit_predict(self, X: Any, y: Any = None, **weights: Any) -> Array:
+        """Fit, and label the same points. With ``contamination``, that share of them gets −1."""
+        self.fit(X, **weights)
+        if self.contamination is None:
+            return self.predict(X)
+        scores = self.score_samples(X)
+        return np.where(scores < np.quantile(scores, self.contamination), -1, 1)
+
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the thickness that ``X`` would need, so that higher is better."""
-        errors = self.distance(X) ** 2
+        """Minus the thickness that ``X`` would need, so that higher is better.
+
+        It compares only models that measure distance alike and leave out the same share.
+        """
+        if self.nu or self.trim or self.kernel in ("rbf", "poly"):
+            warnings.warn(_INCOMPARABLE, stacklevel=2)
+        errors = self.score_samples(X) ** 2
         return -2 * float(np.sqrt(self._margin(len(errors)).threshold(errors)))
 
     def outside_bound(self, delta: float = 0.05, X: Any = None) -> float:
@@ -201,6 +296,11 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             return 1.0 if outside >= n else float(betaincinv(outside + 1, n - outside, 1 - delta))
         if not hasattr(self, "gap_"):
             raise ValueError(f"The compression bound {_BUILT_IN}. Pass held-out points as X.")
+        if -self.offset_ < self.thickness_ / 2:
+            raise ValueError(
+                "The compression bound is for the sandwich's own boundary, and this model's "
+                "threshold lies inside that. Pass held-out points as X."
+            )
         n, kept = self.n_samples_fit_, np.union1d(self.support_, getattr(self, "landmarks_", []))
         if (s := len(kept) + (self.n_outside_ if self.trim else 0)) >= n:
             return 1.0
@@ -214,7 +314,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             "gap": getattr(self, "gap_", "none"),
             "support_points": len(self.support_),
             "outside": self.n_outside_,
-        }
+        } | ({} if self.contamination is None else {"threshold": -self.offset_})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -222,7 +322,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         return tags
 
 
-def _verdict(outcome: Outcome, margin: Margin, has_terms: bool, elapsed: float) -> Attributes:
+def _verdict(outcome: Outcome, margin: Margin, has_terms: bool) -> Attributes:
     """The thickness and the gap, from the errors of the model as it is stored."""
     result, errors, resolution = outcome.result, outcome.errors, outcome.resolution
     edge, value = float(np.sqrt(margin.threshold(errors))), margin.value(errors)
@@ -244,5 +344,5 @@ def _verdict(outcome: Outcome, margin: Margin, has_terms: bool, elapsed: float) 
         "n_outside_": int(np.count_nonzero((np.sqrt(errors) > boundary) & (margin.mass > 0))),
         "n_samples_fit_": int(np.count_nonzero(margin.mass)),
         "n_iter_": max(result.iterations, 1),
-        "result_": replace(result, lower_bound=bound, total_time=elapsed),
+        "result_": replace(result, lower_bound=bound),
     }

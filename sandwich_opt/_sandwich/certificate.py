@@ -1,17 +1,14 @@
 """Lower bounds. For any α in the capped simplex, no flat beats α-weighted PCA's mean error."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
 from .._modeling.checks import Array
-from .._modeling.limits import limits
-from .._modeling.linalg import row_squares
-from .._solvers.ledger import Ledger
 from .geometry import Cloud, Flat
-from .margin import Margin, capped_softmax, into_simplex
-from .subproblems import SandwichSDP
+from .margin import Margin, capped_softmax
 
 _WORK = 6e8  # multiplications for the whole ascent
 _CUTS = np.linspace(-5, 5, 41)
@@ -31,8 +28,8 @@ def weighted_bound(cloud: Cloud, alpha: Array) -> float:
     return max(float(np.linalg.norm(values[cloud.rank :])) - cloud.resolution / 4, 0.0) ** 2
 
 
-def ascend(cloud: Cloud, flat: Flat) -> Array:
-    """Good weights α by accelerated mirror ascent: no SDP, only D×D eigenvalue problems.
+def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
+    """The best weights α so far, by accelerated mirror ascent: only D×D eigenvalue problems.
 
     The step function that picks the smallest eigenvalues is smoothed, less and less.
     """
@@ -59,7 +56,25 @@ def ascend(cloud: Cloud, flat: Flat) -> Array:
             length *= 1.05
         velocity = 0.85 * velocity + length * (gradient - alpha @ gradient).clip(-1, 1)
         logits, previous = logits + velocity, value
-    return best
+        yield best
+
+
+def balanced(cloud: Cloud, flat: Flat, alpha: Array) -> Array | None:
+    """The weights nearest α, on the touching points alone, whose pulls on a slab cancel.
+
+    A solver's duals rest on D + 1 points. Where many more touch, spread weights prove more.
+    """
+    errors, size = cloud.errors(flat), cloud.points.shape[1]
+    touching = np.flatnonzero(errors > (1 - 1e-4) * errors.max())
+    if cloud.margin.nu or cloud.rank != size - 1 or len(touching) <= 2 * size:
+        return None
+    scores, residuals = flat.split(cloud.points[touching])
+    scores = np.column_stack([scores, np.ones(len(scores))]) if cloud.free_center else scores
+    roots = np.sqrt(alpha[touching])
+    pulls = (roots * np.sign(residuals @ residuals[0]))[:, None] * scores
+    alpha = np.zeros(len(errors))
+    alpha[touching] = roots * np.maximum(roots - pulls @ np.linalg.lstsq(pulls, roots)[0], 0)
+    return alpha if alpha.any() else None
 
 
 def _smallest(values: Array, count: int, softness: float) -> Array:
@@ -69,26 +84,6 @@ def _smallest(values: Array, count: int, softness: float) -> Array:
     cuts = softness * _CUTS + (values[count - 1] + values[count]) / 2
     totals = expit((cuts[:, None] - values) / softness).sum(axis=1)
     return expit((np.interp(count, totals, cuts) - values) / softness)
-
-
-def relax(cloud: Cloud, flat: Flat, ledger: Ledger) -> Array | None:
-    """The best weights α: the duals of the declared SDP. None if the solver gave none."""
-    solution = ledger.solve(relaxation(cloud, flat))
-    if not solution.duals or solution.duals[0] is None:
-        return None
-    return into_simplex(solution.duals[0], cloud.margin.caps(cloud.errors(flat)))
-
-
-def relaxation(cloud: Cloud, flat: Flat) -> SandwichSDP:
-    n, size = cloud.points.shape
-    advice = "Use certificate='ascent'"
-    limits.require("subproblem_entries", n * size**2, "The SDP relaxation", advice)
-    errors = cloud.errors(flat)
-    points = cloud.points - flat.center
-    points /= np.sqrt(max(cloud.margin.value(errors), 1e-4 * row_squares(points).max(), 1e-300))
-    if cloud.free_center:
-        points = np.column_stack([points, np.ones(n)])
-    return SandwichSDP(points, cloud.margin.caps(errors), cloud.rank, cloud.free_center)
 
 
 def trimmed_bound(cloud: Cloud, errors: Array) -> float:

@@ -1,22 +1,20 @@
 """Global methods for small problems. Each yields a flat and a proved lower bound as it goes."""
 
-import heapq
 from collections.abc import Iterator
-from itertools import count, product
+from itertools import combinations
 
 import numpy as np
 from scipy.linalg import null_space, qr
 from scipy.spatial import ConvexHull, QhullError
 
 from .._modeling.checks import Array
-from .._modeling.forms import OneClassQP
 from .._modeling.linalg import row_squares
-from .._solvers.ledger import Ledger
+from .boxes import Boxes
 from .geometry import Cloud, Flat
-from .margin import into_simplex
+from .margin import Margin
 
 _MAX_SLAB_FEATURES, _MAX_LINE_FEATURES = 8, 4
-_MAX_FACETS, _MAX_CELLS = 100_000, 40_000
+_MAX_FACETS, _MAX_CELLS, _MAX_WORK = 100_000, 400_000, 4e7
 _TOLERANCE = 5e-7
 
 Progress = Iterator[tuple[Flat, float]]
@@ -37,11 +35,11 @@ def wants_exact(method: str, size: int, rank: int, soft: bool) -> bool:
     )
 
 
-def exact_search(cloud: Cloud, flat: Flat, ledger: Ledger) -> Progress:
+def exact_search(cloud: Cloud, flat: Flat) -> Progress:
     if cloud.rank == cloud.points.shape[1] - 1 > 0:
         yield from thinnest_slab(cloud, flat)
     elif cloud.rank == 1:
-        yield from thinnest_cylinder(cloud, flat, ledger)
+        yield from thinnest_cylinder(cloud, flat)
 
 
 def thinnest_slab(cloud: Cloud, best: Flat) -> Progress:
@@ -72,7 +70,8 @@ def thinnest_slab(cloud: Cloud, best: Flat) -> Progress:
         for normal in normals[nearest] / lengths[nearest, None]:
             heights = points @ normal
             low, high = int(heights.argmin()), int(heights.argmax())
-            pairs.add((min(low, high), max(low, high)))
+            if len(pairs) <= known * (1 + 2 / len(normal)):  # so that the facets grow steadily
+                pairs.add((min(low, high), max(low, high)))
             if heights[high] - heights[low] < width:
                 width = heights[high] - heights[low]
                 best = Flat(null_space(normal[None]), normal * (heights[high] + heights[low]) / 2)
@@ -81,57 +80,86 @@ def thinnest_slab(cloud: Cloud, best: Flat) -> Progress:
             return
 
 
-def thinnest_cylinder(cloud: Cloud, best: Flat, ledger: Ledger) -> Progress:
-    """Branch and bound over the axis, on boxes of the faces of a cube."""
-    size, upper = cloud.points.shape[1], cloud.objective(best)
-    rows = np.argsort(-cloud.errors(best))[: 4 * size]
-    tie = count()
-    cells = [(0.0, next(tie), face, np.eye(size)[face], 1.0) for face in range(size)]
-    signs = np.array(list(product((-1.0, 1.0), repeat=size - 1)))
-    for visited in range(_MAX_CELLS):
-        if not cells or cells[0][0] >= upper * (1 - _TOLERANCE):
-            break
-        if visited % 500 == 499:
-            yield best, cells[0][0]
-        inherited, _, face, middle, half = heapq.heappop(cells)
-        flat, covariance = _best_with_axis(cloud, rows, _unit(middle), ledger)
-        errors = cloud.errors(flat)
-        if errors.max() < upper:
-            best, upper = flat, float(errors.max())
-        if errors[rows].max() < min(upper, errors.max()):  # the working set was too easy
-            rows = np.append(rows, errors.argmax())
-        corners = np.insert(signs, face, 0, axis=1) * half / 2
-        for child in middle + corners:
-            axis = _unit(child)
-            angle = 2 * np.arcsin(np.linalg.norm(_unit(child + corners) - axis, axis=1).max() / 2)
-            bound = max(inherited, _least_error(covariance, axis, angle))
-            if bound < upper:
-                heapq.heappush(cells, (bound, next(tie), face, child, half / 2))
-    yield best, min(cells[0][0], upper) if cells else upper
+def thinnest_cylinder(cloud: Cloud, best: Flat) -> Progress:
+    """Branch and bound over the faces of a cube. Seen along an axis, a cylinder is a ball."""
+    points = cloud.points if cloud.free_center else np.vstack([cloud.points, -cloud.points])
+    best, floor = _from_shadow(cloud, points, best)
+    size, upper = points.shape[1], cloud.objective(best)
+    yield best, floor
+    watched = np.argsort(-best.errors(points))[: 8 * size]
+    search = Boxes(np.eye(size), 1 - np.eye(size), np.resize(watched, size + 1))
+    while max(floor, search.bound) < upper * (1 - _TOLERANCE):
+        if search.visited > min(_MAX_CELLS, _MAX_WORK / len(watched)):
+            return
+        middles, halves, rows = search.take()
+        lengths = np.linalg.norm(middles, axis=1)
+        axes = middles / lengths[:, None]
+        angles = np.arcsin(np.minimum(np.linalg.norm(halves, axis=1) / lengths, 1))
+        for _ in range(3):  # swap the least needed point for the farthest
+            alpha = _ball_weights(points[rows], axes)
+            centers = np.einsum("cm,cmd->cd", alpha, held := points[rows])
+            errors = _line_errors(points[watched], axes, centers)
+            rows = np.take_along_axis(rows, np.argsort(-alpha), axis=1)
+            rows[:, -1] = watched[errors.argmax(axis=1)]
+        for i in np.argsort(errors.max(axis=1))[:4]:
+            flat = Flat(axes[i, :, None], centers[i] * cloud.free_center)
+            watched = np.union1d(watched, [(true := flat.errors(points)).argmax()])
+            if true.max() < upper:
+                best, upper = flat, float(true.max())
+        held -= centers[:, None]
+        covariances = held.mT * alpha[:, None] @ held
+        search.split(
+            _least_errors(covariances, axes, angles), rows, halves, upper * (1 - _TOLERANCE)
+        )
+        yield best, max(floor, search.bound)
 
 
-def _unit(vectors: Array) -> Array:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+def _from_shadow(cloud: Cloud, points: Array, best: Flat) -> tuple[Flat, float]:
+    """A cylinder's shadow on a plane is a strip as wide. For planar points that settles it."""
+    mean = points.mean(axis=0)
+    _, spread, axes = np.linalg.svd(points - mean, full_matrices=False)
+    if len(spread) < 2 or spread[1] <= 1e-10 * spread[0]:
+        return best, 0.0
+    plane = axes[:2]
+    shadow = Cloud((points - mean) @ plane.T, 1, Margin(np.ones(len(points))))
+    start = shadow.principal(shadow.margin.mass)
+    strip, floor = [(start, 0.0), *thinnest_slab(shadow, start)][-1]
+    flat = Flat(plane.T @ strip.basis, (mean + strip.center @ plane) * cloud.free_center)
+    return min(best, flat, key=cloud.objective), floor
 
 
-def _best_with_axis(cloud: Cloud, rows: Array, axis: Array, ledger: Ledger) -> tuple[Flat, Array]:
-    """The smallest ball round the points seen along the axis, and its α-weighted covariance."""
-    points = cloud.points[rows]
-    seen = points - np.outer(points @ axis, axis)
-    squares, ones = row_squares(seen), np.ones(len(rows))
-    alpha = (np.arange(len(rows)) == squares.argmax()).astype(float)
-    if cloud.free_center:
-        ball = OneClassQP(seen @ seen.T / squares.max(), squares / squares.max(), ones)
-        alpha = into_simplex(ledger.solve(ball).values.get("alpha", alpha), ones)
-    center = alpha @ points * cloud.free_center
-    return Flat(axis[:, None], center), (points - center).T * alpha @ (points - center)
+def _ball_weights(points: Array, axes: Array) -> Array:
+    """For each stack of D + 1 points seen along its axis, the duals α of their smallest ball."""
+    seen = points - points[:, :1]
+    seen -= seen @ axes[:, :, None] * axes[:, None]
+    gram, (count, m, _) = seen @ seen.mT, seen.shape
+    gram /= gram.max(axis=(1, 2), keepdims=True) + 1e-300
+    squares, best, most = gram.diagonal(0, 1, 2), np.zeros((count, m)), np.full(count, -1.0)
+    for first, *rest in (each for k in range(2, m) for each in combinations(range(m), k)):
+        # The centre of the smallest sphere through these points, in barycentric coordinates.
+        across = gram[:, first, rest]
+        edges = gram[:, rest][:, :, rest] - across[:, None] - across[:, :, None]
+        edges += squares[:, first, None, None] + 1e-13 * np.eye(len(rest))
+        shares = np.linalg.solve(edges, edges.diagonal(0, 1, 2)[:, :, None] / 2)[:, :, 0]
+        alpha = np.zeros((count, m))
+        alpha[:, rest], alpha[:, first] = shares, 1 - shares.sum(axis=1)
+        alpha = np.maximum(alpha, 0)
+        alpha /= alpha.sum(axis=1, keepdims=True)
+        value = np.sum(alpha * (squares - np.einsum("cij,cj->ci", gram, alpha)), axis=1)
+        best[value > most], most = alpha[value > most], np.maximum(most, value)
+    return best
 
 
-def _least_error(covariance: Array, axis: Array, angle: float) -> float:
-    """A lower bound on tr C − vᵀCv over the unit vectors v within ``angle`` of the axis."""
-    across = np.eye(len(axis)) - np.outer(axis, axis)
-    rest = across @ covariance @ across
-    along, mixed = axis @ covariance @ axis, np.linalg.norm(across @ covariance @ axis)
-    contrast = along - np.linalg.eigvalsh(rest)[-1]
-    turn = min(angle, np.arctan2(2 * mixed, contrast) / 2)
-    return float(np.trace(rest) - mixed * np.sin(2 * turn) + contrast * np.sin(turn) ** 2)
+def _line_errors(points: Array, axes: Array, centers: Array) -> Array:
+    offsets = points - centers[:, None]
+    return row_squares(offsets - offsets @ axes[:, :, None] * axes[:, None])
+
+
+def _least_errors(covariances: Array, axes: Array, angles: Array) -> Array:
+    """Lower bounds on tr C − vᵀCv over the unit vectors v within an angle of each axis."""
+    across = np.eye(axes.shape[1]) - axes[:, :, None] * axes[:, None]
+    rest, pulled = across @ covariances @ across, covariances @ axes[:, :, None]
+    mixed = np.linalg.norm(across @ pulled, axis=(1, 2))
+    contrast = np.sum(axes * pulled[:, :, 0], axis=1) - np.linalg.eigvalsh(rest)[:, -1]
+    turn = np.minimum(angles, np.arctan2(2 * mixed, contrast) / 2)
+    return np.trace(rest, 0, 1, 2) - mixed * np.sin(2 * turn) + contrast * np.sin(turn) ** 2

@@ -1,10 +1,12 @@
 """Kernels, and their explicit features, so that the linear methods serve unchanged."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 
 from .._drivers.working import WorkingSet
 from .._modeling.blocks import blocks
@@ -29,16 +31,29 @@ class Kernel:
     coef0: float
 
     def __call__(self, a: Array, b: Array) -> Array:
-        try:
-            values = np.asarray(self.function(a, b), dtype=float)
-        except (ValueError, TypeError):
-            values = np.zeros(0)
-        if values.shape != (len(a), len(b)):
+        values = self._of_matrices(a, b)
+        if values is None:
             values = np.array([[self.function(x, y) for y in b] for x in a], dtype=float)
         if values.shape != (len(a), len(b)):
-            raise ValueError("kernel must map arrays of m and n rows to an (m, n) matrix.")
+            raise ValueError(
+                "kernel must map two rows to a number, or arrays of m and n rows to an (m, n) "
+                "matrix in which each entry depends on its own two rows alone."
+            )
         check_finite("The kernel's matrix", values)
         return values
+
+    def _of_matrices(self, a: Array, b: Array) -> Array | None:
+        """None for a function of rows. Given matrices, it may return the right shape by chance."""
+        try:
+            values = np.asarray(self.function(a, b), dtype=float)
+            first, last = (self.function(a[[i]], b[[i]]) for i in (0, -1))
+            corners = np.array([first, last], dtype=float).reshape(2)
+        except (ValueError, TypeError, IndexError):
+            return None
+        if values.shape != (len(a), len(b)):
+            return None
+        differ = np.abs(values[[0, -1], [0, -1]] - corners) > 1e-4 * np.abs(values).max()
+        return None if differ.any() else values
 
     def tuned(self, X: Array, margin: Margin) -> "Kernel":
         """Checked, and with γ = 1/mean ‖x‖² unless it was given."""
@@ -49,6 +64,10 @@ class Kernel:
         gamma = 1 / (size or 1.0) if self.gamma is None else self.gamma
         return replace(self, gamma=check_number("gamma", gamma, positive=True))
 
+    def for_novelty(self) -> "Kernel":
+        """With the default width that suits ``n_components="auto"``."""
+        return self
+
     def columns(self, X: Array, rows: Array) -> Array:
         return self(X, X[rows])
 
@@ -57,7 +76,19 @@ class Kernel:
         parts = np.array_split(X, -(-len(X) // 64))
         return np.concatenate([np.diag(self(part, part)) for part in parts])
 
-    def attributes(self, X: Array, landmarks: Array) -> dict[str, Any]:
+    def split(self, X: Array, known: Array, new: Array) -> tuple[Array, Array, Array | None]:
+        """The argument of a fit to the ``known`` rows, and those of ``distance`` to the others."""
+        return X[known], X[new], None
+
+    def constant_diagonal(self, model: Any) -> float | None:
+        """k(x, x), if that is known to be the same for every x."""
+        return getattr(model, "_diagonal", None)
+
+    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
+        """For the methods to which k(x, x) cannot be passed. None if it is known."""
+        return None
+
+    def attributes(self, X: Array, landmarks: Array, features: "Features") -> dict[str, Any]:
         return {"gamma_": self.gamma, "landmark_points_": X[landmarks]}
 
     def expansion(self, X: Array, model: Any) -> Array:
@@ -88,6 +119,29 @@ class Gaussian(Kernel):
     def diagonal(self, X: Array, model: Any = None) -> Array:
         return np.ones(len(X))
 
+    def constant_diagonal(self, model: Any) -> float | None:
+        return 1.0
+
+    def for_novelty(self) -> Kernel:
+        return NarrowGaussian(**vars(self))
+
+
+class NarrowGaussian(Gaussian):
+    """γ = 4 over the median squared distance between distinct points, unless it was given.
+
+    It is lowered if need be, so that 95% of the points have a neighbour with k(x, y) ≥ e⁻².
+    """
+
+    def tuned(self, X: Array, margin: Margin) -> Kernel:
+        if self.gamma is not None:
+            return super().tuned(X, margin)
+        rows = np.flatnonzero(margin.mass)
+        apart, gamma = squareform(pdist(X[rows[:: 1 + len(rows) // 1000]], "sqeuclidean")), 1.0
+        if apart.any():
+            lonely = np.quantile(np.where(apart > 0, apart, np.inf).min(axis=1), 0.95)
+            gamma = float(min(4 / np.median(apart[apart > 0]), 2 / lonely))
+        return replace(self, gamma=gamma).tuned(X, margin)
+
 
 class Precomputed(Kernel):
     """A point is its row of kernel values against the training points."""
@@ -101,7 +155,7 @@ class Precomputed(Kernel):
         return X[:, rows]
 
     def diagonal(self, X: Array, model: Any = None) -> Array:
-        if model is None or (X.shape[0] == X.shape[1] and np.allclose(X, X.T, atol=0)):
+        if model is None or _is_gram(X):
             return np.diag(X)
         if model._diagonal is None:
             raise ValueError(
@@ -110,12 +164,33 @@ class Precomputed(Kernel):
             )
         return np.full(len(X), model._diagonal)
 
-    def attributes(self, X: Array, landmarks: Array) -> dict[str, Any]:
-        constant = np.ptp(diagonal := np.diag(X)) <= 1e-6 * diagonal.max()
-        return {"_diagonal": float(diagonal.mean()) if constant else None}
+    def split(self, X: Array, known: Array, new: Array) -> tuple[Array, Array, Array | None]:
+        return X[np.ix_(known, known)], X[np.ix_(new, known)], X[new, new]
+
+    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
+        if not hasattr(model, "_span") or _is_gram(X):
+            return None
+        warnings.warn(
+            "This precomputed kernel's k(x, x) varies, and X does not hold it, so each point is "
+            "taken to lie in the span of the training points. That understates the distance of "
+            "one that does not. Use distance(X, diagonal=...) or a kernel function.",
+            stacklevel=4,
+        )
+        return row_squares(X @ model._span)
+
+    def attributes(self, X: Array, landmarks: Array, features: "Features") -> dict[str, Any]:
+        if np.ptp(diagonal := np.diag(X)) <= 1e-6 * diagonal.max():
+            return {"_diagonal": float(diagonal.mean())}
+        span = np.zeros((len(X), features.weights.shape[1]))
+        span[features.landmarks] = features.weights
+        return {"_diagonal": None, "_span": span}
 
     def expansion(self, X: Array, model: Any) -> Array:
         return X[:, model.landmarks_] @ model.dual_coef_.T
+
+
+def _is_gram(X: Array) -> bool:
+    return X.shape[0] == X.shape[1] and np.allclose(X, X.T, atol=0)
 
 
 _NAMED = {"linear": None, "poly": Polynomial, "rbf": Gaussian, "precomputed": Precomputed}

@@ -30,15 +30,22 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
     def report(step: Step) -> None:
         callback(replace(step, point=task.absolute(lifted(step.point))))
 
-    result = run(passes.steps(), callback=callback and report, **loop)
+    if plan.relaxation:
+        plan.relaxation.require(small, passes.ledger)
+    left = plan.deadline.left
+    result = run(passes.steps(), callback=callback and report, time_limit=left, **loop)
     require_feasible(result, plan.terms, flat := result.point)
     if plan.terms:  # a solver leaves dust where the terms ask for zeros
         flat = replace(flat, basis=np.where(np.abs(flat.basis) < 1e-7, 0.0, flat.basis))
     flat = passes.note(flat)
     # A lower bound for the working set holds for all the data.
     thorough = result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT)
-    bound = passes.search.certify(flat, thorough)
-    result = replace(result, point=task.absolute(lifted(flat)), lower_bound=bound)
+    proof = run(passes.search.certify(flat, thorough))
+    if not proof.status.ok:
+        result = replace(result, status=proof.status, notes=proof.notes)
+    elif plan.deadline.missed and result.status.ok:
+        result = replace(result, status=Status.TIME_LIMIT)
+    result = replace(result, point=task.absolute(lifted(flat)), lower_bound=passes.search.bound)
     errors = passes.errors(flat) if span is None else task.errors(lifted(flat))
     resolution = passes.search.cloud.resolution
     support = task.margin.support(errors, resolution, passes.carrying)

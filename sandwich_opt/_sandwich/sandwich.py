@@ -25,7 +25,11 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     Parameters
     ----------
     n_components
-        The dimension k, from 0 (the smallest ball) to D − 1 (a slab).
+        The dimension k, from 0 (the smallest ball) to D − 1 (a slab). With a kernel, ``"auto"``
+        takes the number of principal directions that hold 60% of the variance, up to 100.
+    contamination
+        The share of new normal points that ``predict`` should flag. The threshold then comes
+        from cross-fitting. None flags what lies outside the sandwich.
     nu
         The fraction of the points that may lie outside, at a linear cost.
     trim
@@ -34,7 +38,8 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         ``"linear"``, ``"poly"``, ``"rbf"``, ``"precomputed"``, or a function of two arrays.
     gamma, degree, coef0
         As in scikit-learn. ``gamma=None`` is 1 over the total variance (RBF), or over the mean
-        squared norm (polynomial).
+        squared norm (polynomial). With ``"auto"`` components the RBF's is 4 over the median
+        squared distance between points.
     n_landmarks
         The rank of the kernel's approximation. None is exact up to 1,500 points, then 300.
     center
@@ -59,11 +64,12 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     schedule
         The annealing temperatures. None is the method's default; ``()`` turns annealing off.
     certificate
-        ``"ascent"`` finds the lower bound by mirror ascent; ``"sdp"`` adds the declared SDP.
+        ``"ascent"`` finds the lower bound by mirror ascent; ``"sdp"`` adds the declared SDP,
+        and ``"moments"`` the tighter degree-4 relaxation of a slab.
     warm_start
         Start from the previous fit, as from ``init``. For the linear kernel.
     max_iter, tol, time_limit
-        The cap on all outer steps, the relative gain that counts as none, the search's seconds.
+        The cap on all outer steps, the relative gain that counts as none, the whole fit's seconds.
     callback, verbose
         A function that sees each ``Step``; a progress bar.
     random_state
@@ -77,6 +83,10 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         A bound on 2√objective, which with ``nu`` = 0 is the thickness, and 1 minus their ratio.
     components_, center_
         Wᵀ (k×D) and c, for the linear kernel.
+    n_components_, gamma_
+        The dimension and the kernel's width that were used.
+    offset_
+        Minus the distance past which ``predict`` flags a point.
     support_
         Indices of the points on the margin or beyond it, trimmed ones aside.
     landmarks_, landmark_points_, dual_coef_
@@ -85,7 +95,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         Status, history and timings. Its objective is in squared units.
     """
 
-    n_components: int = 2
+    n_components: int | str = 2
     _: KW_ONLY
     terms: Any = ()
     objective: Any = None
@@ -96,6 +106,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         if self.terms or self.init is not None:
             raise ValueError("terms and init refer to input features: they need kernel='linear'.")
         rank, built_in = self.n_components, self.objective is None
+        kernel = kernel.for_novelty() if rank == "auto" else kernel
         return KernelSandwich(kernel, bool(self.center), self.n_landmarks, rank, built_in)
 
     def _variant(self, task: Task) -> tuple[tuple[Term, ...], Any]:
@@ -109,6 +120,15 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
                     "Write weights and trimming (so.trimmed) into the objective."
                 )
         return check_terms(self.terms, (len(task.origin), task.rank)), self.objective
+
+    @property
+    def n_components_(self) -> int:
+        """The dimension of the fitted subspace."""
+        return self._n_features_out
+
+    def _facts(self) -> dict[str, Any]:
+        chosen = {"components": self.n_components_, "gamma": getattr(self, "gamma_", None)}
+        return super()._facts() | (chosen if self.n_components == "auto" else {})
 
     def transform(self, X: Any) -> Array:
         """Coordinates Wᵀ(x − c) along the subspace."""

@@ -1,19 +1,23 @@
 """The whole search on one cloud: starts, annealing, convex steps, and the certificate."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._drivers.loop import Follower, Step, Steps
+from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._modeling.terms import Term, worst_violation
 from .._solvers.ledger import Ledger
 from .annealing import Finalists
-from .certificate import ascend, relax, relaxation, trimmed_bound, weighted_bound
+from .certificate import ascend, balanced, trimmed_bound, weighted_bound
+from .deadline import Deadline
 from .exact import exact_search
 from .geometry import Cloud, Flat
 from .refine import DualStep, PrimalStep, Refiner
+from .relaxations import Relaxation
 from .task import FEASIBLE
 
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.
@@ -24,7 +28,7 @@ _ROUGH_TOL = 1e-3  # enough to tell which finalist will win
 
 @dataclass(frozen=True)
 class Plan:
-    """The settings of a search. ``exact`` ends it with a global one; ``sdp`` adds that bound."""
+    """The settings of a search. ``exact`` ends it with a global one."""
 
     explore: Callable[..., Finalists]
     exact: bool
@@ -32,8 +36,9 @@ class Plan:
     terms: tuple[Term, ...]
     n_init: int | None
     schedule: Sequence[float] | None
-    sdp: bool
+    relaxation: Relaxation | None
     tol: float
+    deadline: Deadline
 
 
 class Search:
@@ -51,8 +56,6 @@ class Search:
         """
         first = start or self.cloud.principal(self.cloud.margin.mass)
         self.ledger.require(self.plan.step.specimen(self.cloud, first))
-        if self.plan.sdp:
-            self.ledger.require(relaxation(self.cloud, first))
         self.refiner.price = 10 * abs(self.refiner.objective(first)) + 1e-3 * self.cloud.reach
         yield self.step(first, "start")
         if self.closed(first):
@@ -80,8 +83,12 @@ class Search:
         if small and status.ok and not self.closed(best) and self.closed(best, 1e-3):
             best, _ = yield from self._refine(best, 1e-9)  # a proof is within reach
         if self.plan.exact and self.cloud.floor is None and not self.closed(best):
-            for flat, self.bound in exact_search(self.cloud, best, self.ledger):  # noqa: B020
+            found = exact_search(self.cloud, best)
+            for flat, bound in self.plan.deadline.pace(found, 3):
+                self.bound = max(self.bound, bound)
                 yield self.step(flat, "exact")
+                if self.closed(flat, GAP / 2):
+                    break
         return status
 
     def explore(self) -> Finalists:
@@ -105,23 +112,31 @@ class Search:
         errors = cloud.errors(flat)
         value = cloud.margin.value(errors)
         if not cloud.margin.trim and value > cloud.resolution**2:
-            alpha = cloud.margin.weights(errors) if flat.duals is None else flat.duals
-            self.bound = max(self.bound, weighted_bound(cloud, alpha))
+            self._weigh(cloud.margin.weights(errors) if flat.duals is None else flat.duals)
         return gap_closed(value, self.bound, cloud.resolution, gap)
 
-    def certify(self, flat: Flat, thorough: bool) -> float:
-        """The best lower bound that we can prove on the objective, without the terms."""
-        cloud = self.cloud
+    def certify(self, flat: Flat, thorough: bool) -> Steps:
+        """Raise ``bound``, which ignores the terms. As a driver, it survives Ctrl-C."""
+        cloud, plan = self.cloud, self.plan
+        yield Step(flat, 0.0)
         if self.closed(flat) or cloud.objective(flat) <= cloud.resolution**2:
-            return self.bound
+            return Status.CONVERGED
         if cloud.margin.trim:
-            return trimmed_bound(cloud, cloud.errors(flat))
-        candidates = [cloud.margin.mass if cloud.margin.mass.sum() >= cloud.margin.nu else None]
+            self.bound = trimmed_bound(cloud, cloud.errors(flat))
+            return Status.CONVERGED
+        self._weigh(cloud.margin.mass if cloud.margin.mass.sum() >= cloud.margin.nu else None)
         if thorough:
-            candidates.append(ascend(cloud, flat))
-        if thorough and self.plan.sdp:
-            candidates.append(relax(cloud, flat, self.ledger))
-        return max([self.bound, *(weighted_bound(cloud, a) for a in candidates if a is not None)])
+            (alpha,) = deque(plan.deadline.pace(ascend(cloud, flat), 2), maxlen=1)
+            self._weigh(alpha)
+            self._weigh(balanced(cloud, flat, alpha))
+        if thorough and plan.relaxation and not self.closed(flat):
+            proved = plan.relaxation.bound(cloud, flat, self.ledger, plan.deadline)
+            self.bound = max(self.bound, proved)
+        return Status.CONVERGED
+
+    def _weigh(self, alpha: Array | None) -> None:
+        if alpha is not None:
+            self.bound = max(self.bound, weighted_bound(self.cloud, alpha))
 
 
 def gap_closed(objective: float, bound: float, resolution: float, gap: float = GAP) -> bool:

@@ -11,12 +11,15 @@ from scipy.linalg import null_space
 
 from .._modeling.checks import Array, check_array, check_integer
 from .._modeling.linalg import EPS, complete, leading_signs, orthonormalize, row_squares
+from .._modeling.result import Status
 from .geometry import Cloud, Flat
 from .kernels import Features, Kernel, kernel_features, onto_support
 from .margin import Margin
 from .task import Outcome, Task, checked_blocks, middle, squared_distances
 
 Attributes = dict[str, Any]
+
+_WIDE = 500  # features, past which a D×D basis is worth avoiding
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,19 @@ class Linear(ABC):
         resolution = outcome.resolution + 4 * EPS * float(np.linalg.norm(task.origin))
         return self._attributes(task, outcome.result.point), replace(outcome, resolution=resolution)
 
+    def hold_out(self, X: Any, mass: Array, rows: Array) -> tuple[Any, Array, Any, Any]:
+        """The data and weights of a fit without ``rows``; then those rows and their k(x, x)."""
+        mass = mass.copy()
+        mass[rows] = 0
+        return X, mass, X[rows], None
+
+    def horizon(self, model: Any) -> float:
+        """The unit in which squared distances compare between fits to different samples."""
+        return 1.0
+
+    def guess_diagonal(self, X: Any, model: Any) -> None:
+        return None
+
     @abstractmethod
     def locate(self, X: Any, task: Task, model: Any) -> Flat | None: ...
     @abstractmethod
@@ -55,10 +71,12 @@ class Linear(ABC):
 
 @dataclass(frozen=True)
 class LinearSandwich(Linear):
-    rank: int
+    rank: Any
     may_rotate: bool
 
     def _rank(self, size: int) -> int:
+        if isinstance(self.rank, str) and self.rank == "auto":
+            raise ValueError("n_components='auto' needs a kernel, such as kernel='rbf'.")
         why = f" (X has n_features = {size})"
         return check_integer("n_components", self.rank, 0, size - 1, why)
 
@@ -96,6 +114,14 @@ class LinearSandwich(Linear):
 
 
 class LinearSlab(Linear):
+    def pose(self, X: Any, margin: Margin, rng: np.random.Generator, previous: Any) -> Task:
+        """Any n + 1 features of n points admit a slab of thickness 0, so wide data use no more."""
+        if X.shape[1] <= max(X.shape[0] + 1, _WIDE):
+            return super().pose(X, margin, rng, previous)
+        whole = middle(X, margin) * self.center
+        task = replace(self, init=None).pose(X[:, : X.shape[0] + 1], margin, rng, None)
+        return replace(task, features=whole)
+
     def _rank(self, size: int) -> int:
         return size - 1
 
@@ -109,11 +135,16 @@ class LinearSlab(Linear):
         normal = complete(flat.basis, task.rank + 1)[:, -1:]
         normal = (normal * leading_signs(normal))[:, 0]
         center = task.origin + normal * (normal @ (flat.center - task.origin))
+        if task.features is not None:  # the features left out, at their means
+            rest = task.features[len(normal) :]
+            normal, center = np.append(normal, 0 * rest), np.append(center, rest)
         return {"normal_": normal, "center_": center}
 
     def locate(self, X: Any, task: Task, model: Any) -> Flat | None:
-        suits = np.shape(getattr(model, "normal_", ())) == task.origin.shape
-        return Flat(null_space(model.normal_[None]), model.center_) if suits else None
+        if np.shape(getattr(model, "normal_", ())) != X.shape[1:]:
+            return None
+        used = slice(len(task.origin))
+        return Flat(null_space(model.normal_[None, used]), model.center_[used])
 
     def errors(self, X: Any, model: Any, diagonal: Any) -> Array:
         return np.concatenate([(b - model.center_) @ model.normal_ for b in checked_blocks(X)]) ** 2
@@ -124,7 +155,7 @@ class Kernelized(ABC):
     kernel: Kernel
     center: bool
     n_landmarks: int | None
-    count: int  # of the sandwich's directions, or of the slab's axes
+    count: Any  # of the sandwich's directions, or of the slab's axes
 
     reads_blocks = False
 
@@ -142,10 +173,39 @@ class Kernelized(ABC):
         """The errors are measured again, as they will be for new points."""
         tuned = replace(self, kernel=self.kernel.tuned(X, task.margin))
         found = self._attributes(task, outcome)
-        found |= tuned.kernel.attributes(X, found["landmarks_"])
+        found |= tuned.kernel.attributes(X, found["landmarks_"], task.features)
         diagonal, size = tuned.kernel.diagonal(X), np.abs(found["dual_coef_"]).sum(axis=1).max()
         errors = tuned.errors(X, SimpleNamespace(**found), diagonal)
-        return found, replace(outcome, errors=errors, noise=1e3 * EPS * diagonal.max() * (1 + size))
+        outcome = replace(outcome, errors=errors, noise=1e3 * EPS * diagonal.max() * (1 + size))
+        return found, tuned._doubt(X, task.margin, diagonal, outcome)
+
+    def _doubt(self, X: Array, margin: Margin, diagonal: Array, outcome: Outcome) -> Outcome:
+        """Squared distances are differences of kernel values: say so if those have cancelled."""
+        kept = np.flatnonzero(margin.caps(outcome.errors))
+        size, first = diagonal[kept].max(), kept[:1]
+        if margin.value(outcome.errors) > 1e-8 * size or not np.ptp(X[kept], axis=0).any():
+            return outcome
+        apart = diagonal + diagonal[first] - 2 * self.kernel.columns(X, first)[:, 0]
+        if apart[kept].max() > 1e-5 * size or not outcome.result.status.ok:
+            return outcome
+        note = (
+            f"precision is lost, since the kernel's values are all near {size:.3g}: centre or "
+            "scale X, or raise gamma"
+        )
+        result = replace(outcome.result, status=Status.INACCURATE)
+        bound = min(result.lower_bound, 0.0)
+        return replace(outcome, result=replace(result, lower_bound=bound, notes=(note,)))
+
+    def hold_out(self, X: Array, mass: Array, rows: Array) -> tuple[Any, Array, Any, Any]:
+        rest = np.setdiff1d(np.arange(len(X)), rows)
+        known, new, diagonal = self.kernel.split(X, rest, rows)
+        return known, mass[rest], new, diagonal
+
+    def horizon(self, model: Any) -> float:
+        return 1.0
+
+    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
+        return None
 
     def _project(self, X: Array, task: Task, model: Any) -> Array:
         """The vectors that the model's ``dual_coef_`` express, in the task's features."""
@@ -165,8 +225,9 @@ class KernelSandwich(Kernelized):
 
     def _frame(self, features: Features, margin: Margin) -> tuple[Features, int]:
         size = features.points.shape[1]
-        if check_integer("n_components", self.count, 0) < size:
-            return features, self.count
+        count = _leading(features, margin, self.center) if self.count == "auto" else self.count
+        if check_integer("n_components", count, 0, why=", or 'auto'") < size:
+            return features, count
         return features.along(np.eye(size, size + 1)), size  # a spare axis, for the flat to leave
 
     def _attributes(self, task: Task, outcome: Outcome) -> Attributes:
@@ -178,17 +239,19 @@ class KernelSandwich(Kernelized):
             edge = task.margin.threshold(outcome.errors)
             landmarks, coefficients, flat = onto_support(features, flat, support, edge)
             support = landmarks
-        missing = [-1] * (self.count - flat.basis.shape[1])
+        count = task.rank if self.count == "auto" else self.count
+        missing = [-1] * (count - task.rank)
         return {
             "landmarks_": landmarks,
             "support_": support,
             "dual_coef_": np.insert(coefficients.T, missing, 0, axis=0),
             "_shifts": np.insert(flat.center @ flat.frame, missing, 0),
-            "_n_features_out": self.count,
+            "_n_features_out": count,
         }
 
     def locate(self, X: Array, task: Task, model: Any) -> Flat | None:
-        if len(getattr(model, "dual_coef_", ())) != self.count + 1:
+        count = task.rank if self.count == "auto" else self.count
+        if len(getattr(model, "dual_coef_", ())) != count + 1:
             return None
         frame = self._project(X, task, model)
         return Flat(orthonormalize(frame[:, : task.rank]), frame[:, -1])
@@ -202,8 +265,25 @@ class KernelSandwich(Kernelized):
         from_center = diagonal - 2 * products[:, -1] + shifts[-1]
         return np.maximum(from_center - row_squares(products[:, :-1] - shifts[:-1]), 0)
 
+    def horizon(self, model: Any) -> float:
+        """Outliers crowd at the distance of a point unlike any other, which varies with the fit."""
+        if (alone := self.kernel.constant_diagonal(model)) is None:
+            return 1.0
+        return float(alone + model._shifts[-1] - row_squares(model._shifts[:-1]))
+
+    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
+        return self.kernel.guess_diagonal(X, model)
+
     def coordinates(self, X: Array, model: Any) -> Array:
         return (self.kernel.expansion(X, model) - model._shifts)[:, :-1]
+
+
+def _leading(features: Features, margin: Margin, center: bool) -> int:
+    """How many principal directions hold 60% of the variance, up to 100."""
+    rows = Cloud(features.points, 0, margin, center).weighted(margin.mass)[0]
+    held = np.cumsum(np.linalg.eigvalsh(rows.T @ rows)[::-1])
+    total = held[-1] + (0 if features.floor is None else margin.mass @ features.floor)
+    return min(int(np.sum(held < 0.6 * total)) + 1, 100, len(held) // 2)
 
 
 class KernelSlab(Kernelized):

@@ -58,7 +58,7 @@ def middle(data: Any, margin: Margin) -> Array:
 class Task:
     """A ``Cloud`` that may be too large to load. Its flats are relative to ``origin``.
 
-    ``start`` is the user's. ``features`` is what a kernel needs to express the answer.
+    ``start`` is the user's. ``features`` is what a space needs to express the answer.
     """
 
     data: Any

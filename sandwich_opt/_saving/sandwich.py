@@ -13,6 +13,7 @@ _PUBLIC = (
 _PRIVATE = {
     "_shifts": "_shifts",
     "_diagonal": "_diagonal",
+    "_span": "_span",
     "_n_features_out": "_n_features_out",
 }
 

@@ -1,0 +1,97 @@
+"""Certificates from declared relaxations. A bound is always recomputed from the duals."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .._modeling.limits import limits
+from .._modeling.linalg import row_squares
+from .._solvers.base import BuiltinSolver
+from .._solvers.ledger import Ledger
+from .certificate import weighted_bound
+from .deadline import Deadline
+from .geometry import Cloud, Flat
+from .margin import into_simplex
+from .moments import SlabMoments, moment_relaxation
+from .subproblems import SandwichSDP
+from .task import Task
+
+
+class Relaxation(ABC):
+    @abstractmethod
+    def require(self, task: Task, ledger: Ledger) -> None:
+        """Refuse before the search what would be refused after it."""
+
+    @abstractmethod
+    def bound(self, cloud: Cloud, flat: Flat, ledger: Ledger, deadline: Deadline) -> float:
+        """A lower bound on the objective; 0 if the solver gave no duals."""
+
+
+class Semidefinite(Relaxation):
+    """The duals of ``SandwichSDP`` are the best weights α."""
+
+    def require(self, task: Task, ledger: Ledger) -> None:
+        n, size = task.data.shape
+        far = min(n, 1500 + 3 * task.margin.nu * n)  # about the working set
+        advice = "Use certificate='ascent'"
+        limits.require("subproblem_entries", far * size**2, "The SDP relaxation", advice)
+        ledger.require(SandwichSDP(np.ones((1, size + 1)), np.ones(1), task.rank))
+
+    def bound(self, cloud: Cloud, flat: Flat, ledger: Ledger, deadline: Deadline) -> float:
+        errors, size = cloud.errors(flat), cloud.points.shape[1]
+        rows = np.sort(np.argsort(-errors)[: limits.subproblem_entries // size**2])
+        cloud, errors = cloud.subset(rows), errors[rows]  # any subset gives a bound
+        points, caps = cloud.points - flat.center, cloud.margin.caps(errors)
+        points /= np.sqrt(max(cloud.margin.value(errors), 1e-4 * row_squares(points).max(), 1e-300))
+        if cloud.free_center:
+            points = np.column_stack([points, np.ones(len(points))])
+        sdp = SandwichSDP(points, caps, cloud.rank, cloud.free_center)
+        duals = _duals(sdp, ledger.solver, ledger, deadline)
+        return weighted_bound(cloud, into_simplex(duals[0], caps)) if duals else 0.0
+
+
+class Moments(Relaxation):
+    def require(self, task: Task, ledger: Ledger) -> None:
+        size = len(task.origin)
+        if task.rank != size - 1 or task.margin.nu or task.margin.trim:
+            raise ValueError(
+                "certificate='moments' is for slabs (n_components = n_features − 1) with nu=0 "
+                "and trim=0. Use 'sdp' or 'ascent'."
+            )
+        what = "The data's dimension, for certificate='moments',"
+        limits.require("moment_features", size, what, "Use certificate='sdp'")
+        ledger.require(SlabMoments(np.ones((1, size + 1)), np.eye(size + 1)))
+
+    def bound(self, cloud: Cloud, flat: Flat, ledger: Ledger, deadline: Deadline) -> float:
+        relaxation, solver = moment_relaxation(cloud, flat), ledger.solver
+        if isinstance(solver, BuiltinSolver):  # inexact duals cost a little of the bound, no more
+            n, m = relaxation.points.shape
+            steps = int(np.clip(2.5e9 / (n * m**4), 500, 3000))
+            tol = max(solver.tol, 1e-5 if m > 6 else 0)
+            solver = replace(solver, tol=tol, max_iter=solver.max_iter or steps)
+        duals = _duals(relaxation, solver, ledger, deadline)
+        return cloud.objective(flat) / relaxation.ceiling(duals) if duals else 0.0
+
+
+RELAXATIONS = {"ascent": None, "sdp": Semidefinite(), "moments": Moments()}
+
+
+def _duals(relaxation: Any, solver: Any, ledger: Ledger, deadline: Deadline) -> Any:
+    """Compiling cannot be cut short, so under a deadline it is first timed on a few points."""
+    setup, n = 0.0, len(relaxation.points)
+    for share in (64, 16, 4) if deadline.left and isinstance(solver, BuiltinSolver) else ():
+        began, few = perf_counter(), slice(1 + n // share)
+        rows = {k: v[few] for k, v in vars(relaxation).items() if k in ("points", "caps")}
+        replace(solver, max_iter=1).solve(replace(relaxation, **rows))
+        setup = share * (took := perf_counter() - began)
+        if 4 * setup < (deadline.left or 0):
+            break
+        if not deadline.allows(5 * took):
+            return None
+    solution = ledger.solve(relaxation, deadline.limit(solver, setup))
+    deadline.missed |= deadline.left is not None and solution.status == "TIME_LIMIT"
+    known = all(each is not None and np.isfinite(each).all() for each in solution.duals)
+    return solution.duals if known else None
