@@ -95,7 +95,7 @@ def test_zones_pass_and_fail(run):
     assert (facts["width"], facts["verdict"]) == (pytest.approx(0.2), "pass")
     assert pd.read_csv("out.csv")["POINT"].tolist() == facts["contact_points"]
     assert "fail" in run("zone flatness scan.csv --tolerance 0.19", 1)
-    assert "--columns" in run("zone roundness scan.csv", 2)
+    assert "--columns" in run("zone flatness scan.csv --columns x,y", 2)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,10 @@ from typing import Any
 from .. import __version__
 
 MODELS = {"sandwich": "Sandwich", "slab": "Slab", "rlmnn": "RLMNN", "lmnn": "LMNN"}
+ZONES = (
+    *("flatness", "straightness", "roundness", "sphericity", "cylindricity"),
+    *("parallelism", "perpendicularity"),
+)
 _EXIT_CODES = (
     "exit codes: 0 done; 1 out of tolerance; 2 a mistake in the command or the input;\n"
     "3 stopped at a limit, with the best model so far; 130 interrupted"
@@ -68,10 +72,16 @@ def make_parser() -> ArgumentParser:
     zone = command(
         "zone", "measure a minimum zone", "flatness scan.csv --columns x,y,z --tolerance 0.15"
     )
-    zone.add_argument("kind", choices=["flatness", "straightness", "roundness"])
-    zone.add_argument("input", help="a table of points; - is standard input")
-    zone.add_argument("--tolerance", type=float, help="pass if the zone is at most this wide")
-    zone.add_argument("--output", "-o", metavar="FILE", help="write each point's deviation as CSV")
+    add = zone.add_argument
+    add("kind", choices=ZONES)
+    add("input", nargs="+", help="tables of points, one for each part; - is standard input")
+    add("--tolerance", type=float, help="pass if the zone is at most this wide")
+    add("--datum", metavar="FILE", help="the datum plane's points (parallelism, perpendicularity)")
+    add("--polar", choices=["degrees", "radians"], help="the columns are angle and radius")
+    add("--units", help="the unit of length to state, such as mm; nothing is converted")
+    add("--time-limit", type=float, metavar="SECONDS", help="for each file")
+    add("--output", "-o", metavar="FILE", help="write each point and its deviation as CSV")
+    add("--html", metavar="FILE", help="write a self-contained inspection record")
     _reading(zone, sets=False)
 
     compare = command(
@@ -125,12 +135,18 @@ def _model(parser: ArgumentParser, *others: str) -> None:
         "--components",
         "-k",
         dest="n_components",
-        type=int,
+        type=_components,
         metavar="K",
-        help="the dimension to keep",
+        help="the dimension to keep; or auto, for a sandwich with a kernel",
     )
     add("--nu", type=float, help="the share of points that may lie outside (sandwich, slab)")
     add("--trim", type=float, help="the share of outliers to ignore (sandwich, slab)")
+    add(
+        "--contamination",
+        type=float,
+        metavar="SHARE",
+        help="the share of new normal points to flag, such as 0.05 (sandwich, slab)",
+    )
     add("--kernel", choices=["linear", "poly", "rbf"], help="(sandwich, slab)")
     add("--subspace-dim", type=int, metavar="P", help="directions of each set (rlmnn)")
     add("--time-limit", type=float, metavar="SECONDS")
@@ -159,6 +175,13 @@ def _reading(parser: ArgumentParser, sets: bool = True) -> None:
         add("--label", metavar="COLUMN", help="the classes")
         add("--group", metavar="COLUMN", help="rows that share it form a set (rlmnn)")
         add("--size", type=_size, metavar="WxH", help="resize images and video frames (rlmnn)")
+
+
+def _components(text: str) -> int | str:
+    try:
+        return "auto" if text.lower() == "auto" else int(text)
+    except ValueError:
+        raise ArgumentTypeError(f"expected a whole number or auto; got {text!r}") from None
 
 
 def _size(text: str) -> Any:

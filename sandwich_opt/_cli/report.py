@@ -24,7 +24,7 @@ def show(facts: dict[str, Any], as_json: bool, file: Any = None) -> None:
     for name, value in facts.items():
         for line in value if name == "notes" else [] if value is None else [value]:
             label = "note" if name == "notes" else name.replace("_", " ")
-            print(printable(f"{label:<21}{_text(line)}"), file=file)
+            print(printable(f"{label:<20} {as_text(line)}"), file=file)
 
 
 def _plain(value: Any) -> Any:
@@ -38,19 +38,18 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_text, value[:12])) + f", ... ({len(value)} in all)" * (
-            len(value) > 12
-        )
+def as_text(value: Any) -> str:
+    if isinstance(value := _plain(value), list):
+        more = f", ... ({len(value)} in all)" if len(value) > 12 else ""
+        return ", ".join(map(as_text, value[:12])) + more
     return f"{value:.9g}" if isinstance(value, float) else str(value)
 
 
 def check_outputs(args: Namespace) -> None:
     """Refuse before the work what would fail, or destroy an input, after it."""
-    taken = [
-        Path(name).resolve() for key in ("input", "saved") if (name := getattr(args, key, None))
-    ]
+    given = [getattr(args, key, None) for key in ("input", "saved", "datum")]
+    names = [name for each in given if each for name in ([each] if isinstance(each, str) else each)]
+    taken = [Path(name).resolve() for name in names]
     for flag in ("save", "output", "plot", "html", "latex", "journal"):
         if name := getattr(args, flag, None):
             path = Path(name).resolve()
@@ -65,20 +64,23 @@ def check_outputs(args: Namespace) -> None:
             taken.append(path)
 
 
-def picture(path: str | None, *panels: Callable[[Any], Any], in_3d: bool = False) -> None:
-    """Draw each panel on Axes of its own. ``in_3d`` applies to the first."""
-    if not path:
-        return
+def figure_of(*panels: Callable[[Any], Any], in_3d: bool = False, polar: bool = False) -> Any:
+    """Draw each panel on Axes of its own, three to a row. ``in_3d`` applies to the first."""
     from matplotlib.figure import Figure
 
+    across, down = min(len(panels), 3), math.ceil(len(panels) / 3)
+    figure = Figure((5.5 * across, (5.6 if polar else 4.4) * down), layout="constrained")
+    for index, draw in enumerate(panels):
+        projection = "polar" if polar else "3d" if in_3d and not index else None
+        draw(figure.add_subplot(down, across, index + 1, projection=projection))
+    return figure
+
+
+def picture(path: str | None, *panels: Callable[[Any], Any], **layout: bool) -> None:
+    if not path:
+        return
     from ..io._writing import atomic
 
-    figure = Figure((5.5 * len(panels), 4.4), layout="constrained")
-    for index, draw in enumerate(panels):
-        draw(
-            figure.add_subplot(
-                1, len(panels), index + 1, projection="3d" if in_3d and not index else None
-            )
-        )
+    figure = figure_of(*panels, **layout)
     with atomic(path) as file:
         figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)

@@ -1,75 +1,60 @@
 """``sandwich-opt zone``."""
 
 from argparse import Namespace
+from functools import partial
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from .. import metrology
 from .._modeling.checks import check_number
-from ..io import read_table
 from ..io._writing import write_csv
-from .report import OUT_OF_TOLERANCE, UNFINISHED, check_outputs, picture, show
-from .samples import beside, reading_options
+from .inspection import Inspection, inspect, read_points
+from .record import summary, write_record
+from .report import MISTAKE, OUT_OF_TOLERANCE, UNFINISHED, check_outputs, picture, printable, show
 
-_WIDTHS = {"flatness": (3,), "straightness": (2, 3), "roundness": (2,)}
+_CODES = {"error": MISTAKE, "fail": OUT_OF_TOLERANCE, "undecided": UNFINISHED, "pass": 0}
 
 
 def run(args: Namespace) -> int:
     check_outputs(args)
     if args.tolerance is not None:
         check_number("--tolerance", args.tolerance)
-    table = read_table(
-        args.input, prefer=["xyz", "xy"][: 1 + (args.kind != "flatness")], **reading_options(args)
-    )
-    if (width := table.values.shape[1]) not in _WIDTHS[args.kind]:
-        wanted = " or ".join(map(str, _WIDTHS[args.kind]))
+    if args.time_limit is not None:
+        check_number("--time-limit", args.time_limit, positive=True)
+    if (args.kind in ("parallelism", "perpendicularity")) != bool(args.datum):
         raise ValueError(
-            f"{args.input} has {width} coordinates, but {args.kind} needs {wanted}. "
-            "Choose them with --columns."
+            "parallelism and perpendicularity need --datum, and no other zone takes it."
         )
-    zone = getattr(metrology, args.kind)(table.values)
-    if args.output:
-        contact = np.isin(np.arange(len(table.values)), zone.contacts)
-        write_csv(
-            beside(table.carried, {"deviation": zone.deviations, "contact": contact}), args.output
-        )
-    if args.plot:
-        from ..plots import deviations
+    datum = read_points(args.datum, args, rows=None) if args.datum else None
+    parts = [inspect(path, args, datum) for path in args.input]
+    if len(parts) == 1 and parts[0].error:
+        raise ValueError(parts[0].error)
+    measured = [part for part in parts if not part.error]
+    if args.output and measured:
+        tables = [part.deviations(with_file=len(parts) > 1) for part in measured]
+        write_csv(pd.concat(tables), args.output)
+    if args.plot and measured:
+        panels = [partial(part.draw, with_file=len(parts) > 1) for part in measured]
+        picture(args.plot, *panels, polar=args.kind == "roundness")
+    if args.html:
+        write_record(parts, args.html)
+    if len(parts) == 1:
+        show(parts[0].facts(), args.json)
+    elif args.json:
+        show({"files": [{"file": part.path} | part.facts() for part in parts]}, True)
+    else:
+        _print_rows(parts)
+    outcomes = {_outcome(part) for part in parts}
+    return next(code for outcome, code in _CODES.items() if outcome in outcomes)
 
-        named = pd.DataFrame(table.values, columns=table.names) if table.names else table.values
-        picture(args.plot, lambda ax: deviations(zone, named, ax))
-    shown = (
-        "kind",
-        "width",
-        "lower_bound",
-        "status",
-        "least_squares_width",
-        "center",
-        "normal",
-        "direction",
-        "radius",
-    )
-    facts = {name: getattr(zone, name) for name in shown}
-    facts |= {
-        "points": len(table.values),
-        "columns": table.names,
-        "contact_points": zone.contacts + 1,
-    }
-    code = 0 if zone.status.ok else UNFINISHED
-    if args.tolerance is not None:
-        slack = 1e-14 * np.abs(table.values).max()  # round-off must not fail a part at the limit
-        passes, fails = (
-            zone.width <= args.tolerance + slack,
-            zone.status == "OPTIMAL" or zone.lower_bound > args.tolerance,
-        )
-        verdict, code = (
-            ("pass", 0)
-            if passes
-            else ("fail", OUT_OF_TOLERANCE)
-            if fails
-            else ("undecided", UNFINISHED)
-        )
-        facts |= {"tolerance": args.tolerance, "verdict": verdict}
-    show(facts | {"notes": table.notes}, args.json)
-    return code
+
+def _outcome(part: Inspection) -> str:
+    return part.verdict or ("pass" if part.zone.status.ok else "undecided")
+
+
+def _print_rows(parts: list[Inspection]) -> None:
+    rows: list[Any] = summary(parts)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print(printable(line.rstrip().replace("\n", " ")))

@@ -1,84 +1,71 @@
-"""The thinnest annulus round points in the plane."""
+"""The thinnest annulus or spherical shell, exactly.
 
-from itertools import takewhile
+Lift x to (x, ‖x‖²). A normal u = (B, A) there stands for the centre −B/2A, or with A = 0 for a
+flat strip. The width is least at a facet of the lifted points' difference body, or at a strip.
+"""
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.spatial import ConvexHull, QhullError
 
 from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .._modeling.linalg import row_squares
+from .._sandwich.geometry import Flat
+from ._shell import radii
 
-_MAX_WORKING_SET = 60  # the candidates grow as its fourth power
-
-
-def least_squares_center(points: Array) -> Array:
-    """The centre that minimises the variance of the radii, from the algebraic fit."""
-    size = np.abs(points).max()
-    points = points / size
-    lifted = np.column_stack([2 * points, np.ones(len(points))])
-    start = np.linalg.lstsq(lifted, row_squares(points))[0][:2]
-
-    def deviations(center: Array) -> Array:
-        radii = np.linalg.norm(points - center, axis=1)
-        return radii - radii.mean()
-
-    fit = least_squares(deviations, start, "3-point", method="lm", xtol=1e-15, ftol=1e-15)
-    return fit.x * size
+_ROUNDS = 40
 
 
-def thinnest_annulus(points: Array, center: Array) -> tuple[Array, float]:
-    """The best centre, and a lower bound on the width.
+def lift(points: Array) -> Array:
+    return np.concatenate([points, row_squares(points)[..., None]], axis=-1)
 
-    Solve exactly for a working set, which bounds the width from below; add the points that its
-    answer leaves outside; repeat until there are none.
-    """
-    offsets = points - center
-    radii, sector = np.linalg.norm(offsets, axis=1), np.arctan2(*offsets.T)
-    groups = np.array_split(np.argsort(sector), min(4, len(points)))
-    working = WorkingSet([g[pick(radii[g])] for g in groups for pick in (np.argmin, np.argmax)])
-    width, bound = np.ptp(radii), 0.0
-    for rows in takewhile(lambda rows: len(rows) <= _MAX_WORKING_SET, working.rounds()):
-        subset = points[rows]
-        candidate, round_width = _best_center(subset, center)
-        normal, straight_width = _best_strip(subset)
-        bound = min(round_width, straight_width)
-        straight = straight_width < round_width * (1 - 1e-9)
-        radii = points @ normal if straight else np.linalg.norm(points - candidate, axis=1)
-        if not straight and np.ptp(radii) < width:
-            center, width = candidate, np.ptp(radii)
-        if width <= bound * (1 + 1e-10) or not working.add([radii.argmin(), radii.argmax()]):
-            if straight and bound < width * (1 - 1e-9):
-                raise ValueError("A straight strip fits the points better than any annulus.")
+
+def widths(points: Array, normals: Array) -> Array:
+    """(R² − r²)/(R + r) for each normal, a form that keeps its digits as the centre recedes."""
+    heights = lift(points) @ normals.mT
+    high, low, A, B = (
+        heights.max(axis=-2),
+        heights.min(axis=-2),
+        normals[..., -1],
+        normals[..., :-1],
+    )
+    squares = sum(B[..., j] ** 2 for j in range(B.shape[-1])) / 4
+    outer, inner = (np.sqrt(np.maximum(A * h + squares, 0)) for h in (high, low))
+    return np.divide(high - low, outer + inner, np.full(A.shape, np.inf), where=outer + inner > 0)
+
+
+def thinnest_annulus(points: Array, core: Flat) -> tuple[Flat, float]:
+    """The best centre, and a lower bound on the width, from a growing set of extreme points."""
+    r, lifted, bound = radii(points, core), lift(points), 0.0
+    ends = [pick(each) for each in (r, *points.T) for pick in (np.argmin, np.argmax)]
+    working, width = WorkingSet(ends), np.ptp(r)
+    for rows in working.rounds(_ROUNDS):
+        try:
+            normals = np.vstack(
+                [_facets(lifted[rows]), np.pad(_facets(points[rows]), [(0, 0), (0, 1)])]
+            )
+        except QhullError:
             break
-    return center, float(bound)
+        found = widths(points[rows], normals)
+        best, bound = normals[found.argmin()], float(found.min())
+        if abs(best[-1]) * np.abs(points).max() > 1e-9 * np.abs(best[:-1]).max():
+            trial = Flat(core.basis, -best[:-1] / (2 * best[-1]))
+            if (reached := np.ptp(radii(points, trial))) < width:
+                core, width = trial, reached
+        elif widths(points, best[None])[0] <= min(bound * (1 + 1e-10), width * (1 - 1e-9)):
+            shape = ("straight strip", "annulus") if len(best) == 3 else ("flat slab", "sphere")
+            raise ValueError("A {} fits the points better than any {}.".format(*shape))
+        if width > bound * (1 + 1e-10):
+            heights = lifted @ best
+            working.add([heights.argmin(), heights.argmax()])
+    return core, bound
 
 
-def _best_center(points: Array, fallback: Array) -> tuple[Array, float]:
-    """An optimal centre is equidistant from two outer points, and from two inner ones."""
-    i, j = np.triu_indices(len(points), 1)
-    normals = points[i] - points[j]
-    levels = np.sum(normals * (points[i] + points[j]), axis=1) / 2  # bisectors: normal·c = level
-    a, b = np.triu_indices(len(normals), 1)
-    cross = normals[a, 0] * normals[b, 1] - normals[a, 1] * normals[b, 0]
-    meet = np.abs(cross) > 1e-9 * np.sqrt(row_squares(normals)[a] * row_squares(normals)[b])
-    a, b, cross = a[meet], b[meet], cross[meet]
-    turned = normals[:, ::-1] * [1, -1]
-    centers = (levels[a, None] * turned[b] - levels[b, None] * turned[a]) / cross[:, None]
-    centers = np.vstack([fallback, centers])
-    inner, outer = np.full(len(centers), np.inf), np.zeros(len(centers))
-    for point in points:
-        radii = np.sqrt(row_squares(centers - point))
-        inner, outer = np.minimum(inner, radii), np.maximum(outer, radii)
-    best = np.argmin(outer - inner)
-    return centers[best], float(outer[best] - inner[best])
-
-
-def _best_strip(points: Array) -> tuple[Array, float]:
-    """The limit of a centre at infinity. One side of the best strip holds two points."""
-    i, j = np.triu_indices(len(points), 1)
-    normals = (points[i] - points[j])[:, ::-1] * [1, -1]
-    normals = normals[normals.any(axis=1)]
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    widths = np.ptp(points @ normals.T, axis=0)
-    return normals[widths.argmin()], float(widths.min())
+def _facets(points: Array) -> Array:
+    """The normals of conv(X − X); or of one hyperplane, if that holds all the points."""
+    _, spread, axes = np.linalg.svd(centred := points - points.mean(axis=0))
+    if len(points) <= points.shape[1] or spread[-1] <= 1e-15 * spread[0]:
+        return axes[-1:]
+    white = centred @ (whiten := axes.T / spread)  # so that Qhull sees a round body
+    differences = (white[:, None] - white).reshape(-1, len(axes))
+    return ConvexHull(differences, qhull_options="Q12").equations[:, :-1] @ whiten.T

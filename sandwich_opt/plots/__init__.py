@@ -2,8 +2,9 @@
 
 from ._metric import embedding, fitted_weights, neighbors, roc, weight_functions
 from ._runs import convergence
-from ._sandwich import animate, contours, deviations, sandwich, selection
+from ._sandwich import animate, contours, sandwich, selection
 from ._study import accuracy_against_time, objective_against_time, performance_profile
+from ._zones import deviations
 
 __all__ = [
     "accuracy_against_time",

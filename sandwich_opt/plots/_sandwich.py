@@ -1,4 +1,4 @@
-"""Figures of sandwiches and minimum zones."""
+"""Figures of sandwiches."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from .._solvers.ledger import Ledger
 from ._style import BLUE, GREY, ORANGE, RED, axes, legend_below
 
 
-def _names(X: Any) -> list[str]:
+def column_names(X: Any) -> list[str]:
     return [
         str(name)
         for name in getattr(X, "columns", [f"feature {i + 1}" for i in range(np.shape(X)[1])])
@@ -69,7 +69,7 @@ def sandwich(model: Any, X: Any, ax: Any = None) -> Any:
     ours = {"color": BLUE, "label": f"sandwich, {2 * half:.3g} thick"}
     theirs = {"color": ORANGE, "linestyle": "--", "label": f"PCA, {2 * others.max():.3g} thick"}
     if points.shape[1] in (2, 3):
-        ax = axes(ax, *_names(X))
+        ax = axes(ax, *column_names(X))
         _scatter(ax, points, model.support_)
         _draw(ax, flat, half, points, **ours)
         _draw(ax, pca, others.max(), points, **theirs)
@@ -94,14 +94,14 @@ def contours(model: Any, X: Any, ax: Any = None) -> Any:
     points = check_array("X", X, 2)
     if points.shape[1] != 2:
         raise ValueError(f"X must have 2 features for contours, got {points.shape[1]}.")
-    ax, pad = axes(ax, *_names(X)), 0.2 * np.ptp(points, axis=0)
+    ax, pad = axes(ax, *column_names(X)), 0.2 * np.ptp(points, axis=0)
     grid = np.meshgrid(*np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, 160).T)
     nodes = np.reshape(grid, (2, -1)).T
     heights = model.distance(type(X)(nodes, columns=X.columns) if hasattr(X, "columns") else nodes)
     heights = heights.reshape(grid[0].shape)
     shading = ax.contourf(*grid, heights, 12, cmap="Blues", alpha=0.5)
     ax.figure.colorbar(shading, ax=ax, label="distance in feature space")
-    ax.contour(*grid, heights, [model.thickness_ / 2], colors="black")
+    ax.contour(*grid, heights, [-model.offset_], colors="black")
     ax.plot([], [], color="black", label="boundary")
     _scatter(ax, points, model.support_)
     return legend_below(ax)
@@ -123,46 +123,6 @@ def selection(X: Any, schedule: Any = None, random_state: Any = 0, ax: Any = Non
     return ax
 
 
-def deviations(zone: Any, points: Any, ax: Any = None) -> Any:
-    """A map of a Zone's deviations over its ``points``, with the contact points ringed."""
-    centred = check_array("points", points, 2) - zone.center
-    if len(centred) != len(zone.deviations):
-        raise ValueError(
-            f"points has {len(centred)} rows, but the zone has {len(zone.deviations)}."
-        )
-    if zone.kind == "flatness":
-        kept = np.delete(np.arange(3), np.abs(zone.normal).argmax())
-        ax, spots = axes(ax, *np.array(_names(points))[kept]), (centred + zone.center)[:, kept]
-        every, half = slice(None, None, 1 + len(spots) // 20_000), zone.width / 2
-        shading = ax.scatter(
-            *spots[every].T,
-            c=zone.deviations[every],
-            cmap="PuOr_r",
-            vmin=-half,
-            vmax=half,
-            edgecolors=GREY,
-            linewidths=0.3,
-        )
-        ax.figure.colorbar(shading, ax=ax, label="deviation from the mid-plane")
-    else:
-        round_ = zone.kind == "roundness"
-        ax = axes(ax, "angle (degrees)" if round_ else "position along the line", "deviation")
-        along = np.degrees(np.arctan2(*centred.T[::-1])) if round_ else centred @ zone.direction
-        spots = np.column_stack([along, zone.deviations])
-        ax.scatter(*spots.T, s=10, color=BLUE)
-        for edge in (zone.deviations.max(), -zone.width / 2 * (zone.deviations.min() < 0)):
-            ax.axhline(edge, color=GREY, linestyle="--")
-    ax.scatter(
-        *spots[zone.contacts].T,
-        s=130,
-        facecolors="none",
-        edgecolors="black",
-        label="contact points",
-    )
-    ax.set_title(f"{zone.kind} {zone.width:.6g}")
-    return legend_below(ax)
-
-
 def animate(model: Any, X: Any, ax: Any = None) -> Any:
     """Fit a copy of a linear model to 2-D points, and return an animation of its iterates.
 
@@ -174,7 +134,7 @@ def animate(model: Any, X: Any, ax: Any = None) -> Any:
     if points.shape[1] != 2 or model.kernel != "linear":
         raise ValueError("animate needs a linear model and X with 2 features.")
     clone(model).set_params(callback=steps.append).fit(X)
-    ax = axes(ax, *_names(X))
+    ax = axes(ax, *column_names(X))
     ax.scatter(*points.T, s=8, color=GREY)
     ax.margins(0.2)
     ax.set_aspect("equal")

@@ -1,0 +1,141 @@
+"""One file of measured points, from its text to its verdict."""
+
+import re
+import warnings
+from argparse import Namespace
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import metrology
+from .._modeling.checks import Array
+from ..io import read_table
+from ..metrology._polar import cartesian, polar_columns
+from .samples import beside, reading_options
+
+_WIDTHS = {"straightness": (2, 3), "roundness": (2, 3)}
+_UNIT = re.compile(r"[\s_(\[/]([nµμumc]?m|in|inch|mil)[)\]]?$", re.IGNORECASE)
+_SHOWN = (
+    *("kind", "width", "lower_bound", "status", "least_squares_width", "least_squares_diameter"),
+    *("center", "normal", "direction", "radius"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """``columns`` holds the coordinates as the file has them, and as x and y if it is polar."""
+
+    path: str
+    values: Array
+    columns: dict[str, Array]
+    names: list[str] | None
+    carried: pd.DataFrame
+    units: str | None
+    notes: list[str]
+
+
+def read_points(path: str, args: Namespace, **overrides: Any) -> Points:
+    wanted = _WIDTHS.get(args.kind, (3,))
+    prefer = ["xyz", "xy"][: len(wanted)]
+    table = read_table(path, prefer=prefer, **reading_options(args) | overrides)
+    if (width := table.values.shape[1]) not in wanted:
+        raise ValueError(
+            f"{path} has {width} coordinates, but {args.kind} needs "
+            f"{' or '.join(map(str, wanted))}. Choose them with --columns."
+        )
+    names = table.names or []
+    frame = pd.DataFrame(table.values, columns=names, copy=False) if names else table.values
+    values, notes = cartesian(frame, args.polar)
+    values, usual = np.asarray(values), list("xyz")[:width]
+    plain = ["angle", "radius", "z"][:width] if notes else usual
+    columns = dict(
+        zip(names if len({*names} - {""}) == width else plain, table.values.T, strict=True)
+    )
+    columns |= dict(zip(usual, values.T, strict=True)) if notes else {}
+    lengths = np.delete(names, polar_columns(names)[:1] or [0] * bool(notes and names))
+    units = {found[1].lower() for name in lengths if (found := _UNIT.search(name))}
+    if len(units) > 1:
+        raise ValueError(
+            f"{path} mixes the units {' and '.join(sorted(units))} in its coordinates."
+        )
+    if args.units and units - {args.units.lower()}:
+        notes.append(
+            f"the header says {min(units)}, but --units says {args.units}; nothing was converted"
+        )
+    unit = args.units or min(units, default=None)
+    return Points(path, values, columns, table.names, table.carried, unit, table.notes + notes)
+
+
+@dataclass(eq=False)
+class Inspection:
+    """A file with its ``points`` and ``zone``, or with the ``error`` that stopped it."""
+
+    path: str
+    tolerance: float | None
+    datum: Points | None
+    points: Any = None
+    zone: Any = None
+    error: str = ""
+    cautions: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str | None:
+        if self.error:
+            return "error"
+        return None if self.tolerance is None else self.zone.verdict(self.tolerance)
+
+    def facts(self) -> dict[str, Any]:
+        if self.error:
+            return {"verdict": "error", "error": self.error}
+        facts = {name: getattr(self.zone, name) for name in _SHOWN} | {
+            "units": self.points.units,
+            "points": len(self.points.values),
+            "columns": self.points.names,
+            "contact_points": self.zone.contacts + 1,
+        }
+        notes = [*self.points.notes, *self.cautions]
+        if self.datum:
+            facts |= {"datum": self.datum.path, "datum_flatness": self.zone.datum.width}
+            notes += [f"datum: {note}" for note in self.datum.notes]
+        if self.tolerance is not None:
+            facts |= {"tolerance": self.tolerance, "verdict": self.verdict}
+        return facts | {"notes": notes}
+
+    def deviations(self, with_file: bool = False) -> pd.DataFrame:
+        contact = np.isin(np.arange(len(self.points.values)), self.zone.contacts)
+        found = self.points.columns | {"deviation": self.zone.deviations, "contact": contact}
+        frame = beside(self.points.carried, found | ({"file": self.path} if with_file else {}))
+        return frame[["file", *frame.columns[:-1]]] if with_file else frame
+
+    def draw(self, ax: Any, with_file: bool = False) -> None:
+        from ..plots import deviations
+        from ..plots._style import plain
+
+        values = self.points.values
+        named = pd.DataFrame(values, columns=list(self.points.columns)[-values.shape[1] :])
+        deviations(self.zone, named, ax, tolerance=self.tolerance, units=self.points.units or "")
+        if with_file:
+            ax.title.set_text(f"{plain(self.path)}\n{ax.get_title()}")
+
+
+def inspect(path: str, args: Namespace, datum: Points | None) -> Inspection:
+    """Warnings are printed, and also kept for the record."""
+    part = Inspection(path, args.tolerance, datum)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            part.points = read_points(path, args)
+            if datum and len({datum.units, part.points.units} - {None}) > 1:
+                raise ValueError(
+                    f"It is in {part.points.units}, but the datum is in {datum.units}."
+                )
+            surfaces = [each.values for each in (part.points, datum) if each]
+            part.zone = getattr(metrology, args.kind)(*surfaces, time_limit=args.time_limit)
+        except (ValueError, OSError, MemoryError) as error:
+            part.error = str(error) or "out of memory"
+    part.cautions = [str(each.message) for each in caught]
+    for text in part.cautions:
+        warnings.warn(f"{path}: {text}", stacklevel=1)
+    return part

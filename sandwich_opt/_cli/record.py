@@ -1,0 +1,77 @@
+"""The inspection record: one HTML file that needs no other."""
+
+from base64 import b64encode
+from datetime import datetime
+from html import escape
+from io import BytesIO
+from typing import Any
+
+from .. import __version__
+from ..io._writing import atomic
+from .inspection import Inspection
+from .report import as_text, figure_of
+
+_STYLE = """
+body { font-family: sans-serif; max-width: 52em; margin: 2em auto; padding: 0 1em }
+table { border-collapse: collapse; margin: 1em 0 } img { max-width: 100% }
+th, td { border-bottom: 1px solid #ccc; padding: .25em .8em; text-align: left }
+.pass { color: #00704f } .fail, .error { color: #b33c00 } .undecided { color: #8a6100 }
+@media print { section + section { break-before: page } }
+"""
+_MEANING = (
+    "The width is that of the narrowest zone found that holds every point, and no zone is narrower "
+    "than the lower bound. A part passes if the width is within the tolerance, and fails if the "
+    "lower bound is not. Measurement uncertainty is not included. Points count from 1."
+)
+_MAX_CONTACTS = 50
+
+
+def summary(parts: list[Inspection]) -> list[list[str]]:
+    """A row of headings, then a row for each file. Empty columns are left out."""
+    names = ("width", "units", "lower_bound", "status", "tolerance", "verdict")
+    rows = [["file", *(name.replace("_", " ") for name in names), "note"]]
+    for part in parts:
+        cells = [part.facts().get(name) for name in names]
+        texts = ["" if cell is None else as_text(cell) for cell in cells]
+        rows.append([part.path, *texts, part.error or "; ".join(part.cautions)])
+    used = [j for j in range(len(rows[0])) if any(row[j] for row in rows[1:])]
+    return [[row[j] for j in used] for row in rows]
+
+
+def write_record(parts: list[Inspection], path: str) -> None:
+    made = datetime.now().astimezone().isoformat(" ", "seconds")
+    page = (
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Inspection record</title>'
+        f"<style>{_STYLE}</style><h1>Inspection record</h1>"
+        f"<p>Made {made} by sandwich-opt {__version__}.</p>"
+        f"{_table(summary(parts)) if len(parts) > 1 else ''}"
+        f"{''.join(map(_section, parts))}<p>{_MEANING}</p></html>"
+    )
+    with atomic(path) as file:
+        file.write(page.encode(errors="backslashreplace"))
+
+
+def _section(part: Inspection) -> str:
+    verdict = part.verdict or "no tolerance given"
+    title = f'<h2>{escape(part.path)}: <span class="{part.verdict}">{verdict}</span></h2>'
+    if part.error:
+        return f"<section>{title}<p>{escape(part.error)}</p></section>"
+    facts = {"file": part.path} | part.facts() | {"units": part.points.units or "not stated"}
+    notes = [["note", note] for note in facts.pop("notes")]
+    rows = [[name.replace("_", " "), value] for name, value in facts.items() if value is not None]
+    contacts = part.deviations().iloc[part.zone.contacts[:_MAX_CONTACTS], :-1]
+    listed = [[row + 1, *cells] for row, *cells in contacts.itertuples(name=None)]
+    figure_of(part.draw, polar=part.zone.kind == "roundness").savefig(png := BytesIO(), dpi=130)
+    return (
+        f"<section>{title}{_table([['item', 'value'], *rows, *notes])}"
+        f'<img alt="deviations" src="data:image/png;base64,{b64encode(png.getvalue()).decode()}">'
+        f"<h3>Contact points ({len(contacts)} of {len(part.zone.contacts)})</h3>"
+        f"{_table([['point', *contacts.columns], *listed])}</section>"
+    )
+
+
+def _table(rows: list[list[Any]]) -> str:
+    def line(row: list[Any], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(as_text(cell))}</{tag}>' for cell in row)}</tr>"
+
+    return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"

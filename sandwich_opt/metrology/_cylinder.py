@@ -1,0 +1,164 @@
+"""Cylindricity: starts from many directions, convex steps, and a branch and bound on the axis."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._modeling.checks import Array
+from .._modeling.linalg import complete, leading_signs, row_squares
+from .._sandwich.boxes import Boxes
+from .._sandwich.deadline import Deadline
+from .._sandwich.geometry import Flat
+from .._sandwich.search import GAP
+from ._annulus import lift, widths
+from ._shell import algebraic_centers, least_squares, radii, thinnest_shell
+from ._zone import Scan, Zone
+
+_SAMPLE, _DIRECTIONS, _FITS, _STARTS = 400, 400, 8, 3
+_HELD, _MAX_BOXES = 6, 40_000  # a box's bound rests on so many points
+
+
+def cylindricity(points: Any, *, solver: Any = "PIQP", time_limit: float | None = None) -> Zone:
+    """The narrowest pair of coaxial cylinders that holds the (n, 3) ``points``.
+
+    ``solver`` takes the convex steps, and a global search follows. A QP solver keeps more digits
+    of a thin zone than a conic one.
+    """
+    deadline, scan = Deadline(time_limit), Scan(points, "cylindricity", (3,), 5)
+    scan.require_span(3)
+    points, prove = scan.principal.T, partial(_search_axes, deadline=deadline)
+    plain = radii(points, (starts := _starts(points))[0])
+    shell = thinnest_shell(points, scan.principal, starts, solver, prove, deadline)
+    if np.ptp(scan.principal[2]) < np.ptp(shell.radii):
+        raise ValueError(
+            "A flat slab fits the points better than any cylinder that was found. For a single "
+            "ring, measure roundness."
+        )
+    axis, center = scan.axes.T @ shell.core.basis, shell.core.center @ scan.axes
+    return scan.zone(
+        shell.radii,
+        shell.bound,
+        np.ptp(plain),
+        center - axis @ (center @ axis),
+        shell.status,
+        direction=axis[:, 0] * leading_signs(axis),
+        least_squares_diameter=2 * float(plain.mean()),
+    )
+
+
+def _frames(polar: Array, azimuth: Array) -> Array:
+    """For each direction, columns that run across it, across it again, and along it."""
+    sin, cos, east, north = np.sin(polar), np.cos(polar), np.cos(azimuth), np.sin(azimuth)
+    rows = [
+        [cos * east, cos * north, -sin],
+        [-north, east, 0 * sin],
+        [sin * east, sin * north, cos],
+    ]
+    return np.array(rows).T
+
+
+def _starts(points: Array) -> list[Flat]:
+    """The least-squares axis, then other local ones that are nearly as good.
+
+    They descend from the principal axes, and from the directions that show the roundest outline.
+    """
+    count = min(len(points), _SAMPLE)
+    sample = points[np.random.default_rng(0).choice(len(points), count, replace=False)]
+    turns, mean = np.arange(_DIRECTIONS) + 0.5, sample.mean(axis=0)
+    frames = _frames(np.arccos(turns / _DIRECTIONS), turns * np.pi * (3 - np.sqrt(5)))
+    frames = np.concatenate([[np.roll(np.eye(3), i, axis=0) for i in range(3)], frames])
+    seen = (sample - mean) @ frames[:, :, :2]
+    centers = algebraic_centers(seen)
+    chosen = [0, 1, 2]
+    for i in np.argsort(np.sqrt(row_squares(seen - centers[:, None])).std(axis=1)):
+        if np.abs(frames[chosen, :, 2] @ frames[i, :, 2]).max() < (0.98 if len(chosen) > 3 else 1):
+            chosen.append(i)
+        if len(chosen) >= _FITS * (3 if count < 30 else 1):
+            break
+    guesses = (Flat(frames[i, :, 2:], mean + frames[i, :, :2] @ centers[i]) for i in chosen)
+    fits = sorted((least_squares(sample, guess, 25) for guess in guesses), key=lambda fit: fit[1])
+    starts = [least_squares(points, fits[0][0])[0]]
+    for core, variance in fits[1:]:
+        if variance < 4 * fits[0][1] and all(abs(core.basis.T @ s.basis) < 0.999 for s in starts):
+            starts.append(core)
+    return starts[:_STARTS]
+
+
+def _search_axes(points: Array, best: Flat, deadline: Deadline) -> tuple[Flat, float]:
+    """Branch and bound in polar angles about the best axis.
+
+    Seen along an axis the zone is an annulus, which is found exactly for a few points. Turning
+    the axis within a box moves them a little, and narrows the annulus by at most twice that.
+    """
+    world, origin = complete(best.basis, 3)[:, ::-1], points.mean(axis=0)
+    local, r = (points - origin) @ world, radii(points, best)
+    width, order = float(np.ptp(r)), np.argsort(-np.abs(r - (r.max() + r.min()) / 2))
+    watched = np.union1d(order[:24], np.append(local.argmin(axis=0), local.argmax(axis=0)))
+    middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * np.pi / 4
+    boxes, noise = Boxes(middles, np.full(2, np.pi / 4), np.resize(order, _HELD)), 1e-14 * r.max()
+    while boxes.bound < (enough := width * (1 - GAP / 2) - noise):
+        if boxes.visited > _MAX_BOXES or not deadline.allows(0):
+            break
+        angles, halves, rows = boxes.take()
+        frames = _frames(*angles.T)
+        moved, costs = _movement(local[rows], frames, angles[:, 0], halves)
+        held, seen = local[rows] @ frames[:, :, :2], local[watched] @ frames[:, :, :2]
+        normals, least = _annuli(held)
+        rows = _exchange(
+            rows, watched, *((lift(each) @ normals.mT)[..., 0] for each in (held, seen))
+        )
+        i = (reached := widths(seen, normals)[:, 0]).argmin()
+        if (
+            reached[i] < width
+            and abs((u := normals[i, 0])[2]) * r.max() > 1e-9 * np.abs(u[:2]).max()
+        ):
+            frame = world @ frames[i]
+            core = Flat(frame[:, 2:], origin - frame[:, :2] @ u[:2] / (2 * u[2]))
+            watched = np.union1d(watched, [(trial := radii(points, core)).argmin(), trial.argmax()])
+            if np.ptp(trial) < width:
+                best, width = core, float(np.ptp(trial))
+        boxes.split(least - 2 * moved, rows, costs, enough)
+    return best, boxes.bound
+
+
+def _exchange(rows: Array, watched: Array, heights: Array, others: Array) -> Array:
+    """Keep each annulus's four contacts, and add the two watched points that it fits worst."""
+    outward = np.abs(2 * heights - (heights.max(axis=1) + heights.min(axis=1))[:, None])
+    outward[np.triu(rows[:, :, None] == rows[:, None], 1).any(axis=1)] = -1  # repeats
+    rows = np.take_along_axis(rows, np.argsort(-outward), axis=1)
+    rows[:, -2], rows[:, -1] = watched[others.argmin(axis=1)], watched[others.argmax(axis=1)]
+    return rows
+
+
+def _annuli(points: Array) -> tuple[Array, Array]:
+    """For each stack of points in the plane, the normal and the width of the thinnest annulus."""
+    i, j = np.triu_indices(points.shape[1], 1)
+    a, b = np.triu_indices(len(i), 1)
+    lifted = np.ascontiguousarray(lift(points).T)  # the long axis last, for speed
+    x, y, z = lifted[:, i] - lifted[:, j]
+    crossed = [y[a] * z[b] - z[a] * y[b], z[a] * x[b] - x[a] * z[b], x[a] * y[b] - y[a] * x[b]]
+    normals = np.concatenate([crossed, [y, -x, 0 * z]], axis=1).T
+    found = widths(points, normals)
+    best = np.take_along_axis(normals, found.argmin(axis=1)[:, None, None], axis=1)
+    return best, np.nan_to_num(found.min(axis=1), posinf=0)
+
+
+def _movement(points: Array, frames: Array, polar: Array, halves: Array) -> tuple[Array, Array]:
+    """How far the points seem to move within each box; and the share due to each of its sides."""
+    points = points - points.mean(axis=1, keepdims=True)
+    seen = points @ frames
+    depth, breadth = (
+        np.ptp(seen[..., 2], axis=1) / 2,
+        np.sqrt(row_squares(seen[..., :2]).max(axis=1)),
+    )
+
+    def tilted(angle: Array) -> Array:
+        return depth * angle + breadth * angle**2 / 2
+
+    # A change of azimuth is a turn about the pole, or a tilt: whichever moves the points less.
+    tilt = tilted(halves[:, 0])
+    turn = np.sqrt(row_squares(points[..., :2]).max(axis=1)) * halves[:, 1]
+    arc = np.sin(np.minimum(polar + halves[:, 0], np.pi / 2)) * halves[:, 1]
+    moved = np.minimum(tilt + turn, tilted(np.hypot(halves[:, 0], arc)))
+    return moved, np.column_stack([tilt, np.minimum(turn, tilted(arc))])

@@ -1,0 +1,166 @@
+"""What circles, spheres and cylinders share: each is a shell at a radius from a core.
+
+The core is a ``Flat``: a point, or a cylinder's axis.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from .._drivers.loop import announce
+from .._drivers.working import WorkingSet
+from .._modeling.blocks import blocks
+from .._modeling.checks import Array
+from .._modeling.linalg import complete, orthonormalize, row_squares
+from .._modeling.result import Status
+from .._problem.orthonormal import Orthonormal
+from .._problem.problem import Problem
+from .._sandwich.deadline import Deadline
+from .._sandwich.geometry import Flat
+
+_GRID = 4  # cells along each side of the points' box; each gives its extreme points
+
+
+def formula(points: Array, core: Flat) -> tuple[Problem, Callable[[], Flat]]:
+    """min over the core of max r − min r, started at ``core``; and a way to read the answer."""
+    c = cp.Variable((1, len(core.center)), "c", value=core.center[None])
+    axis: Any = Orthonormal(core.basis.shape, "axis", value=core.basis) if core.basis.size else None
+    offsets = points - c if axis is None else (points - c) - (points - c) @ axis @ axis.T
+    r = cp.norm(offsets, axis=1)
+
+    def answer() -> Flat:
+        return Flat(core.basis if axis is None else axis.value, np.ravel(np.array(c.value)))
+
+    return Problem(cp.Minimize(cp.max(r) - cp.min(r))), answer
+
+
+def radii(points: Array, core: Flat) -> Array:
+    across = complete(core.basis, len(core.center))[:, core.basis.shape[1] :].T
+    shift, parts = (across @ core.center)[:, None], blocks(len(points), 32)
+    return np.concatenate([np.linalg.norm(across @ points[b].T - shift, axis=0) for b in parts])
+
+
+def algebraic_centers(points: Array) -> Array:
+    """For stacks of centred points: the c for which ‖x‖² − 2c·x varies least."""
+    return (np.linalg.pinv(points.mT @ points) @ points.mT @ row_squares(points)[..., None])[
+        ..., 0
+    ] / 2
+
+
+def least_squares(points: Array, core: Flat, steps: int = 100) -> tuple[Flat, float]:
+    """The nearby core of least variance of the radii, by Gauss-Newton; and that variance."""
+    rank, length = core.basis.shape[1], 1.0
+    across, sums = _linearised(points, core)
+    for _ in range(steps):
+        units = np.sqrt(sums.diagonal()[:-1]) + 1e-300
+        scaled = sums[:-1, :-1] / np.outer(units, units)
+        move = np.linalg.lstsq(scaled, sums[:-1, -1] / units, 1e-15)[0] / units
+        if length * move @ sums[:-1, -1] <= 1e-13 * sums[-1, -1] or length < 1e-4:
+            break
+        change = length * across @ move.reshape(-1, rank + 1)
+        trial = Flat(orthonormalize(core.basis + change[:, :rank]), core.center + change[:, rank])
+        trial = Flat(trial.basis, trial.center - trial.basis @ (trial.center @ trial.basis))
+        if (there := _linearised(points, trial))[1][-1, -1] < sums[-1, -1]:
+            core, (across, sums), length = trial, there, min(2 * length, 1.0)
+        else:
+            length /= 4
+        if np.abs(core.center).max() > 1e7 * np.abs(points[:1000]).max():  # it is becoming flat
+            break
+    return core, float(sums[-1, -1])
+
+
+def _linearised(points: Array, core: Flat) -> tuple[Array, Array]:
+    """The directions across the core, and the covariance of (−∂r/∂move, r)."""
+    rank, frame = core.basis.shape[1], complete(core.basis, len(core.center))
+    frame[:, :rank] = core.basis
+    first, second, pilot = 0.0, 0.0, None
+    for rows in blocks(len(points), 32):
+        along, across = np.split(frame.T @ points[rows].T - (core.center @ frame)[:, None], [rank])
+        r = np.linalg.norm(across, axis=0)
+        outward = across / np.maximum(r, 1e-300)
+        terms = np.stack([*(n * z for n in outward for z in (*along, 1)), r])
+        pilot = terms.mean(axis=1, keepdims=True) if pilot is None else pilot
+        terms -= pilot  # keeps the digits of a small variance
+        first, second = first + terms.sum(axis=1), second + terms @ terms.T
+    return frame[:, rank:], (second - np.outer(first, first) / len(points)) / len(points)
+
+
+@dataclass(frozen=True, eq=False)
+class Shell:
+    """The thinnest shell that was found, with a lower bound on any."""
+
+    core: Flat
+    radii: Array
+    bound: float
+    status: Status
+
+
+def thinnest_shell(
+    points: Array,
+    principal: Array,
+    starts: list[Flat],
+    solver: Any,
+    prove: Callable[[Array, Flat], tuple[Flat, float]],
+    deadline: Deadline,
+) -> Shell:
+    """Solve for a few extreme points, add those that the answer leaves outside, and repeat.
+
+    The ``formula`` is solved from each start, unless ``solver`` is None. Then ``prove(points,
+    core)`` searches globally, and returns a core and a bound. The first start is never beaten by
+    a wider shell.
+    """
+    cells = _cells(principal)
+    best = Shell(starts[0], radii(points, starts[0]), 0.0, Status.CONVERGED)
+    working, bound = WorkingSet(_extremes(cells, best.radii)), 0.0
+
+    def holds_all(core: Flat, rows: Array) -> bool:
+        nonlocal best
+        r = radii(points, core)
+        best = min(best, Shell(core, r, 0.0, best.status), key=lambda each: np.ptp(each.radii))
+        far, slack = _extremes(cells, r), 1e-10 * np.ptp(r)
+        outside = (r[far] > r[rows].max() + slack) | (r[far] < r[rows].min() - slack)
+        return not (outside.any() and working.add(far))
+
+    for rows in working.rounds(30):
+        if not deadline.allows(0):
+            break
+        few = points[rows]
+        if solver is not None:
+            starts = [_descend(few, start, solver, deadline) for start in starts]
+        starts = [min(starts, key=lambda core: np.ptp(radii(few, core)))]
+        if solver is None or holds_all(starts[0], rows):
+            core, proved = prove(few, starts[0])
+            starts, bound = [core], max(bound, proved)
+            holds_all(core, rows)
+    return Shell(
+        best.core, best.radii, bound, Status.TIME_LIMIT if deadline.missed else best.status
+    )
+
+
+def _descend(points: Array, start: Flat, solver: Any, deadline: Deadline) -> Flat:
+    problem, answer = formula(points, start)
+    result = problem._solve(solver, time_limit=deadline.left, max_iter=30)
+    if result.status is Status.INTERRUPTED:
+        announce(result)
+    return answer()
+
+
+def _cells(principal: Array) -> Array:
+    cells = np.zeros(principal.shape[1], dtype=np.intp)
+    for each in principal:
+        low, span = each.min(), np.ptp(each) * (1 + 1e-9) + 1e-300
+        cells = cells * _GRID + ((each - low) * (_GRID / span)).astype(np.intp)
+    return cells
+
+
+def _extremes(cells: Array, values: Array) -> Array:
+    """The rows of the least and the largest value in each cell."""
+    found = []
+    for signed in (values, -values):
+        np.maximum.at(top := np.full(_GRID**3, -np.inf), cells, signed)
+        rows = np.flatnonzero(signed == top[cells])
+        found.append(rows[np.unique(cells[rows], return_index=True)[1]])
+    return np.concatenate(found)
