@@ -107,7 +107,7 @@ class SubspaceView(VectorView):
     def _crowded(self, pairs: Array) -> bool:
         """Whether one product of all the bases is cheaper than gathering the pairs'."""
         n, rank, _ = self.bases.shape
-        return not self.loss and n**2 <= 25 * len(pairs) and n * rank <= 2000
+        return not self.loss and n**2 <= 40 * len(pairs) and n * rank <= 700
 
     @cached_property
     def _overlaps(self) -> Array:
@@ -122,13 +122,19 @@ class SubspaceView(VectorView):
         return self._from_overlaps(i, j, self._overlaps[i, :, j])
 
     def gradient(self, pairs: Array, weights: Array) -> Array:
-        if not self._crowded(pairs):
-            return super().gradient(pairs, weights)
+        # It depends on the others only through QᵢᵀΣⱼwᵢⱼΠⱼ, for which there are two shortcuts.
         n, rank, size = self.bases.shape
-        table = np.bincount(pairs @ [n, 1], weights, n * n).reshape(n, n)
-        table = np.repeat(table + table.T, rank, axis=1)[:, None]
-        weighted = (self._overlaps.reshape(n, rank, -1) * table).reshape(n * rank, -1)
-        pulls = (weighted @ self.bases.reshape(-1, size)).reshape(self.bases.shape)
+        if self._crowded(pairs):
+            table = np.bincount(pairs @ [n, 1], weights, n * n).reshape(n, n)
+            table = np.repeat(table + table.T, rank, axis=1)[:, None]
+            weighted = (self._overlaps.reshape(n, rank, -1) * table).reshape(n * rank, -1)
+            pulls = (weighted @ self.bases.reshape(-1, size)).reshape(self.bases.shape)
+        elif size <= 10 * rank and not self.loss:
+            links = sparse.csr_array((weights, pairs.T), (n, n))
+            sums = (links + links.T) @ self._projectors(slice(None)).reshape(n, -1)
+            pulls = self.bases @ sums.reshape(n, size, size)
+        else:
+            return super().gradient(pairs, weights)
         return 2 * self.inverse.mT @ (pulls @ self.bases.mT @ self.bases - pulls)
 
     def _projectors(self, sets: Array | slice) -> Array:
