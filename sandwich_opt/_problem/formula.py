@@ -8,7 +8,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
 
 from .._modeling.checks import Array, UnsupportedError
 from .atoms import OwnAtom
@@ -100,7 +99,10 @@ class Point:
                 if isinstance(node, OwnAtom):
                     found = node.value_at(values[0], self.heat.get(node))
                 elif temperature := self.heat.get(node):  # a soft maximum
-                    found = temperature * logsumexp(values[0] / temperature, b=1 / values[0].size)
+                    top = values[0].max()
+                    found = top + temperature * np.log(
+                        np.exp((values[0] - top) / temperature).mean()
+                    )
                 else:
                     found = node.numeric(values)
             except np.linalg.LinAlgError:

@@ -5,15 +5,20 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
+from scipy.special import softmax
 
 from .atoms import OwnAtom
 from .formula import Formula, Point
+from .rules import AFFINE, Rules
+from .seeds import Seed
 from .vocabulary import walk
 
 Schedules = dict[Any, Sequence[float]]
 Heat = Callable[[Point], dict[Any, float]]
 
 _SOFT_MAXIMUM = (1.0, 0.4, 0.15)  # in standard deviations of its entries
+_BENT_ROWS = 256  # those of a soft maximum's rows whose weight counts in its curvature
 _MOST_ENTRIES = 50_000  # a soft maximum has no working set
 
 
@@ -36,3 +41,23 @@ def heat_at(point: Point, schedules: Schedules, remaining: int) -> dict[Any, flo
         is_ours = isinstance(node, OwnAtom)
         heat[node] = node.temperature(stage, values) if is_ours else stage * float(np.std(values))
     return {node: temperature for node, temperature in heat.items() if temperature}
+
+
+def with_bends(root: Any, point: Point, softened: list[tuple[Any, float]]) -> Any:
+    """The proximal term's ``root``, with the curvature that soft maxima lose in their tangents.
+
+    That is Var(Δu)/2T under the weights softmax(u/T), so a hot step is a Gauss-Newton step.
+    """
+    if sparse.issparse(root) or not softened:
+        return root
+    parts = [root]
+    for node, share in softened:
+        values, temperature = np.ravel(point[node.args[0]]), point.heat[node]
+        rows = np.sort(np.argsort(-values)[:_BENT_ROWS])
+        weights = softmax(values[rows] / temperature)
+        model = Rules(point).model(node.args[0], Seed.picking(rows), AFFINE)
+        slopes = sum(seed.dense(root.shape[1]) for seed in model.slopes)
+        parts.append(
+            np.sqrt(share * weights / 2 / temperature)[:, None] * (slopes - weights @ slopes)
+        )
+    return np.linalg.qr(np.vstack(parts), mode="r")

@@ -10,6 +10,7 @@ from .._modeling.checks import Array, UnsupportedError
 from .._solvers.base import Solver
 from .._solvers.cones import CONE_NAMES, cone_of
 from .formula import Formula, Point
+from .heat import with_bends
 from .orthonormal import Orthonormal, normals
 from .rules import AFFINE, CONVEX, Kept, Model, Rules, curvature, monotony
 from .scales import Scales
@@ -139,8 +140,7 @@ class Poser:
         if weight:
             objective = rules.model(formula.objective, Seed.picking(0, weight), CONVEX, summed=True)
             objective.offset -= weight * point.objective
-        if damping:
-            objective.kept.append(proximal(np.sqrt(damping) * scales.root))
+        softened = list(rules.softened)
         inequalities: list[Model] = []
         equalities, penalised, charges = [], [], []
         held = replace(rules, exact=True)
@@ -151,14 +151,19 @@ class Poser:
             if not np.isfinite(value) or (loose and not price):
                 continue
             if price:
+                rules.softened.clear()
                 penalised.append(rules.model(each.worst, whole, CONVEX))
                 charges.append(price * size * (weight or 1))
+                softened += [(node, charges[-1] * share) for node, share in rules.softened]
                 objective.offset -= charges[-1] * max(value, 0) / size
             elif each.equality:
                 every = Seed.picking(np.arange(each.function.size), 1 / size)
                 equalities.append(held.model(each.function, every, AFFINE))
             else:
                 inequalities.append(held.model(each.worst, whole, CONVEX))
+        if damping:
+            root = np.sqrt(damping) * scales.root
+            objective.kept.append(proximal(with_bends(root, point, softened)))
         for variable, place in formula.places.items():
             if isinstance(variable, Orthonormal):
                 rows = Seed.of(normals(point[variable])).shifted(place.start)

@@ -61,6 +61,7 @@ class Rules:
     ``summed`` says that the atom is only added into the objective, where a square needs no cone.
     ``treated`` records why each atom was replaced by its tangent, with "" where it was kept.
     Unless the model is to be ``exact``, a large atom is kept only near its kinks.
+    ``softened`` gathers the soft maxima whose tangents were taken, each with its weight.
     """
 
     point: Point
@@ -68,6 +69,7 @@ class Rules:
     watch: Watch = field(default_factory=lambda: Watch(everything=True))
     treated: dict[Any, set[str]] = field(default_factory=dict)
     exact: bool = False
+    softened: list[tuple[Any, float]] = field(default_factory=list)
 
     def model(self, node: Any, seed: Seed, sense: int, summed: bool = False) -> Model:
         """A model of ``seed`` @ ``node``, whose rows are convex, affine or concave by ``sense``."""
@@ -96,6 +98,7 @@ class Rules:
     def _to_keep(self, node: Any, seed: Seed, sense: int, summed: bool) -> Array:
         """Which of the seed's uses of the atom stay as they are."""
         if isinstance(node, cp.max) and node in self.point.heat:  # soft, and so smooth
+            self.softened.append((node, float(np.maximum(sense * seed.weights, 0).sum())))
             return np.zeros(len(seed), dtype=bool)
         reasons = self.treated.setdefault(node, set())
         kept = sense * curvature(node) * seed.weights > 0

@@ -92,7 +92,7 @@ class Stage:
             return False
         if trial.point is None:
             return False
-        thin = abs(trial.point.objective) < 0.05 * self.scales.variation
+        thin = abs(trial.objective) < 0.05 * self.scales.variation
         return thin or self._distance(point, trial.point) < 0.01
 
     def _distance(self, point: Point, other: Point) -> float:
