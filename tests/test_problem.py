@@ -9,6 +9,7 @@ from samples import Lazy
 from sklearn.exceptions import ConvergenceWarning
 
 import sandwich_opt as so
+from sandwich_opt._solvers.dense import Dense
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((40, 4)) * [3, 2, 1, 0.5]
@@ -209,3 +210,22 @@ def test_a_step_follows_the_active_rows_and_can_be_frozen(tmp_path):
     assert so.solve(copy, "SCS").objective == pytest.approx(so.solve(steps[0]).objective, abs=1e-5)
     copy.export(tmp_path / "step.npz")
     assert "A_data" in np.load(tmp_path / "step.npz")
+
+
+@pytest.mark.parametrize("kind", ["maximum", "kinks", "constraints"])
+def test_a_steps_own_matrices_give_what_its_declaration_gives(kind):
+    rng = np.random.default_rng(0)
+    A, b, x = rng.standard_normal((30, 4)), rng.standard_normal(30), cp.Variable(4)
+    errors = cp.square(A @ x) - b
+    objective, constraints = {
+        "maximum": (cp.max(cp.abs(errors)), [cp.sum(x) == 1]),
+        "kinks": (cp.norm1(errors) + cp.sum(cp.pos(A @ x)) + cp.sum_squares(errors), []),
+        "constraints": (cp.max(A @ x), [cp.norm(x) >= 1, cp.abs(x) <= 0.9, x[0] * x[1] == 0.1]),
+    }[kind]
+    steps = so.record(so.Problem(cp.Minimize(objective), constraints))[:4]
+    for step in steps:
+        ours, declared = Dense(tol=1e-9).solve(step), so.solve(step, "CLARABEL")
+        assert ours.status == "OPTIMAL" and len(ours.duals) == len(declared.duals)
+        assert ours.objective == pytest.approx(declared.objective, rel=1e-5, abs=1e-6)
+        assert step.evaluate(ours.values) == pytest.approx((ours.objective, 0), abs=1e-6)
+    assert len(steps) == 4

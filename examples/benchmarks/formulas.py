@@ -46,7 +46,7 @@ def nlp_sandwich(X):
     """In the smooth form that suits it best: max ‖y‖² − ‖Wᵀy‖², with WᵀW = I."""
     W, c = (cp.Variable(value.shape, value=value) for value in start(X))
     squares = cp.sum(cp.square(X - c), axis=1) - cp.sum(cp.square((X - c) @ W), axis=1)
-    problem = cp.Problem(cp.Minimize(cp.max(squares)), [W.T @ W == np.eye(2)])
+    problem = cp.Problem(cp.Minimize(cp.max(squares)), [np.eye(2) == W.T @ W])
     problem.solve(nlp=True, solver="UNO", preset="ipopt", logger="SILENT", time_limit=300.0)
     return thickness(X, W.value, c.value)
 
@@ -82,15 +82,23 @@ def by_us(objective, constraints):
 
 
 def slab():
-    X, starts = gaussian(500), np.random.default_rng(1).standard_normal((4, 10))
+    rng = np.random.default_rng(1)
+    clouds = [(rng.standard_normal((500, 10)), rng.standard_normal((4, 10))) for _ in range(10)]
 
-    def width(solve, start):
+    def width(solve, X, start):
         w, b, t = cp.Variable(10, value=start), cp.Variable(value=0), cp.Variable(value=10)
         solve(cp.Minimize(t), [cp.abs(X @ w - b) <= t, cp.norm(w) >= 1])
         return np.ptp(X @ w.value) / np.linalg.norm(w.value)
 
-    ours, theirs = (lambda s=s: min(width(s, each) for each in starts) for s in (by_us, by_dccp))
-    race("Slab, 500×10, best of 4 starts", "dccp", ours, theirs)
+    def mean(solve):
+        return np.mean([min(width(solve, X, each) for each in starts) for X, starts in clouds])
+
+    race(
+        "Slab, ten 500×10 clouds, best of 4 starts",
+        "dccp",
+        lambda: mean(by_us),
+        lambda: mean(by_dccp),
+    )
 
 
 def phase():

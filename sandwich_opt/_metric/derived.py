@@ -7,10 +7,12 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.elementwise.elementwise import Elementwise
 
+from .._problem.freezing import Freezer
+from .._problem.layout import Layout
 from .._problem.posing import Abilities
 from .._problem.rules import AFFINE, CONVEX, Model, Rules
 from .._problem.seeds import Seed
-from .._problem.step import DerivedStep, Freezer, Layout
+from .._problem.step import DerivedStep
 from .._problem.watch import Watch
 from .._solvers.ledger import Ledger
 from .custom import CustomState

@@ -99,3 +99,18 @@ def fill_largest(scores: Array, caps: Array) -> Array:
     weights = np.empty(len(scores))
     weights[order] = np.diff(np.minimum(np.cumsum(caps[order]), 1), prepend=0)
     return weights
+
+
+@dataclass(frozen=True, eq=False)
+class DenseQP:
+    """A subproblem's own compilation: min ‖root·v‖² + linear·v, where v = (variables, 1).
+
+    Each of the ``declared`` constraints is rows·v ≤ 0, or = 0 if it says so. The ``epigraphs``
+    are rows·v ≤ 0 too. ``sizes`` names the first variables, and the others are auxiliary.
+    """
+
+    root: Array
+    linear: Array
+    declared: list[tuple[Array, bool]]
+    epigraphs: list[Array]
+    sizes: dict[str, int]

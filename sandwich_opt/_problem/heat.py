@@ -17,7 +17,7 @@ from .vocabulary import walk
 Schedules = dict[Any, Sequence[float]]
 Heat = Callable[[Point], dict[Any, float]]
 
-_SOFT_MAXIMUM = (1.0, 0.4, 0.15)  # in standard deviations of its entries
+_SOFT_MAXIMUM = (1.0, 0.4, 0.15, 0.06)  # in standard deviations of its entries
 _BENT_ROWS = 256  # those of a soft maximum's rows whose weight counts in its curvature
 _MOST_ENTRIES = 50_000  # a soft maximum has no working set
 

@@ -10,12 +10,14 @@ from .._modeling.checks import Array, UnsupportedError
 from .._solvers.base import Solver
 from .._solvers.cones import CONE_NAMES, cone_of
 from .formula import Formula, Point
+from .freezing import Freezer, proximal
 from .heat import with_bends
+from .layout import Layout
 from .orthonormal import Orthonormal, normals
 from .rules import AFFINE, CONVEX, Kept, Model, Rules, curvature, monotony
 from .scales import Scales
 from .seeds import Seed
-from .step import DerivedStep, Freezer, Layout, proximal
+from .step import DerivedStep
 from .vocabulary import exponent, is_constant, is_linear, is_rowwise, settings_of
 from .watch import Watch
 
@@ -86,7 +88,9 @@ class Poser:
     """
 
     def __init__(self, formula: Formula, abilities: Abilities) -> None:
-        self.formula, self.abilities, self.watch = formula, abilities, Watch(formula.size)
+        self.formula, self.abilities = formula, abilities
+        # A QP is quicker than large cones. Whoever names a conic solver expects it to see them.
+        self.watch = Watch(formula.size, 8_000 if abilities.solver.name == "auto" else 40_000)
         self.treated: dict[Any, set[str]] = {}
         self.strain = 0  # how badly the solver has lately fallen short of finishing a step
         exact = [

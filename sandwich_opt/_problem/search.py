@@ -21,7 +21,7 @@ from .stage import FEASIBLE, OUTDATED, RISE, Stage
 
 FIRST_DAMPING = 0.3
 _FIRST_PRICE, _DEAREST = 0.5, 1e9  # in variations of the objective, for one of g
-_HOT_STEPS, _HOT_TOL = 7, 1e-4  # for each temperature but the last
+_HOT_STEPS, _HOT_TOL = 10, 1e-4  # for each temperature but the last
 _CUTS = 12  # how often prices may be lowered, so that they cannot cycle
 _FAR = 1e12  # times the scales at the start: that is running away
 

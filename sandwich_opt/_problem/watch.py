@@ -20,15 +20,17 @@ from .slopes import fibres
 from .vocabulary import exponent, is_a, is_rowwise
 
 _MAXIMUM_ROWS, _HINGE_ROWS = 32, 256  # at first; a set doubles when it proves too small
-_SMOOTH_ENTRIES = 40_000  # slopes inside the cones of one smooth atom
 _CUTS = 5  # earlier directions of each row of a norm whose cone the solver lacks
 
 
 class Watch:
-    """The working set of each crowded atom, kept from step to step."""
+    """The working set of each crowded atom, kept from step to step.
 
-    def __init__(self, variables: int = 0, everything: bool = False) -> None:
-        self._variables, self._everything = variables, everything
+    A smooth atom stays whole while its cones hold at most ``room`` slopes.
+    """
+
+    def __init__(self, variables: int = 0, room: int = 0, everything: bool = False) -> None:
+        self._variables, self._room, self._everything = variables, room, everything
         self._sets: dict[Any, WorkingSet] = {}
         self._calm: Counter[Any] = Counter()
         self._objections: dict[Any, Callable[[Point], Array]] = {}
@@ -62,7 +64,7 @@ class Watch:
         if isinstance(node, cp.abs) or (isinstance(node, cp.maximum) and len(node.args) == 2):
             return self._near_hinges(node, entries, point)
         slopes = len(entries) * node.args[0].size / node.size * self._variables
-        if slopes <= _SMOOTH_ENTRIES or (exponent(node) == 2 and (summed or seed.count == 1)):
+        if slopes <= self._room or (exponent(node) == 2 and (summed or seed.count == 1)):
             return every
         if is_a(node, "Pnorm") and node.size > 1:
             lengths = np.ravel(point[node])[entries]

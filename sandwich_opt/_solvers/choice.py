@@ -14,6 +14,7 @@ from .._modeling.subproblem import Subproblem
 from .backend import Backend, structure
 from .base import BuiltinSolver, Solver, judge
 from .cones import cone_of, installed, psd_orders
+from .dense import Dense
 from .dialects import DIALECTS
 from .direct import Coordinate, Direct
 
@@ -51,9 +52,9 @@ class Auto(BuiltinSolver):
         return "auto"
 
     def _candidates(self, subproblem: Subproblem) -> Iterator[Solver]:
-        direct = Direct(**self.limits())
-        if direct.refusal(subproblem) is None:
-            yield direct
+        for fast in (Direct(**self.limits()), Dense(**self.limits())):
+            if fast.refusal(subproblem) is None:
+                yield fast
         if (key := structure(subproblem)[0]) not in self._preferred:
             self._preferred = {key: _preference(subproblem.declare())}
         for name in sorted(self._preferred[key], key=lambda name: self._failures[name] > 2):
