@@ -34,21 +34,26 @@ class Dense(BuiltinSolver):
         P, E, G = map(np.asfortranarray, (P, A[equal], A[~equal]))
         solver.setup(P, c, E, b[equal], G, h_u=b[~equal])
         compiled, code = perf_counter(), solver.solve()
+        account: dict[str, Any] = {
+            "solver": "PIQP",
+            "raw_status": code.name,
+            "iterations": solver.result.info.iter,
+            "compile_time": compiled - start,
+            "solve_time": perf_counter() - compiled,
+        }
+        if code != piqp.PIQP_SOLVED:
+            return Solution({}, Status.FAILED, **account)
         x, y = np.array(solver.result.x), np.zeros(len(b))
         y[equal], y[~equal] = solver.result.y, np.maximum(solver.result.z_u, 0)
         constant, terms = qp.linear[-1] + square[-1, -1], np.array([P @ x, c, y @ A])
         excess = np.where(equal, np.abs(A @ x - b), A @ x - b)
         solution = Solution(
             dict(zip(qp.sizes, np.split(x, np.cumsum([*qp.sizes.values()])), strict=False)),
-            Status.CONVERGED if code == piqp.PIQP_SOLVED else Status.FAILED,
+            Status.CONVERGED,
             float(x @ P @ x / 2 + c @ x + constant),
             float((excess / np.maximum(1, np.abs(b))).max(initial=0)),
             tuple(np.split(y, np.cumsum(counts))[: len(qp.declared)]) if counts else (),
-            solver="PIQP",
-            raw_status=code.name,
-            iterations=solver.result.info.iter,
-            compile_time=compiled - start,
-            solve_time=perf_counter() - compiled,
             dual_residual=float(np.abs(terms.sum(axis=0)).max() / max(1, np.abs(terms).max())),
+            **account,
         )
         return judge(solution, subproblem, self.tol, constant - x @ P @ x / 2 - b @ y)
