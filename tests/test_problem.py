@@ -218,13 +218,13 @@ def test_a_steps_own_matrices_give_what_its_declaration_gives(kind):
     A, b, x = rng.standard_normal((30, 4)), rng.standard_normal(30), cp.Variable(4)
     errors = cp.square(A @ x) - b
     objective, constraints = {
-        "maximum": (cp.max(cp.abs(errors)), [cp.sum(x) == 1]),
+        "maximum": (cp.max(cp.abs(A @ x * x[0] - b)), [cp.sum(x) == 1]),
         "kinks": (cp.norm1(errors) + cp.sum(cp.pos(A @ x)) + cp.sum_squares(errors), []),
         "constraints": (cp.max(A @ x), [cp.norm(x) >= 1, cp.abs(x) <= 0.9, x[0] * x[1] == 0.1]),
     }[kind]
     steps = so.record(so.Problem(cp.Minimize(objective), constraints))[:4]
     for step in steps:
-        ours, declared = Dense(tol=1e-9).solve(step), so.solve(step, "CLARABEL")
+        ours, declared = Dense(tol=1e-9).solve(step), so.get_solver("PIQP", tol=1e-9).solve(step)
         assert ours.status == "OPTIMAL" and len(ours.duals) == len(declared.duals)
         assert ours.objective == pytest.approx(declared.objective, rel=1e-5, abs=1e-6)
         assert step.evaluate(ours.values) == pytest.approx((ours.objective, 0), abs=1e-6)

@@ -85,7 +85,7 @@ class Auto(BuiltinSolver):
                 break
         if not tried:
             raise UnsupportedError(self.refusal(subproblem))
-        best = min(tried, key=lambda s: (not s.status.ok, s.violation if s.values else np.inf))
+        best = min(tried, key=_shortfall)
         self._failures.update(s.solver for s in tried if best.status.ok and s is not best)
         return replace(
             best,
@@ -93,6 +93,11 @@ class Auto(BuiltinSolver):
             solve_time=sum(each.solve_time for each in tried),
             fallbacks=tuple(f"{s.solver} ended {s.status}" for s in tried if s is not best),
         )
+
+
+def _shortfall(solution: Solution) -> tuple[bool, float, bool]:
+    violation = solution.violation if solution.values else np.inf
+    return not solution.status.ok, violation, solution.status is Status.FAILED
 
 
 def _preference(problem: Any) -> tuple[str, ...]:
