@@ -5,6 +5,7 @@ theme:
 nav:
   - Getting started: index.md
   - The sandwich: sandwich.md
+  - Kernels and novelty: novelty.md
   - Minimum zones: metrology.md
   - RLMNN: rlmnn.md
   - LMNN: lmnn.md

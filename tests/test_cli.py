@@ -98,6 +98,31 @@ def test_zones_pass_and_fail(run):
     assert "--columns" in run("zone flatness scan.csv --columns x,y", 2)
 
 
+def test_many_zones_and_their_record(run):
+    for name, size in (("good", 0.01), ("wide", 0.2)):
+        rows = "".join(f"{60 * i},{10 + size * (i % 2)}\n" for i in range(6))
+        Path(f"{name}.csv").write_text(f"angle,radius (mm)\n{rows}")
+    Path("<bad>.csv").write_text("x,y\n0,0\n1,1\n2,2\n")
+    line = "zone roundness good.csv wide.csv --tolerance 0.1"
+    assert [each["verdict"] for each in run(f"{line} --json", 1)["files"]] == ["pass", "fail"]
+    run(line.replace("wide", "<bad>.csv wide") + " --html r.html -o r.csv", 2)
+    page, table = Path("r.html").read_text("utf-8"), pd.read_csv("r.csv")
+    assert page.count("data:image/png") == 2 and "&lt;bad&gt;" in page and "one line" in page
+    assert "<td>mm</td>" in page and {"file", "x", "y", "deviation"} <= set(table)
+    assert table.groupby("file")["deviation"].max().tolist() == pytest.approx([0.005, 0.1])
+
+
+def test_an_unproved_zone_is_undecided(run):
+    facts = run("zone flatness points.csv --tolerance 1.5 --time-limit 1e-6 --json", 3)
+    assert facts["lower_bound"] < 1.5 < facts["width"] and facts["verdict"] == "undecided"
+
+
+def test_novelty_from_the_command_line(run):
+    facts = run("fit sandwich points.csv -k auto --kernel rbf --contamination 0.1 --save m --json")
+    assert facts["threshold"] > facts["thickness"] / 2 and facts["components"] > 0
+    assert (so.load("m").predict(POINTS + 30) == -1).all()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from samples import cloud
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import cross_val_score
 from sklearn.svm import OneClassSVM
 
 import sandwich_opt as so
@@ -75,3 +77,40 @@ def test_a_float32_gram_matrix_fits():
 def test_an_indefinite_kernel_is_refused_with_its_eigenvalue():
     with pytest.raises(ValueError, match=r"eigenvalue -0\.2"):
         so.Sandwich(1, kernel="precomputed").fit(np.diag([1, 0.5, 0.3, -0.2]))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 4])
+def test_a_kernel_of_two_rows_is_not_mistaken_for_one_of_matrices(rows):
+    model = so.Sandwich(1, kernel=lambda x, y: (1 + np.dot(x, y) / 3) ** 2, n_init=1).fit(X[:3])
+    named = so.Sandwich(1, kernel="poly", degree=2, gamma=1 / 3, n_init=1).fit(X[:3])
+    assert model.distance(NEW[:rows]) == pytest.approx(named.distance(NEW[:rows]), rel=1e-4)
+
+
+def test_cancellation_in_a_kernel_is_reported():
+    model = so.Sandwich(0, kernel="poly", degree=2, gamma=1, coef0=0)
+    with pytest.warns(ConvergenceWarning, match="precision is lost"):
+        model.fit(np.c_[np.arange(1, 21), np.full(20, 1.7e9)])
+    assert model.result_.status == "INACCURATE"
+
+
+def test_a_precomputed_kernel_under_cross_validation():
+    model = so.Sandwich(0, kernel="precomputed")
+    scores = cross_val_score(model, rbf_kernel(X, gamma=0.1), cv=2)
+    with pytest.warns(UserWarning, match="score does not compare across gamma"):
+        named = cross_val_score(model.set_params(kernel="rbf", gamma=0.1), X, cv=2)
+    assert scores == pytest.approx(named, rel=1e-4)
+
+
+def test_contamination_sets_the_rate_of_false_alarms():
+    known, held_out, new = np.split(cloud(4000, 8), [100, 1100])
+    model = so.Sandwich("auto", kernel="rbf", contamination=0.1, tol=1e-2, n_init=1).fit(known)
+    assert np.mean(model.distance(new) > model.thickness_ / 2) > 0.3
+    assert 0.04 < np.mean(model.predict(new) < 0) < 0.16
+    assert np.mean(model.predict(3 * new) < 0) > 0.9
+    assert 0.035 < np.mean(model.calibrate(held_out, 0.05).predict(new) < 0) < 0.065
+    assert np.sum(model.predict(held_out) < 0) == 1000 - np.ceil(0.95 * 1001)
+
+
+def test_the_automatic_model_ignores_the_units():
+    first, second = (so.Sandwich("auto", kernel="rbf", n_init=1).fit(u * X) for u in (1, 1e6))
+    assert second.distance(1e6 * NEW) == pytest.approx(first.distance(NEW), abs=0.01)

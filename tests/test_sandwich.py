@@ -14,6 +14,7 @@ from scipy.spatial import ConvexHull
 from scipy.stats import ortho_group
 from sklearn import datasets
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import scale
 
 import sandwich_opt as so
@@ -162,7 +163,25 @@ def test_the_annealing_gradient_matches_finite_differences(nu):
 
 def test_the_sdp_is_the_best_certificate():
     ascent, sdp = (so.Sandwich(2, certificate=c).fit(DATA["iris"]) for c in ("ascent", "sdp"))
-    assert ascent.lower_bound_ <= sdp.lower_bound_ == pytest.approx(1.3079, rel=2e-3)
+    assert ascent.lower_bound_ + 5e-4 < sdp.lower_bound_ == pytest.approx(1.3079, abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(300, 15), (1000, 30)])
+def test_a_thin_direction_of_ordinary_variance_is_found(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    X[:, 0] = np.sign(X[:, 0])
+    model = so.Slab().fit(X @ ortho_group.rvs(shape[1], random_state=0))
+    assert model.thickness_ == pytest.approx(2) and model.result_.status == "OPTIMAL"
+
+
+@pytest.mark.parametrize("steps", [5, 50, None])
+def test_the_moment_bound_holds_however_inexact_the_solver(steps):
+    X = np.random.default_rng(1).standard_normal((30, 3))
+    model = so.Slab(method="saddle", certificate="moments", n_init=1, schedule=(), max_iter=1)
+    with pytest.warns(ConvergenceWarning):
+        model.set_params(solver=so.get_solver("SCS", max_iter=steps)).fit(X)
+    assert model.lower_bound_ <= hull_width(X) < 0.999 * model.thickness_
+    assert steps or model.lower_bound_ > 0.995 * hull_width(X)
 
 
 @given(nu=st.floats(0.01, 0.6), n=st.integers(10, 120))

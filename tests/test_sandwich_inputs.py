@@ -1,6 +1,7 @@
 """Hard and bad inputs to the sandwich, and its manners as a scikit-learn estimator."""
 
 import pickle
+import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -8,12 +9,14 @@ import pandas as pd
 import pytest
 from samples import BACKENDS, WINE, Liar, cloud, never_rises
 from scipy.stats import ortho_group
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import check_is_fitted
 
 import sandwich_opt as so
 
@@ -81,8 +84,9 @@ def test_a_trimmed_fill_value_changes_nothing(kernel):
 
 
 def test_lost_digits_never_make_a_fit_optimal():
-    model = so.Sandwich(2, kernel="rbf", gamma=1e-10).fit(X)
-    assert (model.result_.status == "OPTIMAL") == (model.gap_ <= 1e-6)
+    with pytest.warns(ConvergenceWarning, match="precision is lost"):
+        model = so.Sandwich(2, kernel="rbf", gamma=1e-10).fit(X)
+    assert model.result_.status == "INACCURATE" and model.lower_bound_ == 0
 
 
 def test_constraints_on_data_that_fit_exactly():
@@ -137,6 +141,62 @@ def test_ctrl_c_stores_the_model_and_is_raised():
     assert model.result_.status == "INTERRUPTED" and (model.predict(WINE) == 1).all()
 
 
+def test_ctrl_c_in_the_certificate_keeps_the_model():
+    class Impatient(so.Solver):
+        def solve(self, subproblem):
+            if isinstance(subproblem, so.SandwichSDP):
+                raise KeyboardInterrupt
+            return so.solve(subproblem)
+
+    model = so.Sandwich(2, certificate="sdp", solver=Impatient(), n_init=2)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(WINE)
+    assert model.result_.status == "INTERRUPTED" and 7.5 < model.lower_bound_ < model.thickness_
+
+
+@pytest.mark.parametrize(
+    "settings", [{"method": "exact"}, {"certificate": "sdp"}, {"contamination": 0.1}], ids=str
+)
+def test_one_deadline_covers_the_whole_fit(settings, monkeypatch):
+    """On a clock that stands still during the local search, and then jumps past the limit."""
+    now, phases = [0.0], []
+    monkeypatch.setattr("sandwich_opt._sandwich.deadline.perf_counter", lambda: now[0])
+
+    def watch(step):
+        phases.append(step.phase)
+        now[0] = 1e6
+
+    with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
+        model = so.Slab(time_limit=1000, callback=watch, **settings).fit(cloud(100, 8))
+    assert phases.count("exact") <= 1 and set(model.result_.solves) == {"direct"}
+
+
+def test_a_wide_slab_needs_no_square_array():
+    wide = cloud(50, 20_000)
+    tracemalloc.start()
+    model, peak = so.Slab().fit(wide), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.ptp(wide @ model.normal_) < 1e-10 and peak < 5 * wide.nbytes
+
+
+def test_a_fit_that_raises_is_no_fit():
+    model = so.Sandwich(7)
+    with pytest.raises(ValueError, match="n_components"):
+        model.fit(X)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+
+
+def test_a_loaded_model_can_be_cloned_and_refitted(tmp_path):
+    with config_context(enable_metadata_routing=True):
+        model = so.Sandwich(1, n_init=2, random_state=np.random.RandomState(0))
+        so.save(model.set_fit_request(sample_weight=True).fit(X), tmp_path / "m")
+        loaded = clone(so.load(tmp_path / "m")), so.load(tmp_path / "m")
+        again = clone(loaded[1].set_fit_request(sample_weight=True)).fit(X)
+    assert again.thickness_ == loaded[0].fit(X).thickness_
+    assert again.get_metadata_routing().fit.requests == {"sample_weight": True}
+
+
 def test_a_failed_sdp_is_recorded_and_the_bound_still_holds():
     model = so.Sandwich(2, certificate="sdp", solver=so.get_solver("SCS", max_iter=60))
     with pytest.warns(ConvergenceWarning):
@@ -175,11 +235,15 @@ def test_memory_maps_and_dask_arrays_give_the_same_answer(tmp_path):
 
 @pytest.mark.parametrize(
     ("settings", "shape"),
-    [({"certificate": "sdp"}, (700, 600)), ({"kernel": "rbf", "n_landmarks": 10**5}, (10**5, 2))],
+    [
+        ({"certificate": "sdp"}, (700, 600)),
+        ({"certificate": "moments", "n_components": 29}, (100, 30)),
+        ({"kernel": "rbf", "n_landmarks": 10**5}, (10**5, 2)),
+    ],
 )
 def test_hopeless_requests_are_refused(settings, shape):
     with pytest.raises(so.TooLargeError, match="size.*limits"):
-        so.Sandwich(1, **settings).fit(cloud(*shape))
+        so.Sandwich(1).set_params(**settings).fit(cloud(*shape))
 
 
 def expected_failures(_):

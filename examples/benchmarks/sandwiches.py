@@ -79,37 +79,54 @@ def kernel_pca_errors(train, test, gamma, k=20):
     return -2 * cross.mean(axis=1) - np.sum(scores**2, axis=1)
 
 
-def novelty(data):
-    header(
-        "ROC AUC",
-        "Sandwich, k = 20",
-        "k = 80",
-        "OneClassSVM",
-        "IsolationForest",
-        "Kernel PCA",
-        "5 neighbours",
-    )
-    table = []
-    for path in sorted((data / "odds").glob("*.npz")):
-        X, y = (np.load(path)[key] for key in "Xy")
-        normal = np.random.default_rng(0).permutation(np.flatnonzero(y == 0))
+def outlier_splits(path, seeds):
+    """Half the normal points, at most 400, to train on; the other points, and their labels."""
+    X, y = (np.load(path)[key] for key in "Xy")
+    for seed in seeds:
+        normal = np.random.default_rng(seed).permutation(np.flatnonzero(y == 0))
         train = np.isin(np.arange(len(y)), normal[: min(len(normal) // 2, 400)])
-        X = StandardScaler().fit(X[train]).transform(X)
-        known, new, gamma = X[train], X[~train], 1 / X.shape[1]
-        scores = [
-            *(so.Sandwich(k, kernel="rbf").fit(known).distance(new) for k in (20, 80)),
-            -OneClassSVM(gamma=gamma).fit(known).score_samples(new),
-            -IsolationForest(random_state=0).fit(known).score_samples(new),
-            kernel_pca_errors(known, new, gamma),
-            NearestNeighbors().fit(known).kneighbors(new)[0].mean(axis=1),
-        ]
-        table.append([roc_auc_score(y[~train], each) for each in scores])
-        row(path.stem, *(f"{auc:.3f}" for auc in table[-1]))
-    row("Mean", *(f"{auc:.3f}" for auc in np.mean(table, axis=0)))
+        scaled = StandardScaler().fit(X[train]).transform(X)
+        yield scaled[train], scaled[~train], y[~train] == 1
+
+
+def detect(known, new, outlier):
+    """Each model's AUC; then the false alarms and detections of ours and of 5 neighbours."""
+    model = so.Sandwich("auto", kernel="rbf", contamination=0.05).fit(known)
+    neighbors, gamma = NearestNeighbors().fit(known), 1 / known.shape[1]
+    scores = [
+        -model.decision_function(new),
+        neighbors.kneighbors(new)[0].mean(axis=1),
+        so.Sandwich(20, kernel="rbf").fit(known).distance(new),
+        -OneClassSVM(gamma=gamma).fit(known).score_samples(new),
+        -IsolationForest(random_state=0).fit(known).score_samples(new),
+        kernel_pca_errors(known, new, gamma),
+    ]
+    flags = scores[0] > 0, scores[1] > np.quantile(neighbors.kneighbors()[0].mean(axis=1), 0.95)
+    rates = [each[which].mean() for each in flags for which in (~outlier, outlier)]
+    return [roc_auc_score(outlier, each) for each in scores] + rates
+
+
+def novelty(data, seeds=range(5)):
+    table = {
+        path.stem: np.mean([detect(*split) for split in outlier_splits(path, seeds)], axis=0)
+        for path in sorted((data / "odds").glob("*.npz"))
+    }
+    table["Mean"] = np.mean(list(table.values()), axis=0)
+    peers = "OneClassSVM", "IsolationForest", "Kernel PCA"
+    header("ROC AUC", 'Sandwich, "auto"', "5 neighbours", "Sandwich, k = 20", *peers)
+    for name, figures in table.items():
+        row(name, *(f"{auc:.3f}" for auc in figures[:6]))
+    header("Percent", "False alarms", "Detections", "5 neighbours: false alarms", "Detections")
+    for name, figures in table.items():
+        row(name, *(f"{100 * rate:.1f}" for rate in figures[6:]))
+
+
+def novelty_again(data):
+    novelty(data, range(100, 105))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (thickness, zones, novelty)}
+    parts = {part.__name__: part for part in (thickness, zones, novelty, novelty_again)}
     args = arguments(__doc__, parts)
     for name in args.parts:
         parts[name](args.data)
