@@ -4,6 +4,8 @@ theme:
   font: false
 nav:
   - Getting started: index.md
+  - Writing a problem: problems.md
+  - Gallery: gallery.md
   - The sandwich: sandwich.md
   - Kernels and novelty: novelty.md
   - Minimum zones: metrology.md

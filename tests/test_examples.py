@@ -5,12 +5,14 @@ import re
 import runpy
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
+GALLERY = "".join(path.read_text("utf-8") for path in (ROOT / "examples" / "gallery").glob("*.py"))
 EFFECTS = {
     "low_rank_lmnn": lambda g: (
         g["ranks"]["fantope"] == 2 and g["ranks"]["capped trace"] < g["ranks"]["plain"]
@@ -45,8 +47,10 @@ def test_code_blocks(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     names = {"__name__": "__main__"}
     for language, code in blocks(page):
-        assert language in ("python", "sh")
-        if language == "python":
+        assert language in ("python", "py", "sh")
+        if language == "py":  # an excerpt
+            assert textwrap.indent(code, "    ") in GALLERY
+        elif language == "python":
             exec(code, names)
         elif "-m venv" not in code:  # .ci/run executes those two, since one of them runs us
             subprocess.run(["sh", "-ec", code], check=True)

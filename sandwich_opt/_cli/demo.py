@@ -1,9 +1,10 @@
-"""``sandwich-opt demo``: both models on data that scikit-learn ships."""
+"""``sandwich-opt demo``: a formula, and both models, on data that scikit-learn ships."""
 
 from argparse import Namespace
 from time import perf_counter
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 from sklearn.datasets import load_digits, load_wine
 from sklearn.decomposition import PCA
@@ -11,7 +12,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 from .. import plots
-from .._public import RLMNN, Sandwich, Status
+from .._modeling.checks import Array
+from .._public import RLMNN, Orthonormal, Problem, Sandwich, Status
+from ..plots._style import dots
 from .report import UNFINISHED, check_outputs, picture, show
 
 _SOLVERS = ("SCS", "OSQP", "CLARABEL")
@@ -32,12 +35,28 @@ def lit_digits() -> list[Any]:
     )
 
 
+def largest_entry(X: Array, start: Array) -> tuple[Problem, cp.Expression]:
+    """A variant of the sandwich: the plane whose largest error in any one entry is least."""
+    W = Orthonormal(start.shape, "W", value=start)
+    c = cp.Variable((1, len(start)), "c", value=np.zeros((1, len(start))))
+    R = (X - c) - (X - c) @ W @ W.T
+    return Problem(cp.Minimize(cp.max(cp.abs(R)))), R
+
+
+def _draw_errors(ax: Any, residuals: dict[str, Array]) -> None:
+    for index, (label, R) in enumerate(residuals.items()):
+        ax.plot(np.arange(R.shape[1]) + 1, np.abs(R).max(axis=0), label=label, **dots(index))
+    ax.set(title="Wine: a variant, as a formula", xlabel="feature", ylabel="largest error", ylim=0)
+    ax.legend(frameon=False)
+
+
 def run(args: Namespace) -> int:
     check_outputs(args)
     say = (lambda _: None) if args.json else lambda text: print(text, flush=True)
     wine, rows = scale(load_wine().data), []
     pca = PCA(2).fit(wine)
-    by_pca = 2 * np.linalg.norm(wine - pca.inverse_transform(pca.transform(wine)), axis=1).max()
+    plain = wine - pca.inverse_transform(pca.transform(wine))
+    by_pca = 2 * np.linalg.norm(plain, axis=1).max()
     say(f"The thinnest 2-D sandwich round 178 wines in 13-D. PCA's thickness is {by_pca:.4f}.")
     for solver in _SOLVERS:
         sandwich = Sandwich(2, solver=solver).fit(wine)
@@ -74,10 +93,22 @@ def run(args: Namespace) -> int:
             f"{metric.result_.status}  {perf_counter() - start:.1f} s"
         )
 
+    say(
+        "\nA variant for the wines, solved from its formula alone:\n"
+        "  Minimize(max(abs((X - c) - (X - c) @ W @ W.T))), with W orthonormal.\n"
+        f"PCA's largest error is {np.abs(plain).max():.4f}."
+    )
+    for solver in _SOLVERS:
+        problem, R = largest_entry(wine, pca.components_.T)
+        result, error = problem.solve(solver, tol=1e-5), np.abs(R.value).max()
+        rows.append({"model": "formula", "solver": solver, "status": result.status, "error": error})
+        say(f"  {solver:<9} largest error {error:.4f}  {result.status}  {result.total_time:.1f} s")
+
     few = truth < 4
     picture(
         args.plot,
         lambda ax: plots.sandwich(sandwich, wine, ax).set_title("Wine: the farthest point"),
+        lambda ax: _draw_errors(ax, {"the variant": R.value, "PCA": plain}),
         lambda ax: plots.embedding(unlearned, test[few], truth[few], ax).set_title(
             "Held-out digit sets, unlearned"
         ),
@@ -88,6 +119,7 @@ def run(args: Namespace) -> int:
         show(
             {
                 "pca_thickness": by_pca,
+                "pca_error": np.abs(plain).max(),
                 "unlearned_accuracy": before,
                 "rows": rows,
                 "plot": args.plot,

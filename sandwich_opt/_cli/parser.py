@@ -47,7 +47,7 @@ def make_parser() -> ArgumentParser:
         return sub
 
     command(
-        "demo", "fit both models to built-in data, on three solvers", "--plot demo.png"
+        "demo", "solve both models and a formula, on three solvers", "--plot demo.png"
     ).set_defaults(plot="sandwich-demo.png")
 
     fit = command("fit", "fit a model to a file", "slab points.csv --save slab.model")

@@ -65,10 +65,11 @@ def check_outputs(args: Namespace) -> None:
 
 
 def figure_of(*panels: Callable[[Any], Any], in_3d: bool = False, polar: bool = False) -> Any:
-    """Draw each panel on Axes of its own, three to a row. ``in_3d`` applies to the first."""
+    """Draw each panel on Axes of its own, up to three in a row. ``in_3d`` applies to the first."""
     from matplotlib.figure import Figure
 
-    across, down = min(len(panels), 3), math.ceil(len(panels) / 3)
+    down = math.ceil(len(panels) / 3)
+    across = math.ceil(len(panels) / down)
     figure = Figure((5.5 * across, (5.6 if polar else 4.4) * down), layout="constrained")
     for index, draw in enumerate(panels):
         projection = "polar" if polar else "3d" if in_3d and not index else None
