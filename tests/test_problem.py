@@ -229,3 +229,10 @@ def test_a_steps_own_matrices_give_what_its_declaration_gives(kind):
         assert ours.objective == pytest.approx(declared.objective, rel=1e-5, abs=1e-6)
         assert step.evaluate(ours.values) == pytest.approx((ours.objective, 0), abs=1e-6)
     assert len(steps) == 4
+
+
+def test_a_shortened_formula_keeps_its_signs_and_indices():
+    W, c = so.Orthonormal((4, 1), name="W"), cp.Variable((1, 4), name="c")
+    R = (X - c) - (X - c) @ W @ W.T
+    text = so.Problem(cp.Minimize(cp.max(cp.norm(R, axis=1))), [W[1:3, 0] <= 0.1]).explain()
+    assert " + " not in text and "W[1:3, 0] <= 0.1" in text

@@ -35,7 +35,7 @@ def lit_digits() -> list[Any]:
     )
 
 
-def largest_entry(X: Array, start: Array) -> tuple[Problem, cp.Expression]:
+def largest_entry(X: Array, start: Array) -> tuple[Problem, Any]:
     """A variant of the sandwich: the plane whose largest error in any one entry is least."""
     W = Orthonormal(start.shape, "W", value=start)
     c = cp.Variable((1, len(start)), "c", value=np.zeros((1, len(start))))

@@ -18,7 +18,7 @@ _FORMS = {
     "MulExpression": (2, "{0} @ {1}", r"{0}\,{1}"),
     "DivExpression": (3, "{0} / {1}", "{0} / {1}"),
     "transpose": (4, "{0}.T", r"{{{0}}}^\top"),
-    "index": (4, "{0}[…]", r"{0}[\dots]"),
+    "index": (4, "{0}[{key}]", r"{0}[{key}]"),
     "special_index": (4, "{0}[…]", r"{0}[\dots]"),
     "Power": (4, "{0}**{p}", "{{{0}}}^{{{p}}}"),
     "power": (4, "{0}**{p}", "{{{0}}}^{{{p}}}"),
@@ -40,6 +40,7 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
         return 9, _leaf(node, latex)
     if set(names) & set(_UNSEEN) or _only_broadcasts(node):
         return _show(node.args[-1], latex, depth)
+    depth += "NegExpression" in names  # a sign is never cut off
     if not depth:
         return 9, dots
     parts = [_show(arg, latex, depth - 1) for arg in node.args[:_TERMS]]
@@ -49,10 +50,20 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
     for binding, *forms in (_FORMS[name] for name in names if name in _FORMS):
         texts = [f"({text})" if own < binding < 9 else text for own, text in parts]
         power = getattr(node, "p", 0)
-        return binding, forms[latex].format(*texts, p=f"{float(getattr(power, 'value', power)):g}")
+        power, key = float(getattr(power, "value", power)), getattr(node, "_orig_key", ())
+        return binding, forms[latex].format(*texts, p=f"{power:g}", key=_key(key))
     word = node.word if isinstance(node, OwnAtom) else names[0].removesuffix("Approx")
     word = rf"\operatorname{{{escaped(word)}}}" if latex else word
     return 9, f"{word}({', '.join(text for _, text in parts)})"
+
+
+def _key(key: Any) -> str:
+    if isinstance(key, tuple):
+        return ", ".join(map(_key, key))
+    if not isinstance(key, slice):
+        return str(key)
+    ends = [key.start, key.stop, key.step][: 3 if key.step else 2]
+    return ":".join("" if end is None else str(end) for end in ends)
 
 
 def _only_broadcasts(node: Any) -> bool:
