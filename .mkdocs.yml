@@ -8,6 +8,7 @@ nav:
   - Gallery: gallery.md
   - The sandwich: sandwich.md
   - Kernels and novelty: novelty.md
+  - Large and sparse data: large-data.md
   - Minimum zones: metrology.md
   - RLMNN: rlmnn.md
   - LMNN: lmnn.md

@@ -48,6 +48,8 @@ def test_code_blocks(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for language, code in blocks(page):
         assert language in ("python", "py", "sh")
+        if "import dask" in code:
+            pytest.importorskip("distributed")
         if language == "py":  # an excerpt
             assert textwrap.indent(code, "    ") in GALLERY
         elif language == "python":

@@ -221,18 +221,6 @@ def test_pipelines_grid_search_and_frames():
         so.Slab().fit(frame).predict(frame[list("dcba")])
 
 
-def test_memory_maps_and_dask_arrays_give_the_same_answer(tmp_path):
-    distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
-    big = cloud(30_000, 6).astype("float32")
-    np.save(tmp_path / "big.npy", big)
-    expected = so.Sandwich(2).fit(big).thickness_
-    assert so.Sandwich(2).fit(np.load(tmp_path / "big.npy", mmap_mode="r")).thickness_ == expected
-    with distributed.Client(processes=False, n_workers=2, dashboard_address=None):
-        assert so.Sandwich(2).fit(da.from_array(big, (7000, 6))).thickness_ == pytest.approx(
-            expected
-        )
-
-
 @pytest.mark.parametrize(
     ("settings", "shape"),
     [
@@ -248,7 +236,9 @@ def test_hopeless_requests_are_refused(settings, shape):
 
 def expected_failures(_):
     reason = "equal up to the search's tolerance and a direction's sign, not to 1e-7"
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
 
 
 @parametrize_with_checks(

@@ -234,42 +234,6 @@ def reading(_):
         )
 
 
-CAPPED_FIT = """
-import resource, sys
-import numpy as np
-from sandwich_opt import Sandwich
-Sandwich(5).fit(np.load(sys.argv[1], mmap_mode="r")[:20_000])  # loads every library
-used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) * 1024
-resource.setrlimit(resource.RLIMIT_DATA, (used + 200 * 10**6,) * 2)
-print(Sandwich(5).fit(np.load(sys.argv[1], mmap_mode="r")).thickness_)
-"""
-
-
-def larger_than_memory(_):
-    import dask.array
-    from distributed import Client
-
-    header("2·10⁶×50 (800 MB), k = 5", "Thickness")
-    X = gaussian(2 * 10**6, 50)
-    row("In memory", f"{so.Sandwich(5).fit(X).thickness_:.8g}")
-    with TemporaryDirectory() as folder:
-        np.save(path := Path(folder, "X.npy"), X)
-        capped = subprocess.check_output([sys.executable, "-c", CAPPED_FIT, path])
-        row("A memory map, with allocations capped at 200 MB (Linux)", f"{float(capped):.8g}")
-        with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
-            rows = [dask.delayed(read_rows)(path, first) for first in range(0, len(X), 10**5)]
-            lazy = dask.array.vstack(
-                [dask.array.from_delayed(each, (10**5, 50), float) for each in rows]
-            )
-            row(
-                "A Dask array on two worker processes", f"{so.Sandwich(5).fit(lazy).thickness_:.8g}"
-            )
-
-
-def read_rows(path, first):
-    return np.array(np.load(path, mmap_mode="r")[first : first + 10**5])
-
-
 def growth(_):
     header("Model", "Size", "Seconds, MB", "10× n", "10× D")
     for name, model, make, (n, size) in [
@@ -308,7 +272,6 @@ if __name__ == "__main__":
         resolve,
         startup,
         reading,
-        larger_than_memory,
         growth,
     )
     args = arguments(__doc__, [part.__name__ for part in parts])

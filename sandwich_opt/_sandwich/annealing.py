@@ -97,8 +97,7 @@ class SoftMaximum:
 
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
-        self.rows = np.column_stack([cloud.points, np.ones(len(cloud.points))])
-        self.columns = np.ascontiguousarray(self.rows.T)
+        self.rows, self.columns = cloud.lifted(float)
         self.squares = cloud.squares + (0 if cloud.floor is None else cloud.floor)
 
     def __call__(self, flats: Array, temperature: float) -> tuple[Array, Array, Array]:

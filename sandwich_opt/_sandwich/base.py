@@ -1,6 +1,7 @@
 """What Sandwich and Slab share: pose the task, solve it, store the answer, judge new points."""
 
 import warnings
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from math import lgamma, log
@@ -28,16 +29,18 @@ from .margin import Margin
 from .novelty import check_contamination, conformal_threshold, split_into_folds
 from .refine import choose_step
 from .relaxations import RELAXATIONS
+from .rows import is_dask, rows_of
 from .search import Plan, gap_closed
 from .spaces import Attributes
 from .task import Outcome, Task
 
 _METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 _NAMES = ("n_features_in_", "feature_names_in_")
-_ONLY_IN_SOME_FITS = (
-    *("feature_names_in_", "components_", "normal_", "center_", "lower_bound_", "gap_"),
+_GEOMETRY = (
+    *("components_", "normal_", "center_"),
     *("gamma_", "landmarks_", "landmark_points_", "dual_coef_", "_shifts", "_diagonal", "_span"),
 )
+_ONLY_IN_SOME_FITS = (*_GEOMETRY, "feature_names_in_", "lower_bound_", "gap_")
 _BUILT_IN = "holds only for the built-in formula, and this model was fitted with an objective"
 _INCOMPARABLE = (
     "score does not compare across gamma, degree, nu or trim: a wider kernel or a larger share "
@@ -85,7 +88,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         return (), None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to the rows of ``X``: an array, a data frame, a memory map or a Dask array.
+        """Fit to the rows of ``X``: an array, a frame, a memory map, or a sparse or Dask array.
 
         A weight is the point's share of ``nu`` and ``trim``; weight 0 leaves the point out.
         Ctrl-C stores the best model so far, and is then raised again.
@@ -145,7 +148,8 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
                 raise KeyboardInterrupt
             status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
             tuned = self._space(self._kernel(getattr(model, "gamma_", None)))
-            distances.append(np.sqrt(tuned.errors(new, model, diagonal) / tuned.horizon(model)))
+            errors = np.asarray(tuned.errors(new, model, diagonal))
+            distances.append(np.sqrt(errors / tuned.horizon(model)))
         weights, share = margin.mass[np.concatenate(folds)], self.contamination or 0
         edge = conformal_threshold(np.concatenate(distances), weights, share)
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
@@ -170,7 +174,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         """
         fitted = hasattr(self, "thickness_")
         space = self._fitted_space() if fitted else self._space(self._kernel(self.gamma))
-        X = copy(self)._validate(X, space, reset=not fitted)
+        X = copy(self)._validate(np.asarray(X) if is_dask(X) else X, space, reset=not fitted)
         margin, rng = self._margin(X.shape[0], sample_weight), checks.make_rng(self.random_state)
         task = space.pose(X, margin, rng, None)
         cloud = replace(task, origin=0 * task.origin).load(np.flatnonzero(margin.mass))
@@ -214,7 +218,9 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
 
     def _validate(self, X: Any, space: Any, reset: bool = False) -> Any:
         linear = space.reads_blocks
-        if linear and type(X).__module__.startswith("dask.array"):
+        if is_dask(X) and (linear or not reset):
+            if X.dtype.kind not in "fiub":
+                raise ValueError(f"X must hold real numbers, but its type is {X.dtype}.")
             if X.ndim != 2 or not all(size > 0 for size in X.shape):
                 raise ValueError(f"X must be 2-D and non-empty, of known shape; got {X.shape}.")
             return validate_data(self, X, reset=reset, skip_check_array=True)
@@ -222,7 +228,20 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         # Blocked passes convert and check linear data, so that it is never copied whole.
         lazily = linear and getattr(X, "dtype", np.dtype(object)).kind in "fiu"
         dtype = None if lazily else float
-        return validate_data(self, X, reset=reset, dtype=dtype, ensure_all_finite=not linear)
+        rules = {"dtype": dtype, "ensure_all_finite": not linear, "accept_sparse": linear and "csr"}
+        return validate_data(self, X, reset=reset, **rules)
+
+    def _each_row(self, X: Any, lazy: bool, measure: Callable[..., Array], *shape: int) -> Any:
+        """``measure(space, X, model)``. For a Dask array it runs on the workers."""
+        space = self._fitted_space()
+        X = self._validate(X, space)
+        if is_dask(X) and self.kernel != "precomputed":
+            fitted = SimpleNamespace(**{k: v for k, v in vars(self).items() if k in _GEOMETRY})
+            found = rows_of(X).map(lambda block: measure(space, block, fitted), *shape)
+            return found if lazy else found.compute()
+        if lazy:
+            raise ValueError("lazy=True needs X to be a Dask array, and no precomputed kernel.")
+        return measure(space, self._validate(np.asarray(X), space) if is_dask(X) else X, self)
 
     def _margin(self, n: int, weights: Any = None) -> Margin:
         weights = 1.0 if weights is None else weights
@@ -240,28 +259,31 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             raise AttributeError(f"{name} {_BUILT_IN}.")
         return object.__getattribute__(self, name)
 
-    def distance(self, X: Any, diagonal: Any = None) -> Array:
+    def distance(self, X: Any, diagonal: Any = None, *, lazy: bool = False) -> Array:
         """Each row's distance from the middle of the sandwich.
 
         ``diagonal`` is k(x, x) for each row. Only a precomputed kernel needs it, and only if
-        that is not constant.
+        that is not constant. With ``lazy``, a Dask array gives a Dask array, yet to be computed.
         """
-        space = self._fitted_space()
-        return np.sqrt(space.errors(self._validate(X, space), self, diagonal))
+        if is_dask(X) and diagonal is not None and self.kernel != "precomputed":
+            raise ValueError("With a Dask array, diagonal is only for a precomputed kernel.")
+        return np.sqrt(self._each_row(X, lazy, lambda space, X, m: space.errors(X, m, diagonal)))
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any, *, lazy: bool = False) -> Array:
         """Minus the distance: the higher, the more normal."""
-        space = self._fitted_space()
-        X = self._validate(X, space)
-        return -np.sqrt(space.errors(X, self, space.guess_diagonal(X, self)))
 
-    def decision_function(self, X: Any) -> Array:
+        def errors(space: Any, X: Any, model: Any) -> Array:
+            return space.errors(X, model, space.guess_diagonal(X, model))
+
+        return -np.sqrt(self._each_row(X, lazy, errors))
+
+    def decision_function(self, X: Any, *, lazy: bool = False) -> Array:
         """The threshold minus the distance. By default the threshold is half the thickness."""
-        return self.score_samples(X) - self.offset_
+        return self.score_samples(X, lazy=lazy) - self.offset_
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, lazy: bool = False) -> Array:
         """+1 up to the threshold, −1 beyond it."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
+        return np.where(self.decision_function(X, lazy=lazy) >= 0, 1, -1)
 
     def fit_predict(self, X: Any, y: Any = None, **weights: Any) -> Array:
         """Fit, and label the same points. With ``contamination``, that share of them gets −1."""
@@ -318,6 +340,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.kernel == "linear"
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 

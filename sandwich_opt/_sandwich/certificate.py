@@ -14,20 +14,6 @@ _WORK = 6e8  # multiplications for the whole ascent
 _CUTS = np.linspace(-5, 5, 41)
 
 
-def weighted_bound(cloud: Cloud, alpha: Array) -> float:
-    """The sum of the D − k smallest eigenvalues of the α-weighted covariance.
-
-    Singular values keep the digits that a thin sandwich needs. Round-off is taken off.
-    """
-    rows = cloud.weighted(alpha)[0]
-    if len(rows) > rows.shape[1]:
-        values = np.linalg.eigvalsh(rows.T @ rows)
-        if (least := values[: len(values) - cloud.rank].sum()) > 1e-3 * values.sum():
-            return float(least * (1 - 1e-9))
-    values = np.linalg.svd(rows, compute_uv=False)
-    return max(float(np.linalg.norm(values[cloud.rank :])) - cloud.resolution / 4, 0.0) ** 2
-
-
 def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
     """The best weights α so far, by accelerated mirror ascent: only D×D eigenvalue problems.
 
@@ -96,7 +82,7 @@ def trimmed_bound(cloud: Cloud, errors: Array) -> float:
         # Weights above mass/ν are not allowed; the missing weight may count for nothing.
         share = min(1.0, group.margin.mass.sum() / margin.nu) if margin.nu else 1.0
         untrimmed = replace(group, margin=Margin(group.margin.mass))
-        least = min(least, share * weighted_bound(untrimmed, group.margin.mass))
+        least = min(least, share * untrimmed.least_mean(group.margin.mass))
         if least == 0:
             break
     return least

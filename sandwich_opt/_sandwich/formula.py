@@ -65,5 +65,5 @@ def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **ru
     result = problem._solve(callback=callback and report, **run)
     require_feasible(result, terms, found := flat(result.point))
     result = replace(result, point=task.absolute(found), lower_bound=-np.inf)
-    errors, resolution = task.errors(found), cloud.resolution
+    errors, resolution = np.asarray(task.errors(found)).clip(0), cloud.resolution
     return Outcome(result, errors, task.margin.support(errors, resolution), resolution)

@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from .._modeling.blocks import blocks
 from .._modeling.checks import Array
 from .._modeling.linalg import EPS, complete, row_squares
 from .margin import Margin
+
+
+def squared_lengths(points: Any) -> Array:
+    return points.multiply(points).sum(axis=1) if sparse.issparse(points) else row_squares(points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +45,9 @@ class Flat:
         products, shifts = frame.T @ points.T, self.center @ frame
         along = products[:-1] - shifts[:-1, None]
         errors = squares - 2 * products[-1] + shifts[-1] - np.einsum("kn,kn->n", along, along)
-        cancelled = errors < 1e-4 * (squares + shifts[-1])  # Pythagoras has lost too many digits
-        if cancelled.any():
-            errors[cancelled] = row_squares(self.split(points[cancelled])[1])
+        cancelled = np.flatnonzero(errors < 1e-4 * (squares + shifts[-1]))  # too few digits left
+        for rows in (cancelled[part] for part in blocks(len(cancelled), len(frame))):
+            errors[rows] = row_squares(self.split(points[rows])[1])
         return errors
 
 
@@ -58,6 +65,8 @@ class Cloud:
     free_center: bool = True
     floor: Array | None = None
 
+    has_covariance = True  # a D×D matrix is affordable
+
     def subset(self, rows: Array) -> "Cloud":
         floor = None if self.floor is None else self.floor[rows]
         return replace(self, points=self.points[rows], margin=self.margin.subset(rows), floor=floor)
@@ -71,7 +80,7 @@ class Cloud:
 
     @cached_property
     def squares(self) -> Array:
-        return row_squares(self.points)
+        return squared_lengths(self.points)
 
     @cached_property
     def reach(self) -> float:
@@ -82,6 +91,16 @@ class Cloud:
     def resolution(self) -> float:
         """A distance below this is round-off."""
         return 16 * EPS * np.sqrt(self.points.shape[1] * self.reach)
+
+    def lifted(self, dtype: Any) -> tuple[Any, Any]:
+        """The rows (x, 1), and their transpose."""
+        rows = np.hstack([self.points, np.ones((len(self.points), 1))], dtype=dtype)
+        return rows, np.ascontiguousarray(rows.T)
+
+    def residual_gram(self, flat: Flat, rows: Array) -> Array:
+        """RRᵀ."""
+        residuals = flat.split(self.points[rows])[1]
+        return residuals @ residuals.T
 
     def weighted(self, weights: Array) -> tuple[Array, Array]:
         """Rows √αᵢ(xᵢ − c) of the points with αᵢ > 0, and their weighted centre c."""
@@ -99,3 +118,16 @@ class Cloud:
                 return Flat(vectors[:, ::-1][:, : self.rank], center)
         directions = np.linalg.svd(rows, full_matrices=False)[2][: self.rank].T
         return Flat(complete(directions, self.rank), center)
+
+    def least_mean(self, weights: Array) -> float:
+        """No flat has a smaller Σ αᵢrᵢ: the D − k smallest eigenvalues of the weighted covariance.
+
+        Singular values keep the digits that a thin sandwich needs. Round-off is taken off.
+        """
+        rows = self.weighted(weights)[0]
+        if len(rows) > rows.shape[1]:
+            values = np.linalg.eigvalsh(rows.T @ rows)
+            if (least := values[: len(values) - self.rank].sum()) > 1e-3 * values.sum():
+                return float(least * (1 - 1e-9))
+        values = np.linalg.svd(rows, compute_uv=False)
+        return max(float(np.linalg.norm(values[self.rank :])) - self.resolution / 4, 0.0) ** 2

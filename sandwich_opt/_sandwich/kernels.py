@@ -15,7 +15,7 @@ from .._modeling.limits import limits
 from .._modeling.linalg import row_squares
 from .geometry import Flat
 from .margin import Margin
-from .task import middle
+from .rows import Rows
 
 _EXACT_UP_TO, _LANDMARKS = 1500, 300
 _INDEFINITE = 1e-5  # of the largest eigenvalue; float32 round-off stays below it
@@ -114,7 +114,7 @@ class Gaussian(Kernel):
         return np.exp(np.clip(values, -200, 0, out=values), out=values)
 
     def tuned(self, X: Array, margin: Margin) -> Kernel:
-        return super().tuned(X - middle(X, margin), margin)
+        return super().tuned(X - Rows(X).middle(margin), margin)
 
     def diagonal(self, X: Array, model: Any = None) -> Array:
         return np.ones(len(X))
@@ -174,7 +174,7 @@ class Precomputed(Kernel):
             "This precomputed kernel's k(x, x) varies, and X does not hold it, so each point is "
             "taken to lie in the span of the training points. That understates the distance of "
             "one that does not. Use distance(X, diagonal=...) or a kernel function.",
-            stacklevel=4,
+            stacklevel=6,
         )
         return row_squares(X @ model._span)
 

@@ -26,6 +26,13 @@ class Margin:
     def subset(self, rows: Array) -> "Margin":
         return replace(self, mass=self.mass[rows])
 
+    @property
+    def most_outside(self) -> int:
+        """How many points can be trimmed or left outside: the lightest ones."""
+        if not (share := (self.nu + self.trim) * _SLOP):
+            return 0
+        return int(np.sum(np.cumsum(np.sort(self.mass[self.mass > 0])) <= share))
+
     def kept(self, errors: Array) -> Array:
         """Which points survive trimming. Works along the last axis."""
         if not self.trim:

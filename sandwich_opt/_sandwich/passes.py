@@ -13,6 +13,7 @@ from .._modeling.result import Status
 from .._solvers.ledger import Ledger
 from . import annealing
 from .geometry import Flat
+from .margin import Margin
 from .search import Plan, Search
 from .task import Outcome, Task, require_feasible
 
@@ -46,8 +47,13 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
     elif plan.deadline.missed and result.status.ok:
         result = replace(result, status=Status.TIME_LIMIT)
     result = replace(result, point=task.absolute(lifted(flat)), lower_bound=passes.search.bound)
-    errors = passes.errors(flat) if span is None else task.errors(lifted(flat))
     resolution = passes.search.cloud.resolution
+    if span is None:
+        edge = np.sqrt(passes.margin_at(flat).threshold(passes.far(flat)[1]))
+        errors = task.data.beyond(passes.errors(flat), max(0.98 * edge - resolution, 0) ** 2)
+    else:
+        errors = np.asarray(task.errors(lifted(flat)))
+    errors = errors.clip(0)
     support = task.margin.support(errors, resolution, passes.carrying)
     return Outcome(passes.ledger.sign(result), errors, support, resolution)
 
@@ -58,16 +64,18 @@ class Passes:
     def __init__(self, task: Task, plan: Plan, ledger: Ledger, rng: np.random.Generator) -> None:
         self.task, self.plan, self.ledger, self.rng = task, plan, ledger, rng
         self.errors = lru_cache(maxsize=1)(task.errors)  # a pass is dear
-        self.carrying = np.zeros(0, dtype=int)
+        self.far = lru_cache(maxsize=1)(
+            lambda flat: task.data.largest(self.errors(flat), self.size)
+        )
+        self.carrying, self.outside = np.zeros(0, dtype=int), int(2.5 * task.margin.most_outside)
+        wanted = max(_WORKING_SET, 4 * task.data.shape[1]) + self.outside
+        self.size = min(wanted, int(np.count_nonzero(task.margin.mass)))
 
     def steps(self) -> Steps:
         margin, start = self.task.margin, self.task.start
         explore = start is None or self.plan.n_init is not None
-        counted = np.flatnonzero(margin.mass)
-        outside = 2.5 * (margin.nu + margin.trim) * len(counted)
-        size = int(max(_WORKING_SET, 4 * self.task.data.shape[1]) + outside)
-        even = margin.mass[counted].max() < 3 * margin.mass[counted].min()
-        if len(counted) <= 3 * size or (outside and not even):
+        counted, size, outside = np.flatnonzero(margin.mass), self.size, self.outside
+        if len(counted) <= 3 * size:
             return (yield from self._load(counted).steps(start, explore))
         sample = self.rng.choice(counted, size, replace=False)
         cloud = self._load(np.sort(sample)).cloud
@@ -79,10 +87,10 @@ class Passes:
             flats = [step.point for step in small.explore()] or [cloud.principal(whole.mass)]
             guess = min(flats, key=small.cloud.objective)
             flat, explore = min([guess, start], key=self._objective) if start else guess, False
-        working = WorkingSet(np.append(sample[: size // 8], self._farthest(flat, size)))
+        working = WorkingSet(np.append(sample[: size // 8], self.far(flat)[0]))
         best = Step(flat, self._objective(flat), "start")
         if explore and not outside:  # points far from the centre are far from most flats
-            working.add(self._farthest(Flat(flat.basis[:, :0], flat.center), size // 3))
+            working.add(self.far(Flat(flat.basis[:, :0], flat.center))[0][: size // 3])
         for rough in (False,) if self.plan.terms else (True, False):
             for rows in working.rounds():
                 search = self._load(rows)
@@ -96,9 +104,9 @@ class Passes:
                 if checked.reset or checked.objective <= best.objective:
                     best = checked
                 seen = max(cloud.objective(flat), cloud.resolution**2, 1e-300)
-                shortfall = margin.value(self.errors(flat)) / seen
+                shortfall = self._value(flat) / seen
                 explore = explore and shortfall > 1.05
-                working.add(self._farthest(flat, size // 3 + int(outside / 3)))
+                working.add(self.far(flat)[0][: (size + outside) // 3])
                 if shortfall <= (1.01 if rough else 1 + 1e-9):
                     break
         return inner.status
@@ -112,14 +120,17 @@ class Passes:
         self.carrying = self.rows[flat.duals > 1e-4 * flat.duals.max()]
         return flat
 
-    def _objective(self, flat: Flat) -> float:
-        return self.task.margin.value(self.errors(flat)) + self.search.refiner.charge(flat)
+    def margin_at(self, flat: Flat) -> Margin:
+        """That of the farthest points, which decide the objective."""
+        return self.task.margin.subset(self.far(flat)[0])
 
-    def _farthest(self, flat: Flat, count: int) -> Array:
-        errors = np.where(self.task.margin.mass > 0, self.errors(flat), -1)
-        return np.argpartition(errors, -count)[-count:]
+    def _value(self, flat: Flat) -> float:
+        return self.margin_at(flat).value(self.far(flat)[1])
+
+    def _objective(self, flat: Flat) -> float:
+        return self._value(flat) + self.search.refiner.charge(flat)
 
     def _load(self, rows: Array) -> Search:
-        self.rows = rows
-        self.search = Search(self.task.load(rows), self.plan, self.ledger, self.rng)
+        self.rows, cloud = rows, self.task.load(rows, self.plan.takes_sparse)
+        self.search = Search(cloud, self.plan, self.ledger, self.rng)
         return self.search

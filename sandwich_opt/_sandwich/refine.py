@@ -32,7 +32,7 @@ class Local:
 
     flat: Flat
     level: float
-    points: Array
+    cloud: Cloud
     scores: Array
     whiten: Array
     errors: Array
@@ -56,7 +56,7 @@ class Local:
         values, vectors = np.linalg.eigh(metric / np.outer(units, units))
         whiten = vectors / np.sqrt(np.maximum(values, 1e-3)) / units[:, None]
         scores, outside = scores @ whiten, fill_largest(errors, caps) > 0
-        return cls(flat, level, cloud.points, scores, whiten, errors / level, caps, outside, price)
+        return cls(flat, level, cloud, scores, whiten, errors / level, caps, outside, price)
 
     def near_margin(self) -> tuple[Array, Array]:
         """The rows that may cross the margin, and those far outside it."""
@@ -69,12 +69,13 @@ class Local:
         return np.append(near, free[np.argsort(-alpha[free])[: 4 * _MAX_BAND]]), beyond
 
     def residuals(self, rows: Array) -> Array:
-        return self.flat.split(self.points[rows])[1] / np.sqrt(self.level)
+        return self.flat.split(self.cloud.points[rows])[1] / np.sqrt(self.level)
 
     def pull(self, alpha: Array) -> Array:
         """Rᵀdiag(α)Z̃."""
         used = np.flatnonzero(alpha)
-        pull = (self.points[used] - self.flat.center).T @ (alpha[used, None] * self.scores[used])
+        scores = alpha[used, None] * self.scores[used]
+        pull = self.cloud.points[used].T @ scores - np.outer(self.flat.center, scores.sum(axis=0))
         for _ in range(2):  # once leaves round-off that a thin sandwich would feel
             pull -= self.flat.basis @ (self.flat.basis.T @ pull)
         return pull / np.sqrt(self.level)
@@ -101,20 +102,21 @@ class DualStep:
         return self.form(np.eye(2), np.ones(2), np.ones(2))
 
     def take(self, local: Local, rows: Array, damping: float, ledger: Ledger) -> Trial:
-        residuals, scores = local.residuals(rows), local.scores[rows]
+        cloud, flat, scores = local.cloud, local.flat, local.scores[rows]
         alpha = local.caps * local.outside
         alpha[rows] = 0
         share = 1 - alpha.sum()
-        gram = (residuals @ residuals.T) * (scores @ scores.T) / damping
+        gram = cloud.residual_gram(flat, rows) * (scores @ scores.T) / (local.level * damping)
         held_pull = local.pull(alpha)
-        from_held = np.sum(residuals @ held_pull * scores, axis=1) / damping
+        along = (cloud.points[rows] @ held_pull - flat.center @ held_pull) / np.sqrt(local.level)
+        from_held = np.sum(along * scores, axis=1) / damping
         caps = np.minimum(local.caps[rows] / share, 1)
         qp = self.form(share * gram, local.errors[rows] - 2 * from_held, caps)
         solution = ledger.solve(qp)
         if not solution.values:
             return None, np.nan, solution.status
-        alpha[rows] = share * into_simplex(solution["alpha"], caps)
-        step = (held_pull + residuals.T @ (alpha[rows, None] * scores)) / damping
+        free = np.bincount(rows, share * into_simplex(solution["alpha"], caps), len(alpha))
+        alpha, step = alpha + free, (held_pull + local.pull(free)) / damping
         model = alpha @ local.errors - damping * np.sum(step**2)
         return local.moved(step, alpha), model, solution.status
 

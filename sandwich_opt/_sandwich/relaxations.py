@@ -11,7 +11,6 @@ from .._modeling.limits import limits
 from .._modeling.linalg import row_squares
 from .._solvers.base import BuiltinSolver
 from .._solvers.ledger import Ledger
-from .certificate import weighted_bound
 from .deadline import Deadline
 from .geometry import Cloud, Flat
 from .margin import into_simplex
@@ -50,7 +49,7 @@ class Semidefinite(Relaxation):
             points = np.column_stack([points, np.ones(len(points))])
         sdp = SandwichSDP(points, caps, cloud.rank, cloud.free_center)
         duals = _duals(sdp, ledger.solver, ledger, deadline)
-        return weighted_bound(cloud, into_simplex(duals[0], caps)) if duals else 0.0
+        return cloud.least_mean(into_simplex(duals[0], caps)) if duals else 0.0
 
 
 class Moments(Relaxation):

@@ -130,10 +130,11 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         chosen = {"components": self.n_components_, "gamma": getattr(self, "gamma_", None)}
         return super()._facts() | (chosen if self.n_components == "auto" else {})
 
-    def transform(self, X: Any) -> Array:
-        """Coordinates Wᵀ(x − c) along the subspace."""
-        space = self._fitted_space()
-        return space.coordinates(self._validate(X, space), self)
+    def transform(self, X: Any, *, lazy: bool = False) -> Array:
+        """Coordinates Wᵀ(x − c) along the subspace. ``lazy`` is as for ``distance``."""
+        check_is_fitted(self, "thickness_")
+        width = self.n_components_
+        return self._each_row(X, lazy, lambda space, X, m: space.coordinates(X, m), width)
 
     @available_if(lambda self: self.kernel == "linear")
     def inverse_transform(self, Z: Any) -> Array:

@@ -11,8 +11,9 @@ from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._modeling.terms import Term, worst_violation
 from .._solvers.ledger import Ledger
+from . import annealing
 from .annealing import Finalists
-from .certificate import ascend, balanced, trimmed_bound, weighted_bound
+from .certificate import ascend, balanced, trimmed_bound
 from .deadline import Deadline
 from .exact import exact_search
 from .geometry import Cloud, Flat
@@ -39,6 +40,12 @@ class Plan:
     relaxation: Relaxation | None
     tol: float
     deadline: Deadline
+
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether the search needs nothing of the points but their products."""
+        plain = self.explore is annealing.explore and isinstance(self.step, DualStep)
+        return plain and not (self.exact or self.relaxation)
 
 
 class Search:
@@ -124,6 +131,8 @@ class Search:
         if cloud.margin.trim:
             self.bound = trimmed_bound(cloud, cloud.errors(flat))
             return Status.CONVERGED
+        if not cloud.has_covariance:
+            return Status.CONVERGED
         self._weigh(cloud.margin.mass if cloud.margin.mass.sum() >= cloud.margin.nu else None)
         if thorough:
             (alpha,) = deque(plan.deadline.pace(ascend(cloud, flat), 2), maxlen=1)
@@ -136,7 +145,7 @@ class Search:
 
     def _weigh(self, alpha: Array | None) -> None:
         if alpha is not None:
-            self.bound = max(self.bound, weighted_bound(self.cloud, alpha))
+            self.bound = max(self.bound, self.cloud.least_mean(alpha))
 
 
 def gap_closed(objective: float, bound: float, resolution: float, gap: float = GAP) -> bool:

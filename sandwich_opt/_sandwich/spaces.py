@@ -15,7 +15,8 @@ from .._modeling.result import Status
 from .geometry import Cloud, Flat
 from .kernels import Features, Kernel, kernel_features, onto_support
 from .margin import Margin
-from .task import Outcome, Task, checked_blocks, middle, squared_distances
+from .rows import Rows, rows_of
+from .task import Outcome, Task
 
 Attributes = dict[str, Any]
 
@@ -33,8 +34,9 @@ class Linear(ABC):
 
     def pose(self, X: Any, margin: Margin, rng: np.random.Generator, previous: Any) -> Task:
         """Start from the fitted model ``previous`` if it suits ``X``, or else from ``init``."""
-        rank = self._rank(X.shape[1])
-        task = Task(X, middle(X, margin) * self.center, rank, margin, self.center)
+        rank, data = self._rank(X.shape[1]), rows_of(X)
+        middle = data.middle(margin) * self.center
+        task = Task(data, data.origin(middle), rank, margin, self.center, features=middle)
         start = self.locate(X, task, previous)
         if start is None and self.init is not None:
             start = self._given(task)
@@ -81,7 +83,7 @@ class LinearSandwich(Linear):
         return check_integer("n_components", self.rank, 0, size - 1, why)
 
     def _given(self, task: Task) -> Flat:
-        origin, shape = task.origin, (task.rank, len(task.origin))
+        origin, shape = task.features, (task.rank, len(task.origin))
         paired = isinstance(self.init, tuple) and len(self.init) == 2 and np.ndim(self.init[0]) == 2
         directions, center = self.init if paired else (self.init, origin)
         directions, center = check_array("init", directions, 2), check_array("init", center, 1)
@@ -93,13 +95,12 @@ class LinearSandwich(Linear):
 
     def _attributes(self, task: Task, flat: Flat) -> Attributes:
         """The flat fixes neither its basis nor its centre's place on it: choose as PCA does."""
-        basis, X = flat.basis, task.data
+        basis, X, middle = flat.basis, task.data.data, task.features
         if self.may_rotate and basis.size:
-            sample = np.asarray(X[:: max(1, X.shape[0] // 20_000)], dtype=float)
-            scores = (sample - task.origin) @ basis
-            basis = basis @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1]
+            scores = rows_of(X[:: max(1, X.shape[0] // 20_000)]).scores(middle, basis)
+            basis = basis @ np.linalg.eigh(np.asarray(scores.T @ scores))[1][:, ::-1]
             basis = basis * leading_signs(basis)
-        center = flat.center + basis @ (basis.T @ (task.origin - flat.center))
+        center = flat.center + basis @ (basis.T @ (middle - flat.center))
         return {"components_": basis.T, "center_": center, "_n_features_out": task.rank}
 
     def locate(self, X: Any, task: Task, model: Any) -> Flat | None:
@@ -107,10 +108,10 @@ class LinearSandwich(Linear):
         return Flat(model.components_.T, model.center_) if suits else None
 
     def errors(self, X: Any, model: Any, diagonal: Any) -> Array:
-        return squared_distances(X, Flat(model.components_.T, model.center_))
+        return rows_of(X).errors(Flat(model.components_.T, model.center_))
 
     def coordinates(self, X: Any, model: Any) -> Array:
-        return np.vstack([(b - model.center_) @ model.components_.T for b in checked_blocks(X)])
+        return rows_of(X).scores(model.center_, model.components_.T)
 
 
 class LinearSlab(Linear):
@@ -118,7 +119,7 @@ class LinearSlab(Linear):
         """Any n + 1 features of n points admit a slab of thickness 0, so wide data use no more."""
         if X.shape[1] <= max(X.shape[0] + 1, _WIDE):
             return super().pose(X, margin, rng, previous)
-        whole = middle(X, margin) * self.center
+        whole = rows_of(X).middle(margin) * self.center
         task = replace(self, init=None).pose(X[:, : X.shape[0] + 1], margin, rng, None)
         return replace(task, features=whole)
 
@@ -129,16 +130,14 @@ class LinearSlab(Linear):
         normal, shape = check_array("init", self.init, 1), task.origin.shape
         if normal.shape != shape or not normal.any():
             raise ValueError(f"init must be a non-zero normal vector of shape {shape}.")
-        return Flat(null_space(normal[None]), task.origin)
+        return Flat(null_space(normal[None]), task.features)
 
     def _attributes(self, task: Task, flat: Flat) -> Attributes:
         normal = complete(flat.basis, task.rank + 1)[:, -1:]
         normal = (normal * leading_signs(normal))[:, 0]
-        center = task.origin + normal * (normal @ (flat.center - task.origin))
-        if task.features is not None:  # the features left out, at their means
-            rest = task.features[len(normal) :]
-            normal, center = np.append(normal, 0 * rest), np.append(center, rest)
-        return {"normal_": normal, "center_": center}
+        middle, rest = np.split(task.features, [len(normal)])  # features left out keep their means
+        center = middle + normal * (normal @ (flat.center - middle))
+        return {"normal_": np.append(normal, 0 * rest), "center_": np.append(center, rest)}
 
     def locate(self, X: Any, task: Task, model: Any) -> Flat | None:
         if np.shape(getattr(model, "normal_", ())) != X.shape[1:]:
@@ -147,7 +146,7 @@ class LinearSlab(Linear):
         return Flat(null_space(model.normal_[None, used]), model.center_[used])
 
     def errors(self, X: Any, model: Any, diagonal: Any) -> Array:
-        return np.concatenate([(b - model.center_) @ model.normal_ for b in checked_blocks(X)]) ** 2
+        return rows_of(X).scores(model.center_, model.normal_[:, None])[:, 0] ** 2
 
 
 @dataclass(frozen=True)
@@ -167,7 +166,9 @@ class Kernelized(ABC):
             raise ValueError("The kernel matrix of X is zero.")
         features, rank = self._frame(found, margin)
         origin, floor = margin.mass @ features.points * self.center, features.floor
-        return Task(features.points, origin, rank, margin, self.center, floor, features=features)
+        return Task(
+            Rows(features.points), origin, rank, margin, self.center, floor, features=features
+        )
 
     def express(self, X: Array, task: Task, outcome: Outcome) -> tuple[Attributes, Outcome]:
         """The errors are measured again, as they will be for new points."""

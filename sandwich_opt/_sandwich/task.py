@@ -1,57 +1,22 @@
-"""What a fit is asked, and what it answers. The data are only ever read in blocks."""
+"""What a fit is asked, and what it answers."""
 
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .._drivers.loop import announce
-from .._modeling.blocks import CACHE_ENTRIES, blocks
-from .._modeling.checks import Array, check_finite
+from .._modeling.checks import Array
 from .._modeling.linalg import complete
 from .._modeling.result import Result, Status
 from .._modeling.terms import Term, worst_violation
 from .geometry import Cloud, Flat
 from .margin import Margin
+from .rows import Rows, SparseRows
+from .sparse import SparseCloud
 
 FEASIBLE = 1e-6
-_LAZY_ENTRIES = 2**22  # a Dask block costs a round trip to the cluster
-
-
-def _read(data: Any) -> Iterator[tuple[slice, Array]]:
-    """Rows in blocks of floats, from an array, a memory map or a Dask array."""
-    entries = CACHE_ENTRIES if isinstance(data, np.ndarray) else _LAZY_ENTRIES
-    for rows in blocks(data.shape[0], data.shape[1], max(entries, 64 * data.shape[1])):
-        yield rows, np.asarray(data[rows], dtype=float)
-
-
-def checked_blocks(data: Any) -> Iterator[Array]:
-    for rows, block in _read(data):
-        check_finite("X", block, rows.start)
-        yield block
-
-
-def squared_distances(data: Any, flat: Flat) -> Array:
-    with np.errstate(invalid="ignore", over="ignore"):
-        errors = np.concatenate([flat.errors(block) for _, block in _read(data)])
-    if not np.isfinite(errors).all():
-        deque(checked_blocks(data), maxlen=0)
-        raise ValueError("X has values so large that their squares overflow. Rescale it.")
-    return errors
-
-
-def middle(data: Any, margin: Margin) -> Array:
-    """The mean; or with trimming a median, which wild points cannot carry off."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        mean = sum(margin.mass[rows] @ block for rows, block in _read(data))
-    if not np.isfinite(mean).all() or not margin.mass.all():  # so the check for NaN costs no pass
-        deque(checked_blocks(data), maxlen=0)
-    if not margin.trim:
-        return np.asarray(mean)
-    rows = np.flatnonzero(margin.mass)
-    return np.median(np.asarray(data[rows[:: 1 + len(rows) // 2000]], dtype=float), axis=0)
+_SMALL = 2_000_000  # entries; so few of a sparse array are quicker to use dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +26,7 @@ class Task:
     ``start`` is the user's. ``features`` is what a space needs to express the answer.
     """
 
-    data: Any
+    data: Rows
     origin: Array
     rank: int
     margin: Margin
@@ -73,37 +38,46 @@ class Task:
     def absolute(self, flat: Flat) -> Flat:
         return Flat(flat.basis, flat.center + self.origin)
 
-    def errors(self, flat: Flat) -> Array:
-        errors = squared_distances(self.data, self.absolute(flat))
-        return errors if self.floor is None else errors + self.floor
+    def errors(self, flat: Flat) -> Any:
+        """Squared distances, which stay where the data are. A point of no weight has −1."""
+        errors = self.data.errors(self.absolute(flat))
+        errors = errors if self.floor is None else errors + self.floor
+        return errors if self.margin.mass.all() else np.where(self.margin.mass > 0, errors, -1)
 
-    def load(self, rows: Array) -> Cloud:
-        points = np.asarray(self.data[rows], dtype=float) - self.origin
-        reach = np.abs(points).max()
+    def _stays_sparse(self, count: int) -> bool:
+        size = self.data.shape[1]
+        large = size > 4 * (self.rank + 5) and count * size > _SMALL
+        return large and isinstance(self.data, SparseRows)
+
+    def load(self, rows: Array, takes_sparse: bool = False) -> Cloud:
+        kind = SparseCloud if takes_sparse and self._stays_sparse(len(rows)) else Cloud
+        points = self.data.take(rows, self.origin, dense=kind is Cloud)
+        reach = max(points.max(), -points.min())
         if reach and not 1e-100 < reach < 1e100:
             raise ValueError(f"X spreads over {reach:.0e}, which is unsafe to square. Rescale it.")
         floor = None if self.floor is None else self.floor[rows]
-        return Cloud(points, self.rank, self.margin.subset(rows), self.free_center, floor)
+        return kind(points, self.rank, self.margin.subset(rows), self.free_center, floor)
 
     @property
     def size(self) -> int:
         """The dimensions that a search needs: few points in many need only their span."""
         few, every = max(self.data.shape[0], self.rank + 1), self.data.shape[1]
-        return every if every <= 1.5 * few or self.start else few
+        return every if every <= 1.5 * few or self.start or self._stays_sparse(few) else few
 
     def in_span(self) -> "tuple[Task, Array | None]":
         if (size := self.size) == len(self.origin):
             return self, None
-        centred = np.asarray(self.data, dtype=float) - self.origin
+        centred = self.data.take(np.arange(self.data.shape[0]), self.origin)
         span = complete(centred.T, size)
-        return replace(self, data=centred @ span, origin=np.zeros(size)), span
+        return replace(self, data=Rows(centred @ span), origin=np.zeros(size)), span
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """A run, whose point is a flat; each point's squared distance; and the support points.
 
-    Round-off may move a distance by ``resolution``, and its square by ``noise``.
+    A point well inside may have the distance 0. Round-off may move a distance by ``resolution``,
+    and its square by ``noise``.
     """
 
     result: Result
