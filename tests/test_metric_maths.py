@@ -119,3 +119,18 @@ def test_the_equal_error_rate_of_two_gaussians():
     same = np.arange(40_000) % 2 == 0
     curve = so.Verification.of(np.random.default_rng(0).standard_normal(40_000) + 2 * ~same, same)
     assert (curve.eer, curve.auc) == pytest.approx((0.1587, 0.9214), abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+@pytest.mark.parametrize("model", [so.LMNN(), so.RLMNN(4, 1, strength=0.01)], ids=str)
+def test_scs_solves_the_conic_step_to_six_digits(model):
+    y = np.arange(120) % 3
+    X = np.random.default_rng(0).standard_normal((120, 12)) + np.eye(12)[y]
+    step = so.record(model.set_params(method="conic", max_iter=3), X, y)[-1]
+    solution = so.solve(step, so.get_solver("SCS", tol=1e-6))
+    x = solution["x"]
+    bends = np.sum((step.roots @ x) ** 2, axis=1)
+    hinges = np.maximum(step.offsets + step.slopes @ x + step.in_hinges @ bends, 0)
+    by_hand = x @ x / 2 + step.gradient @ x + step.in_sum @ bends + hinges.sum()
+    assert solution.status.ok and solution.iterations < 5000
+    assert by_hand == pytest.approx(so.solve(step, "CLARABEL").objective, rel=1e-5)

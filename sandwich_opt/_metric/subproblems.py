@@ -78,11 +78,19 @@ class MetricSOCP(MetricQP):
     )
 
     def surrogate(self, x: cp.Variable) -> cp.Expression:
+        # Each cone and hinge is posed at unit size. In their own tiny units SCS does not converge.
         count, rank, size = self.roots.shape
-        moves = cp.reshape(self.roots.reshape(-1, size) @ x, (count, rank), order="C")
-        curvatures = cp.square(cp.norm(moves, 2, axis=1))
-        hinges = cp.pos(self.offsets + self.slopes @ x + self.in_hinges @ curvatures)
-        return self.gradient @ x + self.in_sum @ curvatures + cp.sum(hinges)
+        radii, lengths = _lengths(self.roots.reshape(count, -1)) / 3, _lengths(self.slopes)
+        roots = (self.roots / radii[:, None, None]).reshape(-1, size)
+        moves = cp.reshape(roots @ x, (count, rank), order="C")
+        curvatures = cp.multiply(radii**2, cp.sum_squares(moves, axis=1))
+        slacks = self.offsets + self.slopes @ x + self.in_hinges @ curvatures
+        return self.gradient @ x + self.in_sum @ curvatures + lengths @ cp.pos(slacks / lengths)
+
+
+def _lengths(rows: Array) -> Array:
+    lengths = np.linalg.norm(rows, axis=1)
+    return np.maximum(lengths, 1e-6 * lengths.max() or 1.0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
