@@ -95,7 +95,7 @@ class SelectionQP(Subproblem):
 
 def fill_largest(scores: Array, caps: Array) -> Array:
     """argmax αᵀscores over the capped simplex: fill the caps from the largest score down."""
-    order = np.argsort(-scores, kind="stable")
+    order = np.argsort(-scores)
     weights = np.empty(len(scores))
     weights[order] = np.diff(np.minimum(np.cumsum(caps[order]), 1), prepend=0)
     return weights

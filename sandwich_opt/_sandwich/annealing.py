@@ -15,6 +15,7 @@ from .geometry import Cloud, Flat
 from .margin import capped_softmax
 
 SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008, 0.003)
+FINISH = (0.003, 0.0005)  # for a flat that is nearly right already
 _STEPS = 20  # at each temperature; twice as many for the last two in the race
 _WORK = 8e6  # multiplications for one step of all the starts
 _KURTOSIS_WORK = 5e7  # starts × entries of the data
@@ -95,9 +96,9 @@ def flattest(cloud: Cloud, rng: np.random.Generator) -> list[Flat]:
 class SoftMaximum:
     """T·log Σ exp(rᵢ/T), and its gradient, for a stack of flats [W c] of shape (R, D, k + 1)."""
 
-    def __init__(self, cloud: Cloud) -> None:
-        self.cloud = cloud
-        self.rows, self.columns = cloud.lifted(float)
+    def __init__(self, cloud: Cloud, dtype: Any = float) -> None:
+        self.cloud, self.dtype = cloud, dtype
+        self.rows, self.columns = cloud.lifted(dtype)
         self.squares = cloud.squares + (0 if cloud.floor is None else cloud.floor)
 
     def __call__(self, flats: Array, temperature: float) -> tuple[Array, Array, Array]:
@@ -106,12 +107,13 @@ class SoftMaximum:
         basis, center = flats[:, :, :-1], flats[:, :, -1:]
         maps = np.concatenate([flats.mT, -flats.mT @ center], axis=2)  # (x, 1) to Wᵀ(x − c)
         maps[:, -1, :-1] *= 2  # and to ‖x‖² − ‖x − c‖²
-        scores = (maps.reshape(-1, size + 1) @ self.columns).reshape(count, width, -1)
+        scores = maps.reshape(-1, size + 1).astype(self.dtype) @ self.columns
+        scores = scores.reshape(count, width, -1)
         errors = self.squares - scores[:, -1]
         errors -= np.einsum("rkn,rkn->rn", scores[:, :-1], scores[:, :-1])
         scores[:, -1] = 1  # z̃ = (z, 1)
         alpha, values = capped_softmax(errors / temperature, margin.caps(errors), margin.mass)
-        scores *= alpha[:, None]
+        scores *= (alpha + 1e-15).astype(self.dtype)[:, None]  # subnormal numbers are slow
         sums = (scores.reshape(count * width, -1) @ self.rows).reshape(maps.shape).mT
         along = basis.mT @ (pull := sums[:, :-1] - center * sums[:, -1:])
         return temperature * values, pull - basis @ along, np.concatenate([along, sums[:, -1:]], 1)
@@ -122,7 +124,9 @@ def race(cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: 
 
     Temperatures are fractions of the objective.
     """
-    soft, level = SoftMaximum(cloud), min(map(cloud.objective, flats))
+    level = min(map(cloud.objective, flats))
+    coarse = 1e-12 < cloud.squares.max() < min(100 * level, 1e12)  # half the digits will do
+    soft = SoftMaximum(cloud, np.float32 if coarse else float)
 
     def stage(flats: list[Flat], fraction: float) -> Any:
         nonlocal level

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._modeling.checks import Array
+from .._modeling.linalg import row_squares
 from .geometry import Cloud, Flat
 from .margin import Margin, capped_softmax
 
@@ -23,19 +24,20 @@ def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
     caps, mass = cloud.margin.caps(errors), cloud.margin.mass
     level = cloud.margin.value(errors)
     n, size = cloud.points.shape
-    count = int(np.clip(_WORK / (size**2 * (2 * n + 10 * size)), 6, 200))
+    count = int(np.clip(_WORK / (size**2 * (2 * n + 10 * size)), 2, 200))
     logits = errors / level * (3 if count > 60 else 30)
     velocity, length, previous = np.zeros(n), 1.0, -np.inf
     best, best_value = capped_softmax(logits, caps, mass)[0], -np.inf
     for softness in level * np.geomspace(0.03, 0.002, count) / np.sqrt(size - cloud.rank):
         alpha = capped_softmax(logits, caps, mass)[0]
-        centred = cloud.points - (alpha @ cloud.points if cloud.free_center else 0)
-        values, vectors = np.linalg.eigh(centred.T * alpha @ centred)
+        heavy, center = cloud.weighted(alpha * (alpha > 1e-6 / n))
+        values, vectors = np.linalg.eigh(heavy.T @ heavy)
         value = values[: size - cloud.rank].sum()
         if value > best_value:
             best, best_value = alpha, value
         shares = _smallest(values, size - cloud.rank, softness)
-        gradient = (centred @ vectors) ** 2 @ shares / level
+        across = vectors * np.sqrt(shares / level)
+        gradient = row_squares(cloud.points @ across - center @ across)
         if value < previous - 1e-4 * level:
             velocity, length = 0 * velocity, length * 0.6
         else:

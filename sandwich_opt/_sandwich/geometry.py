@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -72,8 +73,14 @@ class Cloud:
         return replace(self, points=self.points[rows], margin=self.margin.subset(rows), floor=floor)
 
     def errors(self, flat: Flat) -> Array:
-        errors = flat.errors(self.points, self.squares)
-        return errors if self.floor is None else errors + self.floor
+        if flat not in self._measured:
+            errors = flat.errors(self.points, self.squares)
+            self._measured[flat] = errors if self.floor is None else errors + self.floor
+        return self._measured[flat]
+
+    @cached_property
+    def _measured(self) -> WeakKeyDictionary[Flat, Array]:
+        return WeakKeyDictionary()
 
     def objective(self, flat: Flat) -> float:
         return self.margin.value(self.errors(flat))
@@ -105,9 +112,11 @@ class Cloud:
     def weighted(self, weights: Array) -> tuple[Array, Array]:
         """Rows √αᵢ(xᵢ − c) of the points with αᵢ > 0, and their weighted centre c."""
         used = weights > 0
-        points, weights = self.points[used], weights[used] / weights.sum()
-        center = weights @ points if self.free_center else np.zeros(points.shape[1])
-        return np.sqrt(weights)[:, None] * (points - center), center
+        rows, weights = self.points[used], weights[used] / weights.sum()
+        center = weights @ rows if self.free_center else np.zeros(rows.shape[1])
+        rows -= center
+        rows *= np.sqrt(weights)[:, None]
+        return rows, center
 
     def principal(self, weights: Array) -> Flat:
         """Weighted PCA: the flat that minimises Σ αᵢrᵢ."""

@@ -252,24 +252,24 @@ def kernel_features(
     if count == n:
         values, vectors = _spectrum(columns(np.arange(n)))
         return Features(vectors * np.sqrt(values), np.arange(n), vectors / np.sqrt(values))
-    points, weights = np.zeros((n, count), order="F"), np.zeros((count, count))
+    points, weights = np.zeros((n, count)), np.zeros((count, count))
     landmarks, floor, rank = np.zeros(0, dtype=int), diagonal.copy(), 0
     while len(landmarks) < count and floor.max() > 1e-8 * diagonal.max():
         chances = np.maximum(floor, 0)
         rows = np.unique(rng.choice(n, min(50, count - len(landmarks)), p=chances / chances.sum()))
-        known = points[rows, :rank].T
-        block = columns(rows) - points[:, :rank] @ known
-        values, vectors = _spectrum(block[rows], 100 * diagonal.max())
+        known, block = points[rows, :rank].T, columns(rows)
+        values, vectors = _spectrum(block[rows] - known.T @ known, 100 * diagonal.max())
         whiten, new = vectors / np.sqrt(values), slice(rank, rank + len(values))
-        points[:, new] = block @ whiten
+        for part in blocks(n, 8 * count):
+            points[part, new] = found = (block[part] - points[part, :rank] @ known) @ whiten
+            floor[part] -= row_squares(found)
         weights[:, new] = -weights[:, :rank] @ known @ whiten
         weights[len(landmarks) : len(landmarks) + len(rows), new] = whiten
-        floor -= row_squares(points[:, new])
         landmarks, rank = np.concatenate([landmarks, rows]), new.stop
     if floor.min() < -1e-2 * diagonal.max():
         raise ValueError(f"The kernel is not positive semidefinite: a pivot is {floor.min():.4g}.")
     kept = weights[: len(landmarks), :rank]
-    return Features(np.ascontiguousarray(points[:, :rank]), landmarks, kept, np.maximum(floor, 0))
+    return Features(points[:, :rank], landmarks, kept, np.maximum(floor, 0))
 
 
 def onto_support(

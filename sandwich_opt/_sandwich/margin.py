@@ -60,7 +60,7 @@ class Margin:
         """The least t that leaves at most ν of the kept mass outside."""
         if not self.nu:
             return self.value(errors)
-        order = np.argsort(-errors, kind="stable")
+        order = np.argsort(-errors)
         outside = np.cumsum((self.mass * self.kept(errors))[order])
         return float(errors[order[min(int(np.sum(outside <= self.nu * _SLOP)), len(order) - 1)]])
 

@@ -12,12 +12,13 @@ from .._modeling.checks import Array
 from .._modeling.result import Status
 from .._solvers.ledger import Ledger
 from . import annealing
-from .geometry import Flat
+from .geometry import Cloud, Flat
 from .margin import Margin
 from .search import Plan, Search
 from .task import Outcome, Task, require_feasible
 
-_WORKING_SET = 1500
+_WORKING_SET, _OUTERMOST = 1500, 3500  # rows
+_SAMPLE = 600_000  # entries
 
 
 def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: Any) -> Outcome:
@@ -37,7 +38,7 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
     result = run(passes.steps(), callback=callback and report, time_limit=left, **loop)
     require_feasible(result, plan.terms, flat := result.point)
     if plan.terms:  # a solver leaves dust where the terms ask for zeros
-        flat = replace(flat, basis=np.where(np.abs(flat.basis) < 1e-7, 0.0, flat.basis))
+        flat = replace(flat, basis=np.where(np.abs(flat.basis) < 5e-7, 0.0, flat.basis))
     flat = passes.note(flat)
     # A lower bound for the working set holds for all the data.
     thorough = result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT)
@@ -72,44 +73,54 @@ class Passes:
         self.size = min(wanted, int(np.count_nonzero(task.margin.mass)))
 
     def steps(self) -> Steps:
-        margin, start = self.task.margin, self.task.start
+        margin, start, size = self.task.margin, self.task.start, self.size
         explore = start is None or self.plan.n_init is not None
-        counted, size, outside = np.flatnonzero(margin.mass), self.size, self.outside
-        if len(counted) <= 3 * size:
+        if len(counted := np.flatnonzero(margin.mass)) <= 3 * size:
             return (yield from self._load(counted).steps(start, explore))
-        sample = self.rng.choice(counted, size, replace=False)
-        cloud = self._load(np.sort(sample)).cloud
-        flat = start or cloud.principal(cloud.margin.mass)
-        if explore and margin.nu * size > 100 and self.plan.explore is annealing.explore:
-            # With so many outside, a sample is the same problem in small.
-            whole = replace(cloud.margin, mass=cloud.margin.mass / cloud.margin.mass.sum())
-            small = Search(replace(cloud, margin=whole), self.plan, self.ledger, self.rng)
-            flats = [step.point for step in small.explore()] or [cloud.principal(whole.mass)]
-            guess = min(flats, key=small.cloud.objective)
-            flat, explore = min([guess, start], key=self._objective) if start else guess, False
-        working = WorkingSet(np.append(sample[: size // 8], self.far(flat)[0]))
-        best = Step(flat, self._objective(flat), "start")
-        if explore and not outside:  # points far from the centre are far from most flats
-            working.add(self.far(Flat(flat.basis[:, :0], flat.center))[0][: size // 3])
-        for rough in (False,) if self.plan.terms else (True, False):
-            for rows in working.rounds():
-                search = self._load(rows)
-                inner = Follower(search.steps(replace(flat, duals=None), explore, rough))
-                for step in inner:  # only a full pass can vouch for a step, so the best waits
-                    yield Step(best.point, best.objective, step.phase)
-                flat, cloud = self.note(inner.best.point), search.cloud
-                # Violated terms are priced anew on each working set.
-                checked = Step(flat, self._objective(flat), "pass", reset=bool(self.plan.terms))
-                yield checked
-                if checked.reset or checked.objective <= best.objective:
-                    best = checked
-                seen = max(cloud.objective(flat), cloud.resolution**2, 1e-300)
-                shortfall = self._value(flat) / seen
-                explore = explore and shortfall > 1.05
-                working.add(self.far(flat)[0][: (size + outside) // 3])
-                if shortfall <= (1.01 if rough else 1 + 1e-9):
-                    break
-        return inner.status
+        smooth = explore and margin.nu * size > 100 and self.plan.explore is annealing.explore
+        count = max(100 / margin.nu, _SAMPLE / self.task.data.shape[1]) if smooth else _WORKING_SET
+        sample = self.rng.choice(counted, int(np.clip(count, size - self.outside, size)), False)
+        cloud, sample = self._load(np.sort(sample)).cloud, sample[: size // 8]
+        flat, rough, outermost = start or cloud.principal(cloud.margin.mass), True, sample[:0]
+        if smooth:
+            flat, explore, rough = self._from_sample(cloud, flat), False, False
+        best, far = Step(flat, self._objective(flat), "start"), self.far(flat)[0]
+        if explore and not self.outside:  # other flats will be tried: look far from the centre too
+            radii = self.task.errors(Flat(flat.basis[:, :0], flat.center))
+            far, outermost = far[: size // 2], self.task.data.largest(radii, _OUTERMOST)[0]
+        working, rough = WorkingSet(np.r_[sample, far, outermost]), rough and not self.plan.terms
+        while True:
+            search = self._load(working.rows)
+            inner = Follower(search.steps(replace(flat, duals=None), explore, rough))
+            for step in inner:  # only a full pass can vouch for a step, so the best waits
+                yield Step(best.point, best.objective, step.phase)
+            flat, cloud = self.note(inner.best.point), search.cloud
+            # Violated terms are priced anew on each working set.
+            checked = Step(flat, self._objective(flat), "pass", reset=bool(self.plan.terms))
+            yield checked
+            if checked.reset or checked.objective <= best.objective:
+                best = checked
+            shortfall = self._value(flat) / max(cloud.objective(flat), cloud.resolution**2, 1e-300)
+            far = self.far(flat)[0]
+            grown = working.add(far[: (size + self.outside) // 3])
+            if not rough and (shortfall <= 1 + 1e-9 or not grown):
+                return inner.status
+            if not grown or shortfall < 1.2:  # from here the flat moves little
+                if rough and len(outermost):
+                    working = WorkingSet(np.r_[sample, far, outermost[: size // 3], self.carrying])
+                explore = rough = False
+
+    def _from_sample(self, cloud: Cloud, start: Flat) -> Flat:
+        """With many points outside, the objective is nearly smooth, and a sample is like it."""
+        whole = replace(cloud.margin, mass=cloud.margin.mass / cloud.margin.mass.sum())
+        small = Search(replace(cloud, margin=whole), self.plan, self.ledger, self.rng)
+        flats = [step.point for step in small.explore()] or [start]
+        flat = min(flats, key=small.cloud.objective)
+        for temperature in annealing.FINISH if self.plan.schedule is None else ():
+            cloud = self._load(np.sort(self.far(flat)[0])).cloud
+            for step in annealing.race(cloud, [flat], [temperature], 1):
+                flat = min(flat, step.point[0], key=cloud.objective)
+        return min(flat, start, key=self._objective) if self.task.start else flat
 
     def note(self, flat: Flat) -> Flat:
         """Keep the rows that carry dual weight, since the last search may take no step."""

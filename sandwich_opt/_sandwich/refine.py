@@ -55,12 +55,12 @@ class Local:
         units = np.sqrt(np.diag(metric))
         values, vectors = np.linalg.eigh(metric / np.outer(units, units))
         whiten = vectors / np.sqrt(np.maximum(values, 1e-3)) / units[:, None]
-        scores, outside = scores @ whiten, fill_largest(errors, caps) > 0
-        return cls(flat, level, cloud, scores, whiten, errors / level, caps, outside, price)
+        scores, outside = scores @ whiten, fill_largest(errors := errors / level, caps) > 0
+        return cls(flat, level, cloud, scores, whiten, errors, caps, outside, price)
 
     def near_margin(self) -> tuple[Array, Array]:
         """The rows that may cross the margin, and those far outside it."""
-        order, outside = np.argsort(-self.errors, kind="stable"), int(self.outside.sum())
+        order, outside = np.argsort(-self.errors), int(self.outside.sum())
         order = order[self.caps[order] > 0]
         alpha = np.zeros(len(self.caps)) if self.flat.duals is None else self.flat.duals
         free = np.flatnonzero((alpha > 1e-4 * alpha.max()) & (alpha < 0.999 * self.caps))
@@ -73,9 +73,11 @@ class Local:
 
     def pull(self, alpha: Array) -> Array:
         """Rᵀdiag(α)Z̃."""
-        used = np.flatnonzero(alpha)
+        used = np.flatnonzero(alpha) if np.count_nonzero(alpha) < len(alpha) / 4 else slice(None)
         scores = alpha[used, None] * self.scores[used]
-        pull = self.cloud.points[used].T @ scores - np.outer(self.flat.center, scores.sum(axis=0))
+        pull = (scores.T @ self.cloud.points[used]).T - np.outer(
+            self.flat.center, scores.sum(axis=0)
+        )
         for _ in range(2):  # once leaves round-off that a thin sandwich would feel
             pull -= self.flat.basis @ (self.flat.basis.T @ pull)
         return pull / np.sqrt(self.level)

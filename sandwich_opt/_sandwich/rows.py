@@ -50,7 +50,8 @@ class Rows:
 
     def largest(self, errors: Any, count: int) -> tuple[Array, Array]:
         """The rows of the ``count`` largest errors, and those errors."""
-        rows = np.flatnonzero(errors >= np.partition(errors, -count)[-count])
+        some = errors[:: max(len(errors) // (50 * count), 1)]  # their cutoff is low enough
+        rows = np.flatnonzero(errors >= np.partition(some, -count)[-count])
         rows = rows[np.argsort(errors[rows], kind="stable")[::-1][:count]]
         return rows, errors[rows]
 

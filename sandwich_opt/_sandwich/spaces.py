@@ -171,13 +171,15 @@ class Kernelized(ABC):
         )
 
     def express(self, X: Array, task: Task, outcome: Outcome) -> tuple[Attributes, Outcome]:
-        """The errors are measured again, as they will be for new points."""
+        """The large errors are measured again, as they will be for new points."""
         tuned = replace(self, kernel=self.kernel.tuned(X, task.margin))
         found = self._attributes(task, outcome)
         found |= tuned.kernel.attributes(X, found["landmarks_"], task.features)
         diagonal, size = tuned.kernel.diagonal(X), np.abs(found["dual_coef_"]).sum(axis=1).max()
-        errors = tuned.errors(X, SimpleNamespace(**found), diagonal)
-        outcome = replace(outcome, errors=errors, noise=1e3 * EPS * diagonal.max() * (1 + size))
+        errors, noise = outcome.errors.copy(), 1e3 * EPS * diagonal.max() * (1 + size)
+        far = errors >= 0.8 * task.margin.threshold(errors) - 1e3 * noise
+        errors[far] = tuned.errors(X[far], SimpleNamespace(**found), diagonal[far])
+        outcome = replace(outcome, errors=errors, noise=noise)
         return found, tuned._doubt(X, task.margin, diagonal, outcome)
 
     def _doubt(self, X: Array, margin: Margin, diagonal: Array, outcome: Outcome) -> Outcome:
