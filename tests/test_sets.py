@@ -48,7 +48,7 @@ def test_image_folders_come_in_natural_order(tmp_path):
     ]
     assert sets.frames[0][:, 0, 0].tolist() == [1, 2, 10] and "notes.txt" in sets.notes[0]
     Image.new("RGB", (8, 6)).save(tmp_path / "dog/take1/frame11.jpg")
-    with pytest.raises(so.InputError, match="frame11.jpg.*8×6.*--size"):
+    with pytest.raises(so.InputError, match="frame11.jpg.*8×6.*`size`"):
         read_sets(tmp_path)
     assert read_sets(tmp_path, size=(4, 3)).frames[2].shape == (4, 3, 4)
     (tmp_path / "cat/take2/frame3.png").write_text("broken")

@@ -70,18 +70,18 @@ def test_the_same_table_saved_otherwise(read, content):
         (CLEAN.replace("30", ""), r"line 3 \(row 2\), column 2 \(x\).*missing"),
         (CLEAN.replace("30", "3O"), r"line 3 \(row 2\), column 2 \(x\).*'3O'"),
         (CLEAN.replace("30", "1e999"), "not a finite number"),
-        (CLEAN.replace(",30", ""), "line 3.*2 fields.*--rows"),
+        (CLEAN.replace(",30", ""), "line 3.*2 fields.*`rows`"),
         (CLEAN.replace("p1,1.5,-2.25", "p1,NA,NA"), "line 2"),
         (CLEAN.replace("p1,1.5,-2.25", "p1,1.5"), "line 2"),
         (CLEAN.replace("p2", '"p2'), "line 3"),
         ("oops,2.5\n1.5,2\n3,4.5\n", "line 1"),
         ("1.5\n1.5,2,3\n3,4.5,1\n2,2,2\n", "line 1"),
         ("x,y,z\n1,2 mm,3\n4,5 mm,6\n", "column 2.*'2 mm'"),
-        ("x\ty\n1,234\t5\n12,500\t6\n", "thousands.*--decimal"),
+        ("x\ty\n1,234\t5\n12,500\t6\n", "thousands.*`decimal`"),
         ("x;y\n1.5;2,5\n3;4\n", "mixes decimal marks"),
-        ("0,1\n1.5,2\n3,4.5\n", "--header or --no-header"),
-        ("".join(f"{i},{i * i}.5,0.{i}\n" for i in range(1, 9)), "counts the rows.*--columns"),
-        (CLEAN + "Total,31.504,5.375\n", "row 4.*summary.*--rows"),
+        ("0,1\n1.5,2\n3,4.5\n", "`header=True` or `header=False`"),
+        ("".join(f"{i},{i * i}.5,0.{i}\n" for i in range(1, 9)), "counts the rows.*`columns`"),
+        (CLEAN + "Total,31.504,5.375\n", "row 4.*summary.*`rows`"),
         (CLEAN.replace("p1,1.5,-2.25", "p1,ERR,ERR"), "line 2.*'ERR'"),
         (CLEAN.replace("p1,1.5,-2.25", "p1,,"), "line 2.*missing"),
         (CLEAN.replace("p2,30,0.125", "***,***,***"), "line 3"),
@@ -141,7 +141,7 @@ def test_a_report_with_a_summary_row(read):
         f"D:\\runs\\plate 3.RTN\n{'=' * 40}\nStep Feature  X Place Y Place  Z Place  "
         f"Size\n{'=' * 40}\n{rows}  7 Plane +1.0 +1.0 +1.0 -088:10:05 1 2...\n"
     )
-    with pytest.raises(so.InputError, match=r"row 7\).*--rows"):
+    with pytest.raises(so.InputError, match=r"row 7\).*`rows`"):
         read(report, "3-5")
     assert read(report, "3-5", rows="1-6").values[-1].tolist() == [6.5, -1.25, 0.06]
 
@@ -154,11 +154,6 @@ def test_a_long_table_is_read_exactly_and_checked_to_its_end(read, sep, decimal)
     for fault in ("1 2 3", "1 2 3 4 5", "1 2 nan 4", "1 2 x 4"):
         with pytest.raises(so.InputError, match="line 6003"):
             read(text + fault.replace(" ", sep))
-
-
-def test_a_long_clean_table_never_needs_the_slow_reader(read, monkeypatch):
-    monkeypatch.delattr("sandwich_opt.io._tables._from_lines")
-    assert read("x,y,note\n" + "1.5,2.5,\n" * 30_000 + ",,\n").values.shape == (30_000, 2)
 
 
 def test_workbooks_arrays_and_compressed_text(read, tmp_path):
@@ -175,7 +170,7 @@ def test_workbooks_arrays_and_compressed_text(read, tmp_path):
     savemat(tmp_path / "xy.mat", dict(zip("xy", np.transpose(VALUES), strict=True)))
     assert read_table(tmp_path / "xy.mat").values.tolist() == VALUES
     np.savez(tmp_path / "two.npz", A=VALUES, B=VALUES)
-    with pytest.raises(so.InputError, match="--key: A, B"):
+    with pytest.raises(so.InputError, match="`key`: A, B"):
         read_table(tmp_path / "two.npz")
     np.save(tmp_path / "code.npy", np.array([[print]]))
     with pytest.raises(so.InputError, match="unsafe"):

@@ -6,7 +6,7 @@ import warnings
 from importlib import import_module
 
 from .parser import make_parser
-from .report import CLOSED_PIPE, INTERRUPTED, MISTAKE, printable
+from .report import CLOSED_PIPE, INTERRUPTED, MISTAKE, printable, with_flags
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -23,7 +23,9 @@ def main(arguments: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
     except (ValueError, OSError, MemoryError) as error:
-        print(printable(f"sandwich-opt: {error or 'out of memory'}"), file=sys.stderr)
+        print(
+            printable(with_flags(f"sandwich-opt: {str(error) or 'out of memory'}")), file=sys.stderr
+        )
         return MISTAKE
     except KeyboardInterrupt:
         print("sandwich-opt: interrupted", file=sys.stderr)

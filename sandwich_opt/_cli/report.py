@@ -16,6 +16,12 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
+def with_flags(text: str) -> str:
+    """The readers name their arguments, which are flags here."""
+    text = text.replace("`header=True`", "--header").replace("`header=False`", "--no-header")
+    return re.sub(r"`([a-z]+)`", r"--\1", text)
+
+
 def show(facts: dict[str, Any], as_json: bool, file: Any = None) -> None:
     facts = _plain(facts)
     if as_json:
@@ -30,7 +36,8 @@ def show(facts: dict[str, Any], as_json: bool, file: Any = None) -> None:
 def _plain(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        return {name: _plain(each) for name, each in value.items()}
+        notes = {"notes": list(map(with_flags, value["notes"]))} if "notes" in value else {}
+        return {name: _plain(each) for name, each in value.items()} | notes
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     if isinstance(value, float) and not math.isfinite(value):

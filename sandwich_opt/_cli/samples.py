@@ -10,9 +10,9 @@ import pandas as pd
 
 from .. import _public
 from ..io import read_sets, read_table
-from ..io._sets import find_column
-from ..io._sources import reading
-from ..io._table import LABEL_NAMES
+from ..io._columns import LABEL_NAMES
+from ..io._files import reading
+from ..io._read_sets import find_column
 from .parser import MODELS
 
 _READING = ("columns", "carry", "rows", "header", "skip", "delimiter", "decimal", "encoding", "key")

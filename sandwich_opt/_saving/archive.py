@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from .._modeling.checks import Array, InputError
-from ..io._sources import Source, read_archive, reading, require_zip_size
+from ..io._arrays import read_archive
+from ..io._files import Source, reading, require_zip_size
 from ..io._writing import atomic
 from . import metric, sandwich
 from .values import NotSaved, decode, encode

@@ -1,56 +1,110 @@
-"""A table from the arrays of an .npy, .npz or .mat file."""
+"""The named arrays of an .npy, .npz or .mat file."""
 
-from dataclasses import replace
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy import io, sparse
 
 from .._modeling.checks import Array, InputError
-from ._sources import choose
-from ._table import Choice, Table
+from ._files import Source, library, require_size, require_zip_size
+
+ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
+_UNREAD = ("struct", "object")
 
 
-def table_of(arrays: dict[str, Array], key: str | None, choice: Choice) -> Table:
-    """A 2-D array, with vectors of its length carried by name; or else the vectors as columns."""
-    tables = [
-        name for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiub"
-    ]
-    vectors = {
-        name: a
-        for name, a in arrays.items()
-        if a.ndim == 1 and a.dtype.kind in "fiu" and len(a) > 1
-    }
-    names = None
-    if not tables and len(vectors) > 1 and len({len(each) for each in vectors.values()}) == 1:
-        arrays, names = {"table": np.column_stack(list(vectors.values()))}, list(vectors)
-        tables, key = ["table"], None
-    array, notes = arrays[choose(tables, key, "2-D array of real numbers")], []  # type: ignore[var-annotated]
-    if not array.size:
-        raise InputError(f"its array is empty: the shape is {array.shape}.")
-    extras = {name: each for name, each in arrays.items() if each.shape == array.shape[:1]}
-    carry = [
-        c
-        for c in (choice.carry.split(",") if isinstance(choice.carry, str) else choice.carry or [])
-        if c not in extras
-    ]
-    fitted, carried = replace(choice, carry=carry).roles(
-        names, as_text(array[:100].T).tolist(), notes
-    )
-    kept = np.flatnonzero(choice.row_mask(len(array)))
-    array = array if choice.rows is None else array[kept]
-    values = (array if fitted == list(range(array.shape[1])) else array[:, fitted]).astype(
-        float, copy=False
-    )
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        raise InputError(
-            f"row {kept[row] + 1}, column {fitted[column] + 1}: the value is {values[row, column]}."
-        )
-    table = choice.table(values, names, fitted, {j: as_text(array[:, j]) for j in carried}, notes)
-    for name, each in extras.items():
-        table.carried[name] = as_text(each[kept])
-    return table
+def read_arrays(path: Source) -> dict[str, Any]:
+    """A MATLAB cell array is a list. A row or a column beside a larger array is a vector."""
+    suffix, size = Path(path).suffix.lower(), Path(path).stat().st_size
+    require_size(path, size)
+    if suffix == ".npy":
+        with open(path, "rb") as file:
+            return {"array": _read_npy(file, size)}
+    arrays: dict[str, Any] = read_archive(path) if suffix == ".npz" else _read_matlab(path)
+    if suffix == ".npz" and {"format", "shape", "data"} <= set(arrays):
+        return {"array": sparse.csr_array(sparse.load_npz(path))}
+    thin = {n for n, a in arrays.items() if getattr(a, "ndim", 0) == 2 and 1 in a.shape}
+    if suffix == ".npz" and all(a.ndim < 2 or n in thin for n, a in arrays.items()):
+        return arrays  # the table itself has one row or one column
+    return {name: a.ravel() if name in thin else a for name, a in arrays.items()}
 
 
-def as_text(values: Array) -> Array:
+def as_text(values: Any) -> Array:
+    values = np.asarray(values)
     whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and not (values % 1).any()
     return np.char.strip((values.astype(np.int64) if whole else values).astype(str))
+
+
+def read_archive(path: Source) -> dict[str, Array]:
+    require_zip_size(path)
+    arrays = {}
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if member.filename.endswith(".npy"):
+                with archive.open(member) as file:
+                    arrays[member.filename[:-4]] = _read_npy(file, member.file_size)
+    return arrays
+
+
+def _read_npy(file: Any, size: int) -> Array:
+    """An array whose header is believed only as far as the file's ``size`` allows."""
+    header = np.lib.format
+    read = (
+        header.read_array_header_1_0
+        if header.read_magic(file) == (1, 0)
+        else header.read_array_header_2_0
+    )
+    shape, _, kind = read(file)
+    if kind.hasobject:
+        raise InputError("it holds Python objects, which are unsafe to load. Save plain arrays.")
+    if math.prod(shape) * max(kind.itemsize, 1) > size:
+        raise InputError(f"it is truncated: it is too short for an array of shape {shape}.")
+    file.seek(0)
+    return header.read_array(file, allow_pickle=False)
+
+
+def _read_matlab(path: Source) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        if io.matlab.matfile_version(file)[0] < 2:
+            shapes = {n: shape for n, shape, kind in io.whosmat(file) if kind not in _UNREAD}
+            require_size(path, 8 * sum(map(math.prod, shapes.values())))
+            found = io.loadmat(file, variable_names=list(shapes))
+            return {name: _plain(found[name]) for name in shapes}
+    with library("h5py", "matlab", "MATLAB 7.3 files").File(path) as file:
+        sizes: list[int] = []
+        file.visititems(lambda _, node: sizes.append(8 * (getattr(node, "size", 0) or 0)))
+        require_size(path, sum(sizes))
+        found = {name: _from_hdf5(node, path) for name, node in file.items() if name[0] != "#"}
+        return {name: _plain(value) for name, value in found.items() if value is not None}
+
+
+def _from_hdf5(node: Any, path: Source) -> Any:
+    """What SciPy gives for an older file, or None for a struct or an object."""
+    kind = np.bytes_(node.attrs.get("MATLAB_class", "")).decode()
+    if (rows := node.attrs.get("MATLAB_sparse")) is not None:
+        require_size(path, 8 * int(rows) * len(node["jc"]))
+        parts = tuple(np.array(node.get(name, [])) for name in ("data", "ir", "jc"))
+        return sparse.csc_array(parts, (int(rows), len(node["jc"]) - 1))
+    if kind in _UNREAD or "MATLAB_object_decode" in node.attrs or not hasattr(node, "dtype"):
+        return None
+    if node.attrs.get("MATLAB_empty"):
+        return np.empty((0, 0))
+    values = node[()].T  # MATLAB stores columns first
+    if kind == "char":
+        return np.array(["".join(map(chr, row)) for row in values])
+    if values.dtype.hasobject:
+        return np.frompyfunc(lambda cell: _from_hdf5(node.file[cell], path), 1, 1)(values)
+    return values
+
+
+def _plain(value: Any) -> Any:
+    """Dense. Cells come in MATLAB's order, and cells of one word or number each as a vector."""
+    if sparse.issparse(value):
+        return value.toarray()
+    if not (value := np.asarray(value)).dtype.hasobject or not value.ndim:
+        return value
+    cells = [_plain(cell) for cell in value.ravel("F")]
+    single = all(getattr(cell, "size", 0) == 1 for cell in cells)
+    return np.array([cell.item() for cell in cells]) if single else cells

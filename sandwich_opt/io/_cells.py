@@ -52,21 +52,18 @@ def is_comment(cells: list[str]) -> bool:
     return cells[0] == "#" or cells[0].startswith(("# ", "% ", "//"))
 
 
-def split(text: str, delimiter: str) -> Iterator[Line]:
-    """The lines that hold something."""
+def split(text: str, delimiter: str, first: int = 1) -> Iterator[Line]:
+    """Each line's cells, as they stand. The first line has the number ``first``."""
     text = text.replace("\t", " ") if delimiter == " " else text
-    reader, number = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
+    reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+    number = first
     for cells in reader:
         cells = [cell.strip() for cell in cells]
-        if reader.line_num > number and any(
-            map(is_number, re.split(r"[\s,;|]", "".join(cells).partition("\n")[2])[1:-1])
-        ):
+        swallowed = "".join(cells).partition("\n")[2]
+        if swallowed and any(map(is_number, re.split(r"[\s,;|]", swallowed)[1:-1])):
             raise InputError(f"line {number} opens a quotation that swallows the next lines.")
-        if delimiter == " " and cells[-1:] == [""]:
-            cells.pop()
-        if not is_blank(cells):
-            yield number, cells
-        number = reader.line_num + 1
+        yield number, cells[:-1] if delimiter == " " and cells[-1:] == [""] else cells
+        number = reader.line_num + first
 
 
 def find_delimiter(sample: str) -> str:
@@ -99,6 +96,6 @@ def find_decimal(cells: list[str], delimiter: str) -> str:
     commas = [cell for cell in cells if "," in cell and _EITHER.fullmatch(cell)]
     if commas and (delimiter != ";" or any("." in cell for cell in cells)):
         raise InputError(
-            f"{commas[0]!r} has either a decimal comma or a thousands comma. Set --decimal."
+            f"{commas[0]!r} has either a decimal comma or a thousands comma. Set `decimal`."
         )
     return "," if commas else "."

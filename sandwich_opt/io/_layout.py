@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .._modeling.checks import InputError
 from ._cells import MISSING, Line, is_comment, is_number, is_rule
-from ._table import LABEL_NAMES, REMARKS
+from ._columns import LABEL_NAMES, REMARKS
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|[µuncmk]?m|in|[mk]?g|m?s|deg(rees)?|rad|[a-z]*met(er|re)s?|microns?|inch(es)?|%|°.?|-|"
@@ -15,17 +15,25 @@ _UNIT = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """``names`` is None without a header. ``data`` is the sample's rows of data."""
+    """``names`` is None without a header. ``data`` is the sample's rows of data, and ``count``
+    the number of points, if the file opens with one.
+    """
 
     names: list[str] | None
     width: int
     data: list[Line]
+    delimiter: str
+    count: int | None
 
 
-def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Layout:
+def find_layout(lines: list[Line], delimiter: str, header: bool | None, notes: list[str]) -> Layout:
     """A line before the data is skipped only if it cannot be a damaged row, and is reported."""
     width, numeric = _shape(lines)
-    first = next((i for i, line in enumerate(lines) if _is_data(line[1], width, numeric)), 0)
+    starts = [i for i, line in enumerate(lines) if _is_data(line[1], width, numeric)] or [0]
+    first, count, (opening, *rest) = starts[0], None, lines[starts[0]][1]
+    headed = any(sum(map(bool, cells)) == width for _, cells in lines[:first])
+    if width > 1 and starts[1:] and opening.isdecimal() and not (any(rest) or headed):
+        lines, first, count = lines[:first] + lines[first + 1 :], starts[1] - 1, int(opening)
     before = {
         i: _as_header(cells, lines[first][1], width) for i, (_, cells) in enumerate(lines[:first])
     }
@@ -40,11 +48,11 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
     elif header is None and chosen is not None and not worded:
         raise InputError(
             f"line {lines[chosen][0]} is half text, half numbers. "
-            "Mend it, or use --header or --skip."
+            "Mend it, or set `header=True` or `skip`."
         )
     elif header is None and chosen is None and _numbers_the_columns(lines[first:]):
         raise InputError(
-            f"line {lines[first][0]} may be column numbers or data. Use --header or --no-header."
+            f"line {lines[first][0]} may be column numbers or data. Set `header=True` or `header=False`."
         )
     if chosen is not None:  # after a header, only units and comments are not data
         first = next(
@@ -55,7 +63,9 @@ def find_layout(lines: list[Line], header: bool | None, notes: list[str]) -> Lay
         notes.append(f"skipped as preamble: line{'s' * (len(skipped) > 1)} {', '.join(skipped)}")
     if first == len(lines):
         raise InputError("it has a header but no rows.")
-    return Layout(None if chosen is None else before[chosen], width, lines[first:])
+    return Layout(
+        None if chosen is None else before[chosen], width, lines[first:], delimiter, count
+    )
 
 
 def _best_header(

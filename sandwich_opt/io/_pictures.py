@@ -2,17 +2,32 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._modeling.checks import Array, InputError
-from ._sources import reading, require_size
+from ._files import library, reading, require_size
 
-_IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm", ".webp"}
+_IMAGES = {
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".mpo",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".pgm",
+    ".ppm",
+    ".webp",
+}
 _VIDEOS = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".m4v"}
 PICTURE_SUFFIXES = _IMAGES | _VIDEOS
+_SUBFILE = 254  # the TIFF tag whose lowest bit marks a preview
+_LUMA = np.array([0.299, 0.587, 0.114])  # as Pillow weighs red, green and blue
 
 
 def _natural(path: Path) -> list[list[Any]]:
@@ -36,9 +51,8 @@ def read_pictures(
     others = []
     for file in sorted(files, key=lambda file: (_natural(file), file)):
         if file.suffix.lower() in _IMAGES | _VIDEOS:
-            members.setdefault(
-                file if file.suffix.lower() in _VIDEOS or file == root else file.parent, []
-            ).append(file)
+            is_clip = file == root or _is_clip(file, len(file.relative_to(root).parts))
+            members.setdefault(file if is_clip else file.parent, []).append(file)
         else:
             others.append(str(file.relative_to(root)))
     places = [place.relative_to(root) for place in members]
@@ -59,7 +73,7 @@ def read_pictures(
                     if frames[-1].shape != (shape := shape or frames[-1].shape):
                         raise InputError(
                             f"it is {picture.width}×{picture.height}, but earlier frames are "
-                            f"{shape[1]}×{shape[0]}. Set --size."
+                            f"{shape[1]}×{shape[0]}. Set `size`."
                         )
         if not frames:
             raise InputError(f"{group[0]} has no frames.")
@@ -88,23 +102,36 @@ def _walk(folder: Path, depth: int = 0) -> Iterator[tuple[Path, list[str]]]:
             yield from _walk(entry, depth + 1)
 
 
+def _is_clip(file: Path, depth: int) -> bool:
+    """A video is a set of its own. So is a stack of images, unless it lies in a set's folder."""
+    if file.suffix.lower() in _VIDEOS or depth > 2:
+        return file.suffix.lower() in _VIDEOS
+    with reading(file, "an image"):
+        return len(list(islice(_pictures(file), 2))) > 1
+
+
 def _pictures(file: Path) -> Iterator[Any]:
+    """Grey frames, at their full depth, and turned as a viewer would show them."""
     from PIL import Image, ImageOps, ImageSequence  # slow to import
 
-    if file.suffix.lower() in _IMAGES:
-        with Image.open(file) as image:
-            for frame in ImageSequence.Iterator(image):
-                yield ImageOps.exif_transpose(frame).convert("F")
-        return
-    try:
-        import av
-    except ImportError:
-        raise InputError(
-            "videos need the 'video' extra: pip install 'sandwich-opt[video]'."
-        ) from None
-    with (
-        file.open("rb") as stream,
-        av.open(stream, "r", options={"protocol_whitelist": "none"}) as video,
-    ):
-        for picture in video.decode(video=0):
-            yield picture.to_image().convert("F")
+    with file.open("rb") as stream:  # given a path, Pillow scrambles a turned TIFF
+        if file.suffix.lower() in _IMAGES:
+            image = Image.open(stream)
+            for frame in [image] if image.format == "MPO" else ImageSequence.Iterator(image):
+                if not (image.tell() and getattr(frame, "tag_v2", {}).get(_SUBFILE, 0) & 1):
+                    yield ImageOps.exif_transpose(frame).convert("F")
+            return
+        av = library("av", "video", "videos")
+        with av.open(stream, "r", options={"protocol_whitelist": "none"}) as video:
+            for picture in video.decode(video=0):
+                grey = np.rot90(_grey(picture), round(picture.rotation / 90))
+                yield Image.fromarray(np.ascontiguousarray(grey, np.float32))
+
+
+def _grey(picture: Any) -> Array:
+    channels = picture.format.components
+    if channels[0].bits <= 8:
+        return np.asarray(picture.to_image().convert("F"))
+    if len(channels) == 1:
+        return picture.to_ndarray(format="gray16le")
+    return picture.to_ndarray(format="rgb48le") @ _LUMA

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._modeling.checks import Array, InputError
+from ._arrays import as_text
 from ._cells import MISSING, is_number, to_number
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "species", "category"})
@@ -39,12 +41,13 @@ _WITH_UNIT = re.compile(r"[$€£<>~]?\s*[+-]?\d+[.,]?\d*\s*([%€$°\"]|[µuncm
 @dataclass(frozen=True, eq=False)
 class Table:
     """``values`` (rows × columns) and their ``names``; None if the file has no header.
+    The values of a sparse file are a SciPy CSR array.
 
     ``carried`` holds identifier, label and text columns, as text. ``notes`` lists whatever the
     reader skipped or decided.
     """
 
-    values: Array = field(repr=False)
+    values: Any = field(repr=False)
     names: list[str] | None
     carried: pd.DataFrame = field(repr=False)
     notes: list[str]
@@ -70,7 +73,7 @@ class Choice:
                 (list(each) for each in self.prefer if all(keys.count(key) == 1 for key in each)),
                 None,
             )
-        carried = positions(self.carry or [], names, width)
+        carried = positions(self.carry, names, width)
         empty = [j for j in range(width) if not keys[j] and not any(samples[j])]
         marked = [
             j for j in range(width) if j not in empty and _is_identifier(j, names, samples[j])
@@ -82,7 +85,7 @@ class Choice:
                 f"column {title(min(clash), names)} cannot be both a coordinate and a label."
             )
         if not fitted:
-            raise InputError("it has no column of coordinates. Choose some with --columns.")
+            raise InputError("it has no column of coordinates. Choose some with `columns`.")
         carried = sorted({*carried, *marked} - set(fitted))
         unused = [j for j in range(width) if j not in (*fitted, *carried, *empty)]
         for verb, found in (("carried, not fitted", carried), ("left out", unused)):
@@ -90,30 +93,42 @@ class Choice:
                 notes.append(f"{verb}: {', '.join(title(j, names) for j in found)}")
         return fitted, sorted(carried + unused)
 
-    def row_mask(self, count: int) -> Array:
-        mask = np.full(count, self.rows is None)
-        for part in _parts(self.rows or []):
-            span = re.fullmatch(r"(\d+)(-(\d*))?", part)
-            first, last = (
-                (int(span[1]), int(span[3] or count) if span[2] else int(span[1]))
-                if span
-                else (0, 0)
-            )
+    def kept(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The chosen rows."""
+        count, mask = len(frame), np.zeros(len(frame), dtype=bool)
+        for part in parts(self.rows):
+            span = re.fullmatch(r"(\d+)(?:-(\d*))?", part)
+            first, last = (int(end or count) for end in span.groups(span[1])) if span else (0, 0)
             if not 1 <= first <= last <= count:
                 raise InputError(
-                    f"--rows takes ranges within 1-{count}, such as 1-{count}; got {part!r}."
+                    f"`rows` takes ranges within 1-{count}, such as 1-{count}; got {part!r}."
                 )
             mask[first - 1 : last] = True
-        return mask
+        if self.rows is not None and not mask.any():
+            raise InputError("`rows` chooses no row.")
+        return frame if self.rows is None else frame[mask]
 
     def table(
-        self,
-        values: Array,
-        names: list[str] | None,
-        fitted: list[int],
-        carried: dict[int, Any],
-        notes: list[str],
+        self, frame: pd.DataFrame, names: list[str] | None, notes: list[str], decimal: str = "."
     ) -> Table:
+        """From the kept rows, whose columns are named by position. Text also has each ``line``."""
+        cells = frame.drop(columns=["line", "fields"], errors="ignore")
+        fitted, carried = self.roles(names, _samples(cells), notes)
+        numbers = cells[fitted]
+        for j in numbers.select_dtypes(exclude="number"):
+            numbers[j] = np.array([_number(cell, decimal) for cell in numbers[j].tolist()], float)
+        values = numbers.to_numpy(float, na_value=np.nan)
+        values.flags.writeable = True
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0]
+            place, cell = f"row {frame.index[row] + 1}", _text(cells[fitted[column]]).iloc[row]
+            place = f"line {frame['line'].iloc[row]} ({place})" if "line" in frame else place
+            missing = cell.lower() in MISSING and "inf" not in cell.lower()
+            raise InputError(
+                f"{place}, column {title(fitted[column], names)}: the value {cell[:40]!r} "
+                f"is {'missing' if missing else 'not a finite number'}. "
+                "Mend it, or choose other `columns` or `rows`."
+            )
         for j, column in zip(fitted, values.T, strict=True):
             coordinate = names is not None and _COORDINATE.match(names[j].lower())
             rest = values[:100, 1:] if j == 0 else values[:0, :0]
@@ -122,20 +137,42 @@ class Choice:
             doubt = f"column {title(j, names)} counts the rows, so it may be an identifier"
             if self.columns is None:
                 raise InputError(
-                    f"{doubt}. Choose the coordinates with --columns, or name it in --carry."
+                    f"{doubt}. Choose the coordinates with `columns`, or name it in `carry`."
                 )
             warnings.warn(f"{doubt}, but it was chosen as a coordinate.", stacklevel=2)
-        frame = pd.DataFrame(carried, index=range(len(values)))
-        for row, cells in frame.tail(5).iterrows() if self.rows is None and len(values) > 2 else ():
-            for j, cell in cells.items():
+        frame = pd.DataFrame({j: _text(cells[j]) for j in carried}, cells.index).reset_index(
+            drop=True
+        )
+        for row, last in frame.tail(5).iterrows() if self.rows is None and len(values) > 2 else ():
+            for j, cell in last.items():
                 if _SUMMARY.fullmatch(str(cell).lower()) and (frame[j] == cell).sum() == 1:
                     raise InputError(
                         f"row {row + 1} ({cell}) looks like a summary. "
-                        f"Choose the --rows to use, such as 1-{row}."
+                        f"Choose the `rows` to use, such as 1-{row}."
                     )
         frame.columns = [names[j] if names and names[j] else str(j + 1) for j in carried]
         frame.attrs["positions"] = list(carried)
         return Table(values, names and [names[j] for j in fitted], frame, notes)
+
+
+def _samples(cells: pd.DataFrame) -> list[list[str]]:
+    """Some cells of each column, from all along it."""
+    words, step = set(cells.select_dtypes(exclude="number")), 1 + len(cells) // 200
+    samples = cells.iloc[::step].to_numpy(str).T.tolist()
+    for j in words:
+        present = cells[j].dropna()
+        samples[j] = _text(present.iloc[:: 1 + len(present) // 2000]).tolist()
+    return samples
+
+
+def _text(column: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(column):
+        return pd.Series(as_text(column), column.index).mask(column.isna(), "")
+    return column.astype(str).mask(column.isna(), "").str.strip()
+
+
+def _number(cell: Any, decimal: str) -> float | None:
+    return cell if isinstance(cell, float) else to_number(str(cell).strip(), decimal)
 
 
 def _counts(column: Array, rest: Array) -> bool:
@@ -181,23 +218,24 @@ def title(position: int, names: list[str] | None) -> str:
     return f"{position + 1} ({names[position]})" if names and names[position] else str(position + 1)
 
 
-def _parts(choice: Any) -> list[str]:
-    items = (
-        choice.split(",")
-        if isinstance(choice, str)
-        else np.atleast_1d(np.array(choice, dtype=object))
+def parts(choice: Any) -> list[str]:
+    """A choice as a list, whether it was one, or text with commas, or None."""
+    if isinstance(choice, str):
+        choice = choice.split(",") if choice else []
+    return (
+        [] if choice is None else [str(item).strip() for item in np.ravel(np.array(choice, object))]
     )
-    return [str(item).strip() for item in items]
 
 
 def positions(choice: Any, names: list[str] | None, width: int) -> list[int]:
     """Columns by name (exactly, or else in any letter case), or by position counting from 1."""
     found: list[int] = []
-    for part in _parts(choice):
-        matches = [j for j, name in enumerate(names or []) if name == part]
-        matches = matches or [
-            j for j, name in enumerate(names or []) if name.lower() == part.lower()
-        ]
+    exact, folded = defaultdict(list), defaultdict(list)
+    for j, name in enumerate(names or []):
+        exact[name].append(j)
+        folded[name.lower()].append(j)
+    for part in parts(choice):
+        matches = exact[part] or folded[part.lower()]
         if len(matches) > 1:
             raise InputError(f"several columns are named {part!r}. Choose by position.")
         if not matches and (span := re.fullmatch(r"(\d+)(?:-(\d+))?", part)):

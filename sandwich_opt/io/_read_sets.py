@@ -1,18 +1,20 @@
-"""Reading sets of frames: from a long table, a 3-D array, image folders or videos."""
+"""``read_sets``: sets of frames from a long table, arrays, image folders or videos."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .._modeling.checks import Array, InputError, check_integer
-from ._arrays import as_text
+from ._arrays import ARRAY_SUFFIXES, read_arrays
+from ._columns import GROUP_NAMES, LABEL_NAMES, Choice, Table, parts, positions
+from ._files import Source, reading, require_size
 from ._pictures import PICTURE_SUFFIXES, read_pictures
-from ._sources import ARRAY_SUFFIXES, Source, choose, read_arrays, reading
-from ._table import GROUP_NAMES, LABEL_NAMES, Table, positions
-from ._tables import read_table
+from ._read_table import read_table
+from ._stacks import read_stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,41 +38,68 @@ def read_sets(
     group: Any = None,
     label: Any = None,
     size: tuple[int, int] | None = None,
+    axes: Any = None,
     **options: Any,
 ) -> Sets:
-    """Read a class/set/frame folder of images, a class/video folder, a video, or a table.
+    """Read a class/set/frame folder of images, a class/video folder, a video, arrays or a table.
 
     Images turn grey, come in natural order, and are resized to ``size`` (width, height) if it is
     given. Videos need the ``video`` extra. In a table, rows that share the ``group`` column form
-    a set; without one, each row is a set. A 3-D array is (sets, frames, features). ``options``
-    go to ``read_table``.
+    a set; without one, each row is a set. ``options`` go to ``read_table``.
+
+    An array is shaped (sets, frames, features) and a MATLAB cell (frames, features), unless
+    ``axes`` names another order, such as ``"features,frames,sets"``. There, ``rows`` counts sets.
     """
     for side in size or ():
         check_integer("Each entry of size", side, 1)
+    given = options | {"group": group, "label": label, "axes": axes}
+    holds_arrays = Path(path).suffix.lower() in ARRAY_SUFFIXES
     with reading(path, "a set of frames"):
         if Path(path).is_dir() or Path(path).suffix.lower() in PICTURE_SUFFIXES:
-            if given := [k for k, v in (options | {"group": group, "label": label}).items() if v]:
-                raise InputError(f"--{given[0]} applies to tables, not to images or videos.")
+            _refuse(given, list(given), "images or videos")
             return Sets(*read_pictures(Path(path), size))
-        if Path(path).suffix.lower() in ARRAY_SUFFIXES and (
-            found := _from_stack(path, label, options.get("key"))
+        if holds_arrays and (
+            found := read_stack(read_arrays(path), options.get("key"), label, axes)
         ):
-            if given := [name for name in ("columns", "rows", "carry") if options.get(name)] + [
-                "group"
-            ] * bool(group):
-                raise InputError(f"--{given[0]} applies to tables, not to a 3-D array.")
-            return found
-        carry = options.pop("carry", None) or []
-        carry = [
-            *(carry.split(",") if isinstance(carry, str) else carry),
-            *(c for c in (group, label) if c is not None),
-        ]
-        table = read_table(path, carry=list(dict.fromkeys(carry)), **options)
+            _refuse(given, ["columns", "carry", "group"], "arrays of sets")
+            return _chosen(Sets(*found), options.get("rows"))
+        _refuse(given, ["axes"], "tables")
+        options["carry"] = list(
+            dict.fromkeys(
+                parts(options.get("carry"))
+                + [str(each) for each in (group, label) if each is not None]
+            )
+        )
+        if sparse.issparse((table := read_table(path, **options)).values):
+            table = densified(table, path)
         return _from_table(
             table,
             find_column(table, group, GROUP_NAMES, "groups"),
-            find_column(table, label, LABEL_NAMES, "labels"),
+            find_column(
+                table,
+                label,
+                LABEL_NAMES | ({"y"} if holds_arrays and not table.names else set()),
+                "labels",
+            ),
         )
+
+
+def densified(table: Table, path: Source) -> Table:
+    require_size(path, 8 * np.prod(table.values.shape, dtype=float))
+    return replace(table, values=table.values.toarray())
+
+
+def _refuse(given: dict[str, Any], names: list[str], source: str) -> None:
+    for name in filter(given.get, names):
+        raise InputError(f"`{name}` does not apply to {source}.")
+
+
+def _chosen(sets: Sets, rows: Any) -> Sets:
+    kept = Choice(rows=rows).kept(pd.DataFrame(index=range(len(sets.ids)))).index
+    frames, ids = [sets.frames[i] for i in kept], [sets.ids[i] for i in kept]
+    return replace(
+        sets, frames=frames, ids=ids, labels=None if sets.labels is None else sets.labels[kept]
+    )
 
 
 def find_column(table: Table, choice: Any, usual: frozenset[str], role: str) -> Array | None:
@@ -103,7 +132,7 @@ def find_column(table: Table, choice: Any, usual: frozenset[str], role: str) -> 
 
 def _from_table(table: Table, groups: Array | None, labels: Array | None) -> Sets:
     if groups is None:
-        table.notes.append("each row is a set; --group joins rows")
+        table.notes.append("each row is a set; `group` joins rows")
         groups = np.arange(1, len(table.values) + 1).astype(str)
     codes, ids = pd.factorize(groups)
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
@@ -122,18 +151,3 @@ def _from_table(table: Table, groups: Array | None, labels: Array | None) -> Set
         table.names,
         table.notes,
     )
-
-
-def _from_stack(path: Source, label: Any, key: str | None) -> Sets | None:
-    arrays = read_arrays(path)
-    stacks = [
-        name for name, array in arrays.items() if array.ndim > 2 and array.dtype.kind in "fiub"
-    ]
-    if not stacks or (key in arrays and key not in stacks):
-        return None
-    stack = arrays[choose(stacks, key, "3-D array")]
-    vectors = [name for name, array in arrays.items() if array.shape == stack.shape[:1]]
-    usual = [name for name in vectors if name.lower() in {"y", *LABEL_NAMES}]
-    name = choose(vectors, label, "vector of labels") if label else next(iter(usual), None)
-    labels, notes = (as_text(arrays[name]), [f"labels: array {name}"]) if name else (None, [])
-    return Sets(list(stack), labels, [str(i + 1) for i in range(len(stack))], None, notes)

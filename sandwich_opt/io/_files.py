@@ -1,0 +1,99 @@
+"""A user's file: its bytes within the size limit, its text, and errors that name it."""
+
+import bz2
+import gzip
+import lzma
+import sys
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from .._modeling.checks import InputError, TooLargeError
+from .._modeling.limits import limits
+
+Source = str | PathLike[str]
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+# A table has too few letters to tell more code pages apart.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+
+
+@contextmanager
+def reading(path: Source, what: str) -> Iterator[None]:
+    """Every failure of a library on a user's file becomes an InputError that names the file."""
+    try:
+        yield
+    except TooLargeError:
+        raise
+    except InputError as error:
+        named = str(error).startswith(str(path))
+        raise error if named else InputError(f"{path}: {error}") from None
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except Exception as error:
+        raise InputError(f"{path}: it is damaged, or is not {what} ({error}).") from error
+
+
+def require_size(path: Source, size: float) -> None:
+    limits.require("input_bytes", size, f"{path}, unpacked,", "Split the file")
+
+
+def require_zip_size(path: Source) -> None:
+    with zipfile.ZipFile(path) as archive:
+        require_size(path, sum(member.file_size for member in archive.infolist()))
+
+
+def read_bytes(path: Source) -> bytes:
+    """A file, a compressed file, or standard input for ``"-"``."""
+    if opener := _OPENERS.get(Path(path).suffix.lower()):
+        with opener(path) as file:  # measure first, keeping nothing
+            while file.read(2**24):
+                require_size(path, file.tell())
+    elif path != "-":
+        require_size(path, Path(path).stat().st_size)
+    parts, size = [], 0
+    with (
+        open(sys.stdin.fileno(), "rb", closefd=False)
+        if path == "-"
+        else (opener or open)(path, "rb") as file
+    ):
+        while part := file.read(2**26):
+            parts.append(part)
+            require_size(path, size := size + len(part))
+    return b"".join(parts)
+
+
+def as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
+    codec = encoding or getattr(
+        from_bytes(raw, threshold=99, cp_isolation=_ENCODINGS).best(), "encoding", "utf_8"
+    )
+    if not encoding and codec != "utf_8":
+        notes.append(f"read as {codec} text; `encoding` changes that")
+    try:
+        return raw if codec == "utf_8" else raw.decode(codec).encode()
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"it cannot be read as {codec} text ({error}). Set `encoding`.") from None
+
+
+def library(name: str, extra: str, purpose: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InputError(
+            f"{purpose} need the {extra!r} extra: pip install 'sandwich-opt[{extra}]'."
+        ) from None
+
+
+def choose(names: list[str], key: str | None, what: str, argument: str = "key") -> str:
+    if key is None and len(names) == 1:
+        return names[0]
+    if key in names:
+        return str(key)
+    if not names:
+        raise InputError(f"it holds no {what}.")
+    raise InputError(f"choose a {what} with `{argument}`: {', '.join(names)}.")
