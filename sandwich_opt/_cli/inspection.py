@@ -12,7 +12,9 @@ import pandas as pd
 from .. import metrology
 from .._modeling.checks import Array
 from ..io import read_table
+from ..io._read_sets import densified
 from ..metrology._polar import cartesian, polar_columns
+from .report import with_flags
 from .samples import beside, reading_options
 
 _WIDTHS = {"straightness": (2, 3), "roundness": (2, 3)}
@@ -39,7 +41,8 @@ class Points:
 def read_points(path: str, args: Namespace, **overrides: Any) -> Points:
     wanted = _WIDTHS.get(args.kind, (3,))
     prefer = ["xyz", "xy"][: len(wanted)]
-    table = read_table(path, prefer=prefer, **reading_options(args) | overrides)
+    table = densified(read_table(path, prefer=prefer, **reading_options(args) | overrides), path)
+    table.notes[:] = map(with_flags, table.notes)
     if (width := table.values.shape[1]) not in wanted:
         raise ValueError(
             f"{path} has {width} coordinates, but {args.kind} needs "
@@ -134,7 +137,7 @@ def inspect(path: str, args: Namespace, datum: Points | None) -> Inspection:
             surfaces = [each.values for each in (part.points, datum) if each]
             part.zone = getattr(metrology, args.kind)(*surfaces, time_limit=args.time_limit)
         except (ValueError, OSError, MemoryError) as error:
-            part.error = str(error) or "out of memory"
+            part.error = with_flags(str(error)) or "out of memory"
     part.cautions = [str(each.message) for each in caught]
     for text in part.cautions:
         warnings.warn(f"{path}: {text}", stacklevel=1)

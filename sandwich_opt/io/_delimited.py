@@ -49,10 +49,10 @@ def read_rows(
         for j in range(layout.width)
     ]
     fitted = choice.roles(layout.names, columns, [])[0]
-    numbers, mark = [cell for j in fitted for cell in columns[j] if is_number(cell)], decimal
+    numbers, mark = [cell for j in fitted for cell in columns[j] if is_number(cell)], decimal or "."
     with suppress(InputError):  # later rows may settle it
         mark = decimal or find_decimal(numbers, layout.delimiter)
-    frame = _parse(raw, layout, fitted, mark or ".")
+    frame = _parse(raw, layout, fitted, mark)
     comments = frame["line"][frame["fields"] == _COMMENT]
     frame = (frame.drop(comments.index) if len(comments) else frame).reset_index(drop=True)
     count, frame = len(frame), choice.kept(frame)
@@ -69,12 +69,12 @@ def read_rows(
             "Mend it, or leave that line out with `skip`."
         )
     unparsed = frame[fitted].select_dtypes(exclude="number").to_numpy().ravel()
-    if not decimal and (words := [cell.strip() for cell in unparsed if isinstance(cell, str)]):
-        if (found := find_decimal(words + numbers, layout.delimiter)) != (mark or "."):
-            return read_rows(raw, layout, choice, found, notes)
+    words = [cell.strip() for cell in unparsed if isinstance(cell, str)]
+    if words and not decimal and (found := find_decimal(words + numbers, layout.delimiter)) != mark:
+        return read_rows(raw, layout, choice, found, notes)
     if len(comments):
         notes.append(f"skipped {len(comments)} comment lines, from line {comments.min()}")
-    return choice.table(frame, layout.names, notes, mark or ".")
+    return choice.table(frame, layout.names, notes, mark)
 
 
 def _parse(raw: bytes, layout: Layout, fitted: list[int], decimal: str) -> pd.DataFrame:
@@ -107,6 +107,8 @@ def _block(view: memoryview, layout: Layout, **options: Any) -> tuple[pd.DataFra
     """One more column than the table has shows the lines that are too long."""
     width, delimiter = layout.width, layout.delimiter
     text = (delimiter.join("x" * (width + 1)).encode() + b"\n" + view).rstrip(b"\x1a")
+    if b"\r" in text:  # pandas miscounts the lines that end in a lone CR
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     frame = pd.read_csv(
         io.BytesIO(text),
         sep=r"\s+" if delimiter == " " else delimiter,
@@ -128,7 +130,8 @@ def _block(view: memoryview, layout: Layout, **options: Any) -> tuple[pd.DataFra
     short = (~held[:, -2] & (fields > 0)).any() and not (
         is_plain and text.count(delimiter.encode()) == width + count * (width - 1)
     )
-    if short or held[:, -1].any() or (b'"' in text and text.rstrip().count(b"\n") > count):
+    ruled = width == 1 and frame[0].dtype.kind == "O"
+    if short or ruled or held[:, -1].any() or (b'"' in text and text.rstrip().count(b"\n") > count):
         records = list(split(text.decode(), delimiter, -1))[1:]
         lines, fields = np.array([(line, _fields(cells, width)) for line, cells in records]).T
     frame = frame.drop(columns=width).assign(line=lines, fields=fields)

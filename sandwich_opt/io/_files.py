@@ -69,13 +69,19 @@ def read_bytes(path: Source) -> bytes:
 
 
 def as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    codec = encoding or getattr(
-        from_bytes(raw, threshold=99, cp_isolation=_ENCODINGS).best(), "encoding", "utf_8"
+    """Valid UTF-8 is taken as such, even where symbols make another reading look tidier."""
+    found = (
+        [encoding]
+        if encoding
+        else [m.encoding for m in from_bytes(raw, threshold=2, cp_isolation=_ENCODINGS)]
     )
+    if not found:
+        raise InputError("it is not text, or not in a usual `encoding`.")
+    codec = "utf_8" if "utf_8" in found else found[0]
     if not encoding and codec != "utf_8":
         notes.append(f"read as {codec} text; `encoding` changes that")
     try:
-        return raw if codec == "utf_8" else raw.decode(codec).encode()
+        return raw if codec == "utf_8" and not encoding else raw.decode(codec).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(f"it cannot be read as {codec} text ({error}). Set `encoding`.") from None
 

@@ -14,8 +14,10 @@ from ._arrays import as_text
 from ._columns import Choice, Table, parts, positions
 from ._files import Source, choose, library, require_size
 
+# After any comments, and rows with no features: a label, and then index:value pairs.
 LIBSVM = re.compile(
-    rb"(\s*(#.*|[-+\d.eE]+ *)\r?\n)*\s*[-+\d.eE]+([ \t]+qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r|\n|$)"
+    rb"(?>\s*(#.*|[-+\d.eE]+ *)\r?\n){0,99}\s*[-+\d.eE]+([ \t]+qid:\d+)?"
+    rb"([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r|\n|$)"
 )
 
 

@@ -32,7 +32,7 @@ def find_layout(lines: list[Line], delimiter: str, header: bool | None, notes: l
     starts = [i for i, line in enumerate(lines) if _is_data(line[1], width, numeric)] or [0]
     first, count, (opening, *rest) = starts[0], None, lines[starts[0]][1]
     headed = any(sum(map(bool, cells)) == width for _, cells in lines[:first])
-    if width > 1 and starts[1:] and opening.isdecimal() and not (any(rest) or headed):
+    if numeric[1:] and starts[1:] and opening.isdecimal() and not (any(rest) or headed):
         lines, first, count = lines[:first] + lines[first + 1 :], starts[1] - 1, int(opening)
     before = {
         i: _as_header(cells, lines[first][1], width) for i, (_, cells) in enumerate(lines[:first])
@@ -52,7 +52,8 @@ def find_layout(lines: list[Line], delimiter: str, header: bool | None, notes: l
         )
     elif header is None and chosen is None and _numbers_the_columns(lines[first:]):
         raise InputError(
-            f"line {lines[first][0]} may be column numbers or data. Set `header=True` or `header=False`."
+            f"line {lines[first][0]} may be column numbers or data. "
+            "Set `header=True` or `header=False`."
         )
     if chosen is not None:  # after a header, only units and comments are not data
         first = next(

@@ -70,8 +70,7 @@ def read_sets(
                 + [str(each) for each in (group, label) if each is not None]
             )
         )
-        if sparse.issparse((table := read_table(path, **options)).values):
-            table = densified(table, path)
+        table = densified(read_table(path, **options), path)
         return _from_table(
             table,
             find_column(table, group, GROUP_NAMES, "groups"),
@@ -85,6 +84,8 @@ def read_sets(
 
 
 def densified(table: Table, path: Source) -> Table:
+    if not sparse.issparse(table.values):
+        return table
     require_size(path, 8 * np.prod(table.values.shape, dtype=float))
     return replace(table, values=table.values.toarray())
 

@@ -23,7 +23,7 @@ def read_stack(
     if isinstance(stack, list):
         sets = _from_cells(stack, [name for name in order if name != "sets"], notes)
     elif _cuts(offsets, stack) and not order:
-        sets = np.split(stack, np.asarray(offsets[1:-1], dtype=int))
+        sets = np.split(stack, arrays["offsets"][1:-1].astype(int))
         notes.append("sets: cut at the array offsets")
     else:
         sets = list(_arranged(stack, order, ["sets", "frames"]))
