@@ -11,6 +11,12 @@ from typing import Any
 from .. import __version__
 
 MODELS = {"sandwich": "Sandwich", "slab": "Slab", "rlmnn": "RLMNN", "lmnn": "LMNN"}
+REPRESENTATIONS = {
+    "space-time-patches": "SpaceTimePatches",
+    "image-patches": "ImagePatches",
+    "gradient-histograms": "GradientHistograms",
+    "time-lagged": "TimeLagged",
+}
 ZONES = (
     *("flatness", "straightness", "roundness", "sphericity", "cylindricity"),
     *("parallelism", "perpendicularity"),
@@ -149,6 +155,14 @@ def _model(parser: ArgumentParser, *others: str) -> None:
     )
     add("--kernel", choices=["linear", "poly", "rbf"], help="(sandwich, slab)")
     add("--subspace-dim", type=int, metavar="P", help="directions of each set (rlmnn)")
+    add(
+        "--representation",
+        action="append",
+        default=[],
+        type=str.lower,
+        choices=REPRESENTATIONS,
+        help="describe the frames this way first; --set NAME__PARAMETER=VALUE tunes it (rlmnn)",
+    )
     add("--time-limit", type=float, metavar="SECONDS")
     add("--seed", dest="random_state", type=int, metavar="SEED")
     add(
@@ -174,6 +188,7 @@ def _reading(parser: ArgumentParser, sets: bool = True) -> None:
     if sets:
         add("--label", metavar="COLUMN", help="the classes")
         add("--group", metavar="COLUMN", help="rows that share it form a set (rlmnn)")
+        add("--axes", metavar="A,B,C", help="an array's axes, such as features,frames,sets (rlmnn)")
         add("--size", type=_size, metavar="WxH", help="resize images and video frames (rlmnn)")
 
 

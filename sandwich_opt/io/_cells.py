@@ -36,6 +36,8 @@ def to_number(cell: str, decimal: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
+    if _PLAIN.fullmatch(cell):
+        return True
     return bool(_NUMBER.fullmatch(cell)) and any(to_number(cell, mark) is not None for mark in ".,")
 
 
@@ -85,6 +87,8 @@ def find_delimiter(sample: str) -> str:
 
 def find_decimal(cells: list[str], delimiter: str) -> str:
     """The decimal mark of some numbers. 1,234 alone could be either, and is refused."""
+    if "," not in "".join(cells):
+        return "."
     only = {
         mark: [c for c in cells if to_number(c, mark) is not None and to_number(c, other) is None]
         for mark, other in (".,", ",.")

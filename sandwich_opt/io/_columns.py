@@ -95,6 +95,8 @@ class Choice:
 
     def kept(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The chosen rows."""
+        if self.rows is None:
+            return frame
         count, mask = len(frame), np.zeros(len(frame), dtype=bool)
         for part in parts(self.rows):
             span = re.fullmatch(r"(\d+)(?:-(\d*))?", part)
@@ -104,15 +106,22 @@ class Choice:
                     f"`rows` takes ranges within 1-{count}, such as 1-{count}; got {part!r}."
                 )
             mask[first - 1 : last] = True
-        if self.rows is not None and not mask.any():
+        if not mask.any():
             raise InputError("`rows` chooses no row.")
-        return frame if self.rows is None else frame[mask]
+        first, last = mask.argmax(), count - mask[::-1].argmax()
+        return (
+            frame.iloc[first:last] if mask[first:last].all() else frame[mask]
+        )  # a slice needs no copy
 
     def table(
-        self, frame: pd.DataFrame, names: list[str] | None, notes: list[str], decimal: str = "."
+        self,
+        cells: pd.DataFrame,
+        names: list[str] | None,
+        notes: list[str],
+        decimal: str = ".",
+        lines: Any = None,
     ) -> Table:
-        """From the kept rows, whose columns are named by position. Text also has each ``line``."""
-        cells = frame.drop(columns=["line", "fields"], errors="ignore")
+        """From the kept rows, with columns named by position. ``lines`` places a text's rows."""
         fitted, carried = self.roles(names, _samples(cells), notes)
         numbers = cells[fitted]
         for j in numbers.select_dtypes(exclude="number"):
@@ -121,8 +130,8 @@ class Choice:
         values.flags.writeable = True
         if not np.isfinite(values).all():
             row, column = np.argwhere(~np.isfinite(values))[0]
-            place, cell = f"row {frame.index[row] + 1}", _text(cells[fitted[column]]).iloc[row]
-            place = f"line {frame['line'].iloc[row]} ({place})" if "line" in frame else place
+            cell, row = _text(cells[fitted[column]]).iloc[row], cells.index[row]
+            place = f"row {row + 1}" if lines is None else f"line {lines[row]} (row {row + 1})"
             missing = cell.lower() in MISSING and "inf" not in cell.lower()
             raise InputError(
                 f"{place}, column {title(fitted[column], names)}: the value {cell[:40]!r} "
@@ -168,7 +177,8 @@ def _samples(cells: pd.DataFrame) -> list[list[str]]:
 def _text(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return pd.Series(as_text(column), column.index).mask(column.isna(), "")
-    return column.astype(str).mask(column.isna(), "").str.strip()
+    cells = map(str, column.to_numpy(object, na_value="").tolist())
+    return pd.Series(list(map(str.strip, cells)), column.index, str)
 
 
 def _number(cell: Any, decimal: str) -> float | None:

@@ -11,7 +11,6 @@ from itertools import islice
 from os import cpu_count
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .._modeling.checks import InputError
@@ -22,8 +21,7 @@ from ._layout import Layout, find_layout
 # From 3.1, pandas reads every float exactly without being asked.
 _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
-_HEAD_LINES, _HEAD_BYTES, _BLOCK_BYTES = 300, 200_000, 2**21
-_COMMENT = -1  # in place of a line's number of fields
+_HEAD_LINES, _HEAD_BYTES, _BLOCK_BYTES = 300, 200_000, 2**22
 
 
 def find_table(
@@ -52,17 +50,15 @@ def read_rows(
     numbers, mark = [cell for j in fitted for cell in columns[j] if is_number(cell)], decimal or "."
     with suppress(InputError):  # later rows may settle it
         mark = decimal or find_decimal(numbers, layout.delimiter)
-    frame = _parse(raw, layout, fitted, mark)
-    comments = frame["line"][frame["fields"] == _COMMENT]
-    frame = (frame.drop(comments.index) if len(comments) else frame).reset_index(drop=True)
-    count, frame = len(frame), choice.kept(frame)
-    for row, line, fields in frame[frame["fields"] != layout.width][
-        ["line", "fields"]
-    ].itertuples():
-        raise InputError(
-            f"line {line} (row {row + 1}) has {fields} fields, but the table has {layout.width}. "
-            "Mend it, or leave it out with `rows` or `skip`."
-        )
+    frame, ragged, comments = _parse(raw, layout, fitted, mark)
+    lines, count = frame.index, len(frame)
+    frame = choice.kept(frame.reset_index(drop=True))
+    for line, fields in ragged.items():
+        if (row := lines.get_loc(line)) in frame.index:
+            raise InputError(
+                f"line {line} (row {row + 1}) has {fields} fields, but the table has "
+                f"{layout.width}. Mend it, or leave it out with `rows` or `skip`."
+            )
     if layout.count not in (None, count):
         raise InputError(
             f"it opens with a count of {layout.count} points, but has {count}. "
@@ -72,26 +68,33 @@ def read_rows(
     words = [cell.strip() for cell in unparsed if isinstance(cell, str)]
     if words and not decimal and (found := find_decimal(words + numbers, layout.delimiter)) != mark:
         return read_rows(raw, layout, choice, found, notes)
-    if len(comments):
-        notes.append(f"skipped {len(comments)} comment lines, from line {comments.min()}")
-    return choice.table(frame, layout.names, notes, mark)
+    if comments:
+        notes.append(f"skipped {len(comments)} comment lines, from line {comments[0]}")
+    return choice.table(frame, layout.names, notes, mark, lines)
 
 
-def _parse(raw: bytes, layout: Layout, fitted: list[int], decimal: str) -> pd.DataFrame:
-    """A row for each line that holds something, with its ``line`` and its number of ``fields``."""
-    line, texts = layout.data[0][0], set(range(layout.width + 1)) - set(fitted)
-    start = _offset(raw, line - 1) or len(codecs.BOM_UTF8) * raw.startswith(codecs.BOM_UTF8)
-    parse = partial(_block, layout=layout, decimal=decimal, dtype=dict.fromkeys(texts, str))
+def _parse(
+    raw: bytes, layout: Layout, fitted: list[int], decimal: str
+) -> tuple[pd.DataFrame, dict[int, int], list[int]]:
+    """The rows by their lines; the number of fields on each ragged line; the comments' lines."""
+    first, texts = layout.data[0][0], set(range(layout.width)) - set(fitted)
+    start = _offset(raw, first - 1) or len(codecs.BOM_UTF8) * raw.startswith(codecs.BOM_UTF8)
+    parse = partial(_block, layout=layout, decimal=decimal, dtype=dict.fromkeys(texts, object))
     try:
         with ThreadPoolExecutor(cpu_count()) as threads:
             blocks = list(threads.map(parse, _blocks(raw, start, layout.width)))
     except (InputError, pd.errors.ParserError):
-        list(split(raw[start:].decode(), layout.delimiter, line))  # this names the line
+        list(split(raw[start:].decode(), layout.delimiter, first))  # this names the line
         raise InputError("a quotation in it is never closed.") from None
-    for frame, count in blocks:
-        frame["line"] += line
-        line += count
-    return pd.concat([frame for frame, _ in blocks], ignore_index=True)
+    frames, ragged, comments = [], {}, []
+    for frame, odd in blocks:
+        unused = [line for line, cells in odd.items() if is_blank(cells) or is_comment(cells)]
+        comments += [first + line for line in unused if not is_blank(odd[line])]
+        ragged |= {first + line: len(odd[line]) for line in sorted(odd.keys() - set(unused))}
+        kept = frame.drop(unused) if unused else frame
+        frames.append(kept.set_axis(kept.index + first))
+        first += len(frame)
+    return pd.concat(frames), ragged, comments
 
 
 def _blocks(raw: bytes, start: int, width: int) -> Iterator[memoryview]:
@@ -103,47 +106,44 @@ def _blocks(raw: bytes, start: int, width: int) -> Iterator[memoryview]:
         start = end
 
 
-def _block(view: memoryview, layout: Layout, **options: Any) -> tuple[pd.DataFrame, int]:
-    """One more column than the table has shows the lines that are too long."""
+def _block(
+    view: memoryview, layout: Layout, **options: Any
+) -> tuple[pd.DataFrame, dict[int, list[str]]]:
+    """A row for each line, from 0, and the cells of the lines that are blank or do not fit."""
     width, delimiter = layout.width, layout.delimiter
-    text = (delimiter.join("x" * (width + 1)).encode() + b"\n" + view).rstrip(b"\x1a")
+    text = (delimiter.join("0" * width).encode() + b"\n" + view).rstrip(b"\x1a")  # sets the width
     if b"\r" in text:  # pandas miscounts the lines that end in a lone CR
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    frame = pd.read_csv(
-        io.BytesIO(text),
-        sep=r"\s+" if delimiter == " " else delimiter,
-        header=0,
-        names=range(width + 1),
-        usecols=range(width + 1),
-        na_values=[""],
-        keep_default_na=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-        low_memory=False,
-        **options,
-        **_EXACT,
-    )
-    held, count = frame.notna().to_numpy(), len(frame)
-    lines, fields = np.arange(count), np.where(held.any(axis=1), width, 0)
-    # pandas pads a short line, and a quotation may span lines.
-    is_plain = delimiter != " " and b'"' not in text
-    short = (~held[:, -2] & (fields > 0)).any() and not (
-        is_plain and text.count(delimiter.encode()) == width + count * (width - 1)
-    )
-    ruled = width == 1 and frame[0].dtype.kind == "O"
-    if short or ruled or held[:, -1].any() or (b'"' in text and text.rstrip().count(b"\n") > count):
-        records = list(split(text.decode(), delimiter, -1))[1:]
-        lines, fields = np.array([(line, _fields(cells, width)) for line, cells in records]).T
-    frame = frame.drop(columns=width).assign(line=lines, fields=fields)
-    return frame if fields.all() else frame[fields != 0], count
+    options |= _EXACT | {
+        "sep": r"\s+" if delimiter == " " else delimiter,
+        "header": None,
+        "na_values": [""],
+        "keep_default_na": False,
+        "skip_blank_lines": False,
+        "skipinitialspace": b" " in text,
+        "low_memory": False,
+    }
+    try:
+        frame, doubtful = pd.read_csv(io.BytesIO(text), **options), False
+    except pd.errors.ParserError:  # a line is too long
+        frame, doubtful = pd.read_csv(io.BytesIO(text), usecols=range(width), **options), True
+    frame = frame.iloc[1:].reset_index(drop=True)
+    padded = frame[frame[width - 1].isna()]  # so pandas pads a short line
+    odd: dict[int, list[str]] = {line: [] for line in padded.index[padded.isna().all(axis=1)]}
+    if len(padded) > len(odd):  # with no long line and no quotation, a count clears them all
+        uncounted = delimiter == " " or b'"' in text
+        doubtful |= uncounted or text.count(delimiter.encode()) != (len(frame) + 1) * (width - 1)
+    doubtful |= width == 1 and frame[0].dtype.kind == "O"  # a rule is as wide as a row
+    if doubtful or (b'"' in text and text.rstrip().count(b"\n") > len(frame)):
+        records = dict(islice(split(text.decode(), delimiter, -1), 1, None))
+        odd = {line: cells for line, cells in records.items() if not _fits(cells, width)}
+        frame.index = list(records)
+    return frame, odd
 
 
-def _fields(cells: list[str], width: int) -> int:
-    if is_blank(cells):
-        return 0
-    if len(cells) != width and is_comment(cells):
-        return _COMMENT
-    return len(cells) if any(cells[width:]) else min(len(cells), width)
+def _fits(cells: list[str], width: int) -> bool:
+    """Empty fields beyond the last column do no harm."""
+    return len(cells) >= width and not (any(cells[width:]) or is_blank(cells))
 
 
 def _offset(raw: bytes, lines: int) -> int:
