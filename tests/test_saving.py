@@ -11,7 +11,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from samples import cloud, lit_sets
+from sklearn import clone, config_context
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
 
 import sandwich_opt as so
 from sandwich_opt._saving.schema import Schema
@@ -74,6 +78,40 @@ def test_released_files_still_open(path):
     assert model.result_.status.ok and "status" in model._repr_mimebundle_()["text/html"]
 
 
+PIPELINES = [
+    (FRAME, [StandardScaler(), PCA(3, whiten=True), "passthrough", so.Sandwich(1)]),
+    (SETS, [so.TimeLagged(3), so.RLMNN(6, 2, strength=np.inf)]),
+]
+
+
+@pytest.mark.parametrize(("X", "steps"), PIPELINES)
+def test_a_pipeline_is_saved_whole(X, steps, tmp_path):
+    so.save(model := make_pipeline(*steps).fit(X, NAMES), tmp_path / "m")
+    loaded = so.load(tmp_path / "m")
+    np.testing.assert_equal(outputs(loaded, X), outputs(model, X))
+    np.testing.assert_equal(clone(loaded).fit(X, NAMES).predict(X), model.predict(X))
+    with pytest.raises(TypeError, match="got Normalizer"):
+        so.save(make_pipeline(Normalizer(), model), tmp_path / "m")
+
+
+@pytest.mark.parametrize("seed", [np.random.RandomState(1), np.random.default_rng(1)])
+def test_a_loaded_model_keeps_scikit_learns_contract(seed, tmp_path):
+    with config_context(enable_metadata_routing=True):
+        model = so.Slab(random_state=seed).set_fit_request(sample_weight=True).fit(FRAME)
+        so.save(model, tmp_path / "m")
+        loaded = so.load(tmp_path / "m").set_fit_request(sample_weight=True)
+        assert clone(loaded).fit(FRAME).thickness_ == pytest.approx(model.thickness_, rel=1e-5)
+
+
+def test_a_failed_write_names_the_users_path(tmp_path, monkeypatch):
+    def refuse(path, *_):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    monkeypatch.setattr(Path, "open", refuse)  # root may write to any folder
+    with pytest.raises(PermissionError, match=r"^Cannot write \S+mine: Permission denied.$"):
+        so.save(so.TimeLagged(), tmp_path / "mine")
+
+
 def test_a_schema_renames_and_migrates():
     def migrate(parameters, state):
         parameters.setdefault("tol", 0.5)
@@ -113,7 +151,7 @@ def test_an_existing_file_survives_a_failed_write(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer"),
+        ({"version": 3}, "newer"),
         ({"format": "other"}, "not a saved model"),
         ({"model": "Popen"}, "damaged"),
         ({"state": {"__class__": 1}}, "damaged"),

@@ -69,3 +69,45 @@ def test_videos(tmp_path):
     sets = read_sets(tmp_path, size=(8, 4))
     assert sets.frames[0].mean(axis=(1, 2)) == pytest.approx([50, 100, 200], abs=4)
     assert sets.labels.tolist() == ["calm"]
+
+
+PICTURE = np.arange(24, dtype=np.uint8).reshape(4, 6) * 10
+
+
+def test_pictures_are_read_as_a_viewer_shows_them(tmp_path):
+    picture, dark = Image.fromarray(PICTURE), Image.new("L", (6, 4))
+    picture.save(tmp_path / "turned.tif", tiffinfo={274: 6})
+    assert np.array_equal(read_sets(tmp_path / "turned.tif").frames[0], [np.rot90(PICTURE, -1)])
+    picture.save(tmp_path / "photo.jpg", "MPO", save_all=True, append_images=[dark], quality=99)
+    assert read_sets(tmp_path / "photo.jpg").frames[0] == pytest.approx(PICTURE[None], abs=3)
+
+
+def test_each_stack_of_images_is_a_set(tmp_path):
+    for shade, name in enumerate(["cat/clip1.tif", "cat/clip2.tif", "dog/clip1.gif"]):
+        first, *rest = (Image.new("L", (4, 3), 10 * shade + i) for i in range(2 + shade))
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        first.save(tmp_path / name, save_all=True, append_images=rest)
+    sets = read_sets(tmp_path)
+    assert [each[:, 0, 0].tolist() for each in sets.frames] == [
+        [0, 1],
+        [10, 11, 12],
+        [20, 21, 22, 23],
+    ]
+    assert sets.labels.tolist() == ["cat", "cat", "dog"]
+
+
+def test_a_video_keeps_its_depth_and_its_rotation(tmp_path):
+    av = pytest.importorskip("av")
+    deep = PICTURE.astype(np.uint16) * 7 + 1001
+    with av.open(str(path := tmp_path / "clip.mov"), "w") as video:
+        stream = video.add_stream("png", 10, width=6, height=4, pix_fmt="gray16be")
+        video.mux(stream.encode(av.VideoFrame.from_ndarray(deep, "gray16le")))
+        video.mux(stream.encode())
+    assert np.array_equal(read_sets(path).frames[0], [deep])
+    # The track's matrix, as a phone held upright writes it: a quarter turn clockwise.
+    level, turned = (
+        np.array(m, ">i4").tobytes() for m in ([65536, 0, 0, 0, 65536], [0, 65536, 0, -65536, 0])
+    )
+    head, _, tail = path.read_bytes().rpartition(level)
+    path.write_bytes(head + turned + tail)
+    assert np.array_equal(read_sets(path).frames[0], [np.rot90(deep, -1)])

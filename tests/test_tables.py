@@ -156,6 +156,17 @@ def test_a_long_table_is_read_exactly_and_checked_to_its_end(read, sep, decimal)
             read(text + fault.replace(" ", sep))
 
 
+def test_odd_lines_are_placed_in_any_block(read, monkeypatch):
+    monkeypatch.setattr("sandwich_opt.io._delimited._BLOCK_BYTES", 1000 - 3 * 2**15)
+    rows = [f"{i * i};{i % 7};" for i in range(2000)]
+    rows[1500:1500] = [";;", "", "# a pause", "2,5;1;late"]
+    table = read(text := "x;y;note\r\n" + "\r\n".join(rows), rows="1500-1502")
+    assert table.values.tolist() == [[1499**2, 1], [2.5, 1], [1500**2, 2]]
+    assert table.carried["note"].tolist() == ["", "late", ""] and "line 1504" in table.notes[0]
+    with pytest.raises(so.InputError, match=r"line 2006 \(row 2002\) has 2 fields"):
+        read(text + "\r\n1;2")
+
+
 def test_workbooks_arrays_and_compressed_text(read, tmp_path):
     assert read(gzip.compress(CLEAN.encode()), name="table.csv.gz").values.tolist() == VALUES
     pd.DataFrame(VALUES, columns=["x", "y"]).to_excel(
@@ -201,7 +212,9 @@ def test_any_input_gives_a_table_or_our_error(read, content, suffix):
     try:
         table = read(content, name=f"any.{suffix}")
     except so.InputError as error:
-        assert suffix != "csv" or "ply" in str(content) or error.__cause__ is None  # a fault of ours is not "damage"
+        assert (
+            suffix != "csv" or "ply" in str(content) or error.__cause__ is None
+        )  # a fault of ours is not "damage"
     else:
         assert table.values.size and np.isfinite(table.values).all()
 

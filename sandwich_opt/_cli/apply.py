@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .._saving.archive import load
 from ..io._cells import is_number
 from ..io._writing import csv_text, write_csv
-from .report import check_outputs, picture, show
-from .samples import Samples, read_samples, results
+from .report import as_text, check_outputs, picture, show
+from .samples import Samples, last_step, read_samples, results, transformed
 
 
 def run(args: Namespace) -> int:
     check_outputs(args)
-    model = load(args.saved)
+    model = last_step(whole := load(args.saved))
     if not hasattr(model, "result_"):
         raise ValueError(
             f"{args.saved} holds a {type(model).__name__}, which only Python can apply."
         )
-    samples = _matching_samples(args, model)
+    samples = transformed(whole, _matching_samples(args, whole))
     frame, facts = results(model, samples)
     if args.plot:
         picture(args.plot, lambda ax: _draw(model, samples, frame, ax))
@@ -38,9 +39,10 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _matching_samples(args: Namespace, model: Any) -> Samples:
+def _matching_samples(args: Namespace, whole: Any) -> Samples:
     """The model's columns by name, unless the user chose others; images at the model's size."""
-    names = getattr(model, "feature_names_in_", getattr(model, "_columns", None))
+    model = last_step(whole)
+    names = getattr(whole, "feature_names_in_", getattr(model, "_columns", None))
     if len(shape := getattr(model, "_frame_shape", ())) == 2:
         args.size = args.size or shape[::-1]
     args.group = args.group or getattr(model, "_group", None)
@@ -51,22 +53,26 @@ def _matching_samples(args: Namespace, model: Any) -> Samples:
             args.header = True
         args.columns = list(names)
     try:
-        samples = read_samples(args, model, labelled=False)
+        samples = read_samples(args, whole, labelled=False)
     except ValueError as error:
         if "has no column" in str(error) and isinstance(args.columns, list):
             raise ValueError(
-                f"{error} The model needs {', '.join(args.columns)}: give theirs with --columns."
+                f"{error} The model needs {as_text(args.columns)}: give theirs with --columns."
             ) from None
         raise
     if isinstance(samples.X, list):
         return samples
-    values = np.asarray(samples.X)
-    if values.shape[1] != model.n_features_in_:
+    values = samples.X if sparse.issparse(samples.X) else np.asarray(samples.X)
+    if values.shape[1] != (width := getattr(whole, "n_features_in_", values.shape[1])):
         raise ValueError(
             f"{args.input} has {values.shape[1]} coordinates, but the model needs "
-            f"{model.n_features_in_}. Choose them with --columns."
+            f"{width}. Choose them with --columns."
         )
-    return replace(samples, X=values if names is None else pd.DataFrame(values, columns=names))
+    if hasattr(whole, "feature_names_in_"):
+        values = pd.DataFrame(
+            values.toarray() if sparse.issparse(values) else values, columns=names
+        )
+    return replace(samples, X=values)
 
 
 def _draw(model: Any, samples: Samples, frame: pd.DataFrame, ax: Any) -> None:

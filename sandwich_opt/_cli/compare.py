@@ -8,7 +8,7 @@ from typing import Any
 
 from .._public import Problem, compare, export, get_solver, record
 from .report import UNFINISHED, check_outputs, printable, show
-from .samples import assignments, literal, model_and_samples
+from .samples import assignments, last_step, literal, model_and_samples
 
 
 def run(args: Namespace) -> int:
@@ -69,7 +69,7 @@ def run(args: Namespace) -> int:
 
 def _components(model: Any) -> float:
     """A default dimension is cut to fit the data, so the least of them fits every data set."""
-    count = getattr(model, "n_components", None)
+    count = getattr(last_step(model), "n_components", None)
     return count if isinstance(count, int) else 0
 
 

@@ -5,18 +5,20 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._saving.archive import save
 from ..io._writing import write_csv
 from .report import INTERRUPTED, UNFINISHED, check_outputs, picture, show
-from .samples import Samples, model_and_samples, results
+from .samples import Samples, last_step, model_and_samples, results, transformed
 
 
 def run(args: Namespace) -> int:
     check_outputs(args)
-    model, samples = model_and_samples(args)
+    whole, samples = model_and_samples(args)
+    model = last_step(whole).set_params(verbose=sys.stderr.isatty())
     try:
-        model.set_params(verbose=sys.stderr.isatty()).fit(samples.X, samples.y)
+        whole.fit(samples.X, samples.y)
     except KeyboardInterrupt:
         if getattr(getattr(model, "result_", None), "status", "") != "INTERRUPTED":
             raise  # there is no model yet
@@ -24,8 +26,11 @@ def run(args: Namespace) -> int:
     if args.model == "rlmnn":  # so that apply can match columns, or resize images
         model._columns, model._frame_shape = samples.names, samples.X[0].shape[1:]
         model._group = args.group
+    elif sparse.issparse(samples.X):
+        model._columns = samples.names
     if args.save:
-        save(model, args.save)
+        save(whole, args.save)
+    samples = transformed(whole, samples) if args.output or args.plot else samples
     if args.output:
         write_csv(results(model, samples)[0], args.output)
     if args.plot:

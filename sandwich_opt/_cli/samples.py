@@ -2,18 +2,21 @@
 
 from argparse import Namespace
 from ast import literal_eval
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from .. import _public
 from ..io import read_sets, read_table
 from ..io._columns import LABEL_NAMES
 from ..io._files import reading
-from ..io._read_sets import find_column
-from .parser import MODELS
+from ..io._read_sets import densified, find_column
+from .parser import MODELS, REPRESENTATIONS
 
 _READING = ("columns", "carry", "rows", "header", "skip", "delimiter", "decimal", "encoding", "key")
 _SETTINGS = (
@@ -42,23 +45,41 @@ def reading_options(args: Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in _READING}
 
 
-def read_samples(args: Namespace, model: Any, labelled: bool) -> Samples:
-    options = reading_options(args)
+def last_step(model: Any) -> Any:
+    return last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def transformed(model: Any, samples: Samples) -> Samples:
+    """The samples as a pipeline's last step sees them."""
+    if not isinstance(model, Pipeline):
+        return samples
+    X = samples.X
+    for _, step in model.steps[:-1]:
+        X = X if step in (None, "passthrough") else step.transform(X)
+    return transformed(model[-1], replace(samples, X=X))
+
+
+def read_samples(args: Namespace, whole: Any, labelled: bool) -> Samples:
+    options, model = reading_options(args), last_step(whole)
     if isinstance(model, _public.RLMNN):
-        sets = read_sets(args.input, group=args.group, label=args.label, size=args.size, **options)
+        options |= {name: getattr(args, name) for name in ("group", "label", "size", "axes")}
+        sets = read_sets(args.input, **options)
         carried = pd.DataFrame(
             {"set": sets.ids} | ({} if sets.labels is None else {"label": sets.labels})
         )
         samples = Samples(sets.frames, sets.labels, sets.names, carried, sets.notes)
     else:
-        if args.group or args.size:
-            raise ValueError("--group and --size apply only to rlmnn.")
+        if args.group or args.size or args.axes:
+            raise ValueError("--group, --size and --axes apply only to rlmnn.")
         options["carry"] = ",".join(filter(None, dict.fromkeys([args.carry, args.label]))) or None
         table, y = read_table(args.input, **options), None
+        if whole is not model or not get_tags(model).input_tags.sparse:
+            table = densified(table, args.input)
         if isinstance(model, _public.LMNN):
             with reading(args.input, "a table"):
                 y = find_column(table, args.label, LABEL_NAMES | {"y"}, "labels")
         named = table.names and len(set(table.names)) == len(table.names)
+        named = named and not sparse.issparse(table.values)
         X = pd.DataFrame(table.values, columns=table.names, copy=False) if named else table.values
         samples = Samples(X, y, table.names, table.carried, table.notes)
     if labelled and samples.y is None:
@@ -91,6 +112,16 @@ def model_and_samples(args: Namespace) -> tuple[Any, Samples]:
         name: value for name in _SETTINGS if (value := getattr(args, name, None)) is not None
     }
     settings |= {name: literal(value) for name, value in assignments(args.set, "--set").items()}
+    if args.representation and args.model != "rlmnn":
+        raise ValueError("--representation applies only to rlmnn.")
+    steps = [
+        (name.replace("-", "_"), getattr(_public, REPRESENTATIONS[name])())
+        for name in args.representation
+    ]
+    whole = Pipeline([*steps, (args.model, model)]) if steps else model
+    whole.set_params(
+        **{name: settings.pop(name) for name in list(settings) if steps and "__" in name}
+    )
     if unknown := set(settings) - set(model.get_params()):
         raise ValueError(
             f"{args.model} has no setting {min(unknown)}. It has {', '.join(model.get_params())}."
@@ -98,7 +129,8 @@ def model_and_samples(args: Namespace) -> tuple[Any, Samples]:
     samples = read_samples(args, model, labelled=args.model in ("rlmnn", "lmnn"))
     if args.model == "sandwich" and settings.get("kernel", "linear") == "linear":
         settings.setdefault("n_components", min(model.n_components, samples.X.shape[1] - 1))
-    return model.set_params(**settings), samples
+    model.set_params(**settings)
+    return whole, samples
 
 
 def results(model: Any, samples: Samples) -> tuple[pd.DataFrame, dict[str, Any]]:
