@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 from samples import cloud, lit_sets
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import sandwich_opt as so
 from sandwich_opt._cli.main import main
@@ -163,6 +165,35 @@ def test_compare_and_solvers(run):
     assert Path("t.tex").exists() and Path("steps/index.csv").exists()
     takes = run("solvers --json")
     assert "MetricSDP" in takes["SCS"] and "MetricSDP" not in takes["OSQP"]
+
+
+def test_a_representation_is_fitted_saved_and_applied(run):
+    sets, y = lit_sets(6, frames=8)
+    np.savez("sets.npz", X=sets.T, y=y)
+    reading = "sets.npz --axes features,frames,sets"
+    fit = f"fit rlmnn {reading} --rows 1-20 -k 6 --subspace-dim 2 --set strength=inf --save m"
+    run(f"{fit} --representation time-lagged --set time_lagged__lags=3")
+    model = make_pipeline(so.TimeLagged(3), so.RLMNN(6, 2, strength=np.inf)).fit(sets[:20], y[:20])
+    rows = run(f"apply m {reading} --rows 21- --json")["rows"]
+    expected = model[-1].kneighbors(model[0].transform(sets[20:]), 1)[0][:, 0]
+    assert [row["nearest_distance"] for row in rows] == pytest.approx(expected)
+    assert "--axes" in run("apply m sets.npz", 2)
+
+
+def test_a_pipeline_from_python_is_applied_by_name(run):
+    so.save(model := make_pipeline(StandardScaler(), so.Slab()).fit(POINTS), "m")
+    POINTS[list("zyx")].to_csv("new.csv", index=False)
+    distances = [row["distance"] for row in run("apply m new.csv --json")["rows"]]
+    assert distances == pytest.approx(model[-1].distance(model[0].transform(POINTS)))
+
+
+@pytest.mark.parametrize("model", ["sandwich -k 1", "sandwich -k 1 --kernel rbf"])
+def test_libsvm_files_of_different_widths(run, model):
+    Path("train").write_text("1 1:2 3:1\n1 2:1\n1 1:-1 2:3\n1 3:4\n")
+    Path("new").write_text("1 2:1\n")
+    run(f"fit {model.replace(' ', ' train ', 1)} --save m -o train.csv")
+    expected = pd.read_csv("train.csv")["distance"][1]
+    assert run("apply m new --json")["rows"][0]["distance"] == pytest.approx(expected)
 
 
 def test_the_demo(run):

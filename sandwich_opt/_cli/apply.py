@@ -62,7 +62,7 @@ def _matching_samples(args: Namespace, whole: Any) -> Samples:
         raise
     if isinstance(samples.X, list):
         return samples
-    values = samples.X if sparse.issparse(samples.X) else np.asarray(samples.X)
+    values: Any = samples.X if sparse.issparse(samples.X) else np.asarray(samples.X)
     if values.shape[1] != (width := getattr(whole, "n_features_in_", values.shape[1])):
         raise ValueError(
             f"{args.input} has {values.shape[1]} coordinates, but the model needs "

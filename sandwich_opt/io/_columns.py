@@ -108,7 +108,7 @@ class Choice:
             mask[first - 1 : last] = True
         if not mask.any():
             raise InputError("`rows` chooses no row.")
-        first, last = mask.argmax(), count - mask[::-1].argmax()
+        first, last = int(mask.argmax()), count - int(mask[::-1].argmax())
         return (
             frame.iloc[first:last] if mask[first:last].all() else frame[mask]
         )  # a slice needs no copy

@@ -86,7 +86,8 @@ def _parse(
     except (InputError, pd.errors.ParserError):
         list(split(raw[start:].decode(), layout.delimiter, first))  # this names the line
         raise InputError("a quotation in it is never closed.") from None
-    frames, ragged, comments = [], {}, []
+    frames, comments = [], []
+    ragged: dict[int, int] = {}
     for frame, odd in blocks:
         unused = [line for line, cells in odd.items() if is_blank(cells) or is_comment(cells)]
         comments += [first + line for line in unused if not is_blank(odd[line])]

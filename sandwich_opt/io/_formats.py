@@ -3,10 +3,12 @@
 import io
 import re
 from dataclasses import replace
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from plyfile import PlyData, PlyParseError
 from scipy import sparse
 
 from .._modeling.checks import InputError
@@ -59,15 +61,26 @@ def from_parquet(raw: bytes, path: Source, choice: Choice) -> Table:
 
 def from_ply(raw: bytes, choice: Choice) -> Table:
     """The vertices. Their other properties, such as normals and colours, are columns too."""
-    from trimesh.exchange.ply import load_ply
-
-    found = load_ply(io.BytesIO(raw), fix_texture=False, skip_materials=True)
-    vertices = found["metadata"]["_ply_raw"]["vertex"]
-    if not vertices["length"]:
+    with TemporaryFile() as file:  # plyfile is far quicker on what it can map
+        file.write(raw)
+        file.seek(0)
+        try:
+            ply = PlyData.read(file)
+        except PlyParseError as error:
+            raise InputError(f"its data and its PLY header disagree: {error}.") from None
+        if ply.text:
+            lines = raw.partition(b"end_header")[2].strip().count(b"\n") + 1
+            is_longer = lines > sum(element.count for element in ply.elements)
+        else:
+            is_longer = bool(file.read().strip())
+    if is_longer:
+        raise InputError("its data and its PLY header disagree: there is more than it counts.")
+    if "vertex" not in ply:
         raise InputError("it has no vertices.")
-    columns = {name: np.ravel(vertices["data"][name]) for name in vertices["properties"]}
-    if any(len(c) != vertices["length"] or c.dtype.hasobject for c in columns.values()):
-        raise InputError(f"its header promises {vertices['length']} vertices, which it lacks.")
+    vertices = ply["vertex"].data
+    columns = {
+        n: vertices[n].astype(float) for n in vertices.dtype.names if vertices[n].dtype != object
+    }
     return from_frame(pd.DataFrame(columns), replace(choice, prefer=[*choice.prefer, "xyz"]))
 
 
