@@ -126,10 +126,11 @@ def model_and_samples(args: Namespace) -> tuple[Any, Samples]:
         raise ValueError(
             f"{args.model} has no setting {min(unknown)}. It has {', '.join(model.get_params())}."
         )
-    samples = read_samples(args, model, labelled=args.model in ("rlmnn", "lmnn"))
-    if args.model == "sandwich" and settings.get("kernel", "linear") == "linear":
-        settings.setdefault("n_components", min(model.n_components, samples.X.shape[1] - 1))
-    model.set_params(**settings)
+    samples = read_samples(
+        args, model.set_params(**settings), labelled=args.model in ("rlmnn", "lmnn")
+    )
+    if args.model == "sandwich" and model.kernel == "linear" and "n_components" not in settings:
+        model.n_components = min(model.n_components, samples.X.shape[1] - 1)
     return whole, samples
 
 

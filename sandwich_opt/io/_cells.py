@@ -57,7 +57,7 @@ def is_comment(cells: list[str]) -> bool:
 def split(text: str, delimiter: str, first: int = 1) -> Iterator[Line]:
     """Each line's cells, as they stand. The first line has the number ``first``."""
     text = text.replace("\t", " ") if delimiter == " " else text
-    reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     number = first
     for cells in reader:
         cells = [cell.strip() for cell in cells]

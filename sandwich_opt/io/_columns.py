@@ -16,19 +16,10 @@ from ._cells import MISSING, is_number, to_number
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "species", "category"})
 GROUP_NAMES = frozenset({"group", "set", "set_id", "group_id", "clip", "video", "sequence"})
-_IDENTIFIERS = {
-    "row",
-    "point",
-    "pt",
-    "sample",
-    "serial",
-    "name",
-    "step",
-    "frame",
-    "subject",
-    "part",
-}
-_ENDINGS = {"#", "id", "no", "nr", "num", "number", "idx", "index", "label"}
+_IDENTIFIER = re.compile(  # of a name's words
+    r"(row|point|pt|sample|serial|name|step|frame|subject|part)( ?id)?|id .*|unnamed"
+    r"|(.* )?(#|id|no|nr|num|number|idx|index|label)"
+)
 REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|range|count"
@@ -67,27 +58,19 @@ class Choice:
     ) -> tuple[list[int], list[int]]:
         """The positions of the coordinates and of the carried columns, from some cells of each."""
         width, keys = len(samples), [name.lower() for name in names or [""] * len(samples)]
-        wanted = self.columns
-        if wanted is None:
-            wanted = next(
-                (list(each) for each in self.prefer if all(keys.count(key) == 1 for key in each)),
-                None,
-            )
+        offered = [list(each) for each in self.prefer if all(keys.count(key) == 1 for key in each)]
+        wanted = offered[0] if self.columns is None and offered else self.columns
         carried = positions(self.carry, names, width)
-        empty = [j for j in range(width) if not keys[j] and not any(samples[j])]
-        marked = [
-            j for j in range(width) if j not in empty and _is_identifier(j, names, samples[j])
-        ]
+        empty = {j for j in range(width) if not keys[j] and not any(samples[j])}
+        marked = {j for j in range(width) if _is_identifier(j, names, samples[j])} - empty
         if wanted is None:
-            fitted = [j for j in range(width) if j not in (*carried, *marked, *empty)]
+            fitted = sorted(set(range(width)) - {*carried, *marked, *empty})
         elif clash := set(fitted := positions(wanted, names, width)) & set(carried):
-            raise InputError(
-                f"column {title(min(clash), names)} cannot be both a coordinate and a label."
-            )
+            raise InputError(f"column {title(min(clash), names)} is both a coordinate and a label.")
         if not fitted:
             raise InputError("it has no column of coordinates. Choose some with `columns`.")
         carried = sorted({*carried, *marked} - set(fitted))
-        unused = [j for j in range(width) if j not in (*fitted, *carried, *empty)]
+        unused = sorted(set(range(width)) - {*fitted, *carried, *empty})
         for verb, found in (("carried, not fitted", carried), ("left out", unused)):
             if found:
                 notes.append(f"{verb}: {', '.join(title(j, names) for j in found)}")
@@ -98,28 +81,17 @@ class Choice:
         if self.rows is None:
             return frame
         count, mask = len(frame), np.zeros(len(frame), dtype=bool)
-        for part in parts(self.rows):
+        for part in parts(self.rows) or [""]:
             span = re.fullmatch(r"(\d+)(?:-(\d*))?", part)
             first, last = (int(end or count) for end in span.groups(span[1])) if span else (0, 0)
             if not 1 <= first <= last <= count:
-                raise InputError(
-                    f"`rows` takes ranges within 1-{count}, such as 1-{count}; got {part!r}."
-                )
+                raise InputError(f"`rows` takes ranges within 1-{count}; got {part!r}.")
             mask[first - 1 : last] = True
-        if not mask.any():
-            raise InputError("`rows` chooses no row.")
-        first, last = int(mask.argmax()), count - int(mask[::-1].argmax())
-        return (
-            frame.iloc[first:last] if mask[first:last].all() else frame[mask]
-        )  # a slice needs no copy
+        span_only = frame.iloc[mask.argmax() : count - mask[::-1].argmax()]  # it needs no copy
+        return span_only if len(span_only) == mask.sum() else frame[mask]
 
     def table(
-        self,
-        cells: pd.DataFrame,
-        names: list[str] | None,
-        notes: list[str],
-        decimal: str = ".",
-        lines: Any = None,
+        self, cells: Any, names: Any, notes: list[str], decimal: str = ".", lines: Any = None
     ) -> Table:
         """From the kept rows, with columns named by position. ``lines`` places a text's rows."""
         fitted, carried = self.roles(names, _samples(cells), notes)
@@ -145,20 +117,15 @@ class Choice:
                 continue
             doubt = f"column {title(j, names)} counts the rows, so it may be an identifier"
             if self.columns is None:
-                raise InputError(
-                    f"{doubt}. Choose the coordinates with `columns`, or name it in `carry`."
-                )
+                raise InputError(f"{doubt}. Choose the `columns` to fit, or name it in `carry`.")
             warnings.warn(f"{doubt}, but it was chosen as a coordinate.", stacklevel=2)
-        frame = pd.DataFrame({j: _text(cells[j]) for j in carried}, cells.index).reset_index(
-            drop=True
-        )
+        frame = pd.DataFrame({j: _text(cells[j]) for j in carried}, cells.index)
+        frame.index = range(len(frame))
         for row, last in frame.tail(5).iterrows() if self.rows is None and len(values) > 2 else ():
             for j, cell in last.items():
                 if _SUMMARY.fullmatch(str(cell).lower()) and (frame[j] == cell).sum() == 1:
-                    raise InputError(
-                        f"row {row + 1} ({cell}) looks like a summary. "
-                        f"Choose the `rows` to use, such as 1-{row}."
-                    )
+                    advice = f"Choose the `rows` to use, such as 1-{row}."
+                    raise InputError(f"row {row + 1} ({cell}) looks like a summary. {advice}")
         frame.columns = [names[j] if names and names[j] else str(j + 1) for j in carried]
         frame.attrs["positions"] = list(carried)
         return Table(values, names and [names[j] for j in fitted], frame, notes)
@@ -189,26 +156,8 @@ def _counts(column: Array, rest: Array) -> bool:
     """Whole numbers that rise by 1; or that only rise, before two or more columns of fractions."""
     if len(column) < 4 or (column[:100] % 1).any():
         return False
-    steps = np.diff(column)
-    return bool(
-        (steps == 1).all()
-        or (rest.shape[1] > 1 and (rest % 1).any(axis=0).all() and (steps > 0).all())
-    )
-
-
-def names_an_identifier(name: str) -> bool:
-    words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    if len(words) > 1:
-        return words[-1] in _ENDINGS or words[0] == "id"
-    single = name.lower().rstrip(".")
-    known = (
-        *_IDENTIFIERS,
-        *_ENDINGS,
-        *GROUP_NAMES,
-        *LABEL_NAMES,
-        *(f"{w}id" for w in _IDENTIFIERS),
-    )
-    return single in known or single.startswith("unnamed:")
+    steps, fractions = np.diff(column), rest.shape[1] > 1 and (rest % 1).any(axis=0).all()
+    return bool((steps == 1).all() or (fractions and (steps > 0).all()))
 
 
 def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> bool:
@@ -217,10 +166,12 @@ def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> 
         return True
     if names is None:
         return False
-    name = names[position]
-    if name.lower() in LABEL_NAMES | REMARKS:
+    if (name := names[position]).lower() in LABEL_NAMES | REMARKS:
         return True
-    named = names_an_identifier(name) or (position == 0 and not name)
+    words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    numbered = len(words) == 1 and name.lower().rstrip(".") != words[0] != "unnamed"  # as in pt1
+    named = bool(_IDENTIFIER.fullmatch(" ".join(words))) and not numbered
+    named |= name.lower() in GROUP_NAMES or (position == 0 and not name)
     return named and not any((to_number(cell.replace(",", "."), ".") or 0) % 1 for cell in present)
 
 
@@ -230,11 +181,9 @@ def title(position: int, names: list[str] | None) -> str:
 
 def parts(choice: Any) -> list[str]:
     """A choice as a list, whether it was one, or text with commas, or None."""
-    if isinstance(choice, str):
+    if isinstance(choice, str | None):
         choice = choice.split(",") if choice else []
-    return (
-        [] if choice is None else [str(item).strip() for item in np.ravel(np.array(choice, object))]
-    )
+    return [str(item).strip() for item in np.ravel(np.array(choice, object))]
 
 
 def positions(choice: Any, names: list[str] | None, width: int) -> list[int]:
@@ -253,9 +202,7 @@ def positions(choice: Any, names: list[str] | None, width: int) -> list[int]:
             matches = list(range(first - 1, last)) if 1 <= first <= last <= width else []
         if not matches:
             known = f"Its columns are {', '.join(names[:30])}" if names else "It has no header"
-            raise InputError(
-                f"it has no column {part!r}. {known}; positions run from 1 to {width}."
-            )
+            raise InputError(f"it has no column {part!r}. {known}; positions are 1 to {width}.")
         found += matches
     if len(set(found)) < len(found):
         raise InputError(f"a column is chosen twice in {choice!r}.")

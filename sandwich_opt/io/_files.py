@@ -6,7 +6,7 @@ import lzma
 import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -50,18 +50,8 @@ def require_zip_size(path: Source) -> None:
 
 def read_bytes(path: Source) -> bytes:
     """A file, a compressed file, or standard input for ``"-"``."""
-    if opener := _OPENERS.get(Path(path).suffix.lower()):
-        with opener(path) as file:  # measure first, keeping nothing
-            while file.read(2**24):
-                require_size(path, file.tell())
-    elif path != "-":
-        require_size(path, Path(path).stat().st_size)
-    parts, size = [], 0
-    with (
-        open(sys.stdin.fileno(), "rb", closefd=False)
-        if path == "-"
-        else (opener or open)(path, "rb") as file
-    ):
+    opener, parts, size = _OPENERS.get(Path(path).suffix.lower(), open), [], 0
+    with nullcontext(sys.stdin.buffer) if path == "-" else opener(path, "rb") as file:
         while part := file.read(2**26):
             parts.append(part)
             require_size(path, size := size + len(part))
@@ -69,21 +59,18 @@ def read_bytes(path: Source) -> bytes:
 
 
 def as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    """Valid UTF-8 is taken as such, even where symbols make another reading look tidier."""
-    found = (
-        [encoding]
-        if encoding
-        else [m.encoding for m in from_bytes(raw, threshold=2, cp_isolation=_ENCODINGS)]
-    )
-    if not found:
+    """With plain line ends. Valid UTF-8 stays so, even if another reading looks tidier."""
+    matches = [] if encoding else from_bytes(raw, threshold=2, cp_isolation=_ENCODINGS)
+    codec = min((m.encoding for m in matches), key=lambda name: name != "utf_8", default=encoding)
+    if not codec:
         raise InputError("it is not text, or not in a usual `encoding`.")
-    codec = "utf_8" if "utf_8" in found else found[0]
-    if not encoding and codec != "utf_8":
-        notes.append(f"read as {codec} text; `encoding` changes that")
+    notes += [f"read as {codec} text; `encoding` changes that"] * (codec not in (encoding, "utf_8"))
     try:
-        return raw if codec == "utf_8" and not encoding else raw.decode(codec).encode()
+        raw = raw.decode(codec).encode() if encoding or codec != "utf_8" else raw
     except (LookupError, UnicodeError) as error:
         raise InputError(f"it cannot be read as {codec} text ({error}). Set `encoding`.") from None
+    raw = raw.removeprefix("\ufeff".encode()).rstrip(b"\x1a")
+    return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
 
 
 def library(name: str, extra: str, purpose: str) -> Any:

@@ -1,35 +1,19 @@
 """``read_table``: which format a file has."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._modeling.checks import InputError, check_integer
+from .._modeling.checks import check_integer
 from ._arrays import ARRAY_SUFFIXES, read_arrays
 from ._cells import DELIMITERS
 from ._columns import Choice, Table
 from ._delimited import find_table, read_rows
 from ._files import Source, as_utf8, read_bytes, reading
 from ._formats import LIBSVM, from_arrays, from_libsvm, from_parquet, from_ply
+from ._unread import naming_the_format, require_text
 from ._workbooks import read_sheet
-
-_READ = "Tables may be delimited text, .xlsx, .npy, .npz, .mat, Parquet, PLY or LIBSVM files."
-_NOT_READ = {
-    "an old or binary Excel workbook": ".xls .xlsb",
-    "an OpenDocument or Numbers spreadsheet": ".ods .numbers",
-    "a mesh or a CAD model": ".obj .stl .off .glb .gltf .step .stp .iges .igs .dxf .vtk .qif",
-    "a point cloud": ".las .laz .e57 .pcd .ptx .x3p",
-    "HDF5 or NetCDF": ".h5 .hdf5 .hdf .nc",
-    "JSON, XML or HTML": ".json .jsonl .xml .html .htm",
-    "an archive": ".zip .tar .tgz .7z .rar .zst",
-    "a document": ".pdf .doc .docx",
-    "a file of Python objects": ".pkl .pickle .joblib .pt",
-    "a statistics package's own file": ".rds .rdata .rda .sav .dta .sas7bdat .arff",
-    "a database or an Arrow file": ".db .sqlite .feather .arrow",
-    "a picture or a video": ".png .jpg .jpeg .tif .tiff .gif .bmp .mp4 .avi .mov",
-}
 
 
 def read_table(
@@ -69,13 +53,11 @@ def read_table(
     """
     delimiter = DELIMITERS.get(delimiter or "", "\t" if delimiter == r"\t" else delimiter)
     if (delimiter and len(delimiter) > 1) or decimal not in (None, ".", ","):
-        raise ValueError(
-            "delimiter must be one character, 'tab' or 'space'; decimal must be '.' or ','."
-        )
+        raise ValueError("delimiter must be one character, tab or space; decimal, '.' or ','.")
     check_integer("skip", skip, 0)
     choice, suffix = Choice(columns, carry, rows, prefer), Path(path).suffix.lower()
     notes: list[str] = []
-    with reading(path, "a table"), _naming_the_format(path):
+    with reading(path, "a table"), naming_the_format(path):
         if suffix in ARRAY_SUFFIXES:
             return from_arrays(read_arrays(path), key, choice)
         if suffix in (".xlsx", ".xlsm"):
@@ -84,30 +66,12 @@ def read_table(
             return from_parquet(raw, path, choice)
         elif raw[:4].lower() in (b"ply\n", b"ply\r"):
             return from_ply(raw, choice)
-        elif b"\0" in (raw := as_utf8(raw, encoding, notes)) or _is_mesh(raw, suffix):
-            raise InputError(f"it is not text that holds a table. {_READ}")
-        elif not delimiter and LIBSVM.match(raw.removeprefix(b"\xef\xbb\xbf")):
-            return from_libsvm(raw.removeprefix(b"\xef\xbb\xbf"), choice)
+        elif (
+            LIBSVM.match(raw := require_text(as_utf8(raw, encoding, notes), suffix))
+            and not delimiter
+        ):
+            return from_libsvm(raw, choice)
         layout = find_table(raw, header, skip, delimiter, notes)
         if suffix == ".pts" and layout.count and layout.width in (4, 6, 7) and columns is None:
             choice = replace(choice, columns="1-3")  # then come the intensity and the colour
         return read_rows(raw, layout, choice, decimal, notes)
-
-
-def _is_mesh(raw: bytes, suffix: str) -> bool:
-    """Its faces would pass for more points."""
-    return suffix == ".obj" and b"\nf " in raw
-
-
-@contextmanager
-def _naming_the_format(path: Source) -> Iterator[None]:
-    """Only after a failure, since instruments often save plain text as .xls or the like."""
-    try:
-        yield
-    except (InputError, UnicodeError):
-        for kind, suffixes in _NOT_READ.items():
-            if found := {each.lower() for each in Path(path).suffixes[-1:]} & set(suffixes.split()):
-                raise InputError(
-                    f"it is {kind} ({found.pop()}), which is not read. {_READ}"
-                ) from None
-        raise

@@ -34,7 +34,9 @@ def read_sheet(path: Source, key: str | None, decimal: str) -> bytes:
                 ]
     cells, text = [[_cell_text(cell, decimal) for cell in row] for row in rows], io.StringIO()
     width = max((j + 1 for row in cells for j, cell in enumerate(row) if cell), default=0)
-    csv.writer(text, delimiter="\t").writerows((row + [""] * width)[:width] for row in cells)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
+        (row + [""] * width)[:width] for row in cells
+    )
     return text.getvalue().encode()
 
 
@@ -45,4 +47,4 @@ def _has_numbers(sheet: Any) -> bool:
 def _cell_text(cell: Any, decimal: str) -> str:
     if isinstance(cell, float):
         return str(cell).replace(".", decimal)
-    return "" if cell is None else str(cell).strip().replace("\n", " ")
+    return "" if cell is None else str(cell).strip().replace("\n", " ").replace("\r", "")
