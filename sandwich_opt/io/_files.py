@@ -60,7 +60,7 @@ def read_bytes(path: Source) -> bytes:
 
 def as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
     """With plain line ends. Valid UTF-8 stays so, even if another reading looks tidier."""
-    matches = [] if encoding else from_bytes(raw, threshold=2, cp_isolation=_ENCODINGS)
+    matches: Any = [] if encoding else from_bytes(raw, threshold=2, cp_isolation=_ENCODINGS)
     codec = min((m.encoding for m in matches), key=lambda name: name != "utf_8", default=encoding)
     if not codec:
         raise InputError("it is not text, or not in a usual `encoding`.")
