@@ -45,6 +45,7 @@ def value(model):
     [
         (RLMNN, {}),
         (RLMNN, {"strength": np.inf}),
+        (RLMNN, {"model": "neighborhood"}),
         (RLMNN, {"model": "pairwise", "method": "subgradient"}),
         (RLMNN, {"loss": so.Loss("tukey", schedule=(9, 2)), "max_iter": 2}),
         (RLMNN, {"terms": [so.Penalty("frobenius", 0.1), so.Penalty("l1", 0.01)]}),
@@ -177,3 +178,18 @@ def test_with_an_objective_it_is_still_an_estimator():
 def test_a_bad_objective_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         fit(LMNN, **settings)
+
+
+def test_the_neighbourhood_loss_against_a_loop():
+    y = np.r_[Y[:-3], 0, 0, 7]  # uneven classes, and one set with no classmate
+    model = clone(RLMNN).set_params(model="neighborhood", n_neighbors=9, n_impostors=None)
+    with pytest.warns(UserWarning, match="too few members"):
+        model.set_params(loss="squared").fit(SETS, y)
+        start = clone(model).set_params(strength=np.inf).fit(SETS, y)
+    same = (y[:, None] == y) & ~np.eye(20, dtype=bool)
+    tau = 0.3 * np.mean(start.pairwise_distances(SETS)[same] ** 2)
+    votes = np.exp(-(model.pairwise_distances(SETS) ** 2) / tau) - np.eye(20)
+    risk = sum(-np.log(votes[i, same[i]].sum() / votes[i].sum()) for i in range(19)) / 20
+    pull = 0.02 * np.sum((model.components_ - model.init_components_) ** 2)
+    assert model.result_.objective == pytest.approx(risk + pull)
+    assert model.result_.objective < start.result_.objective / 2

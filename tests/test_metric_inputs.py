@@ -147,7 +147,7 @@ def test_copies_predict_the_same(solver):
 
 
 def test_grid_search_on_ragged_sets():
-    sets, y = lit_sets(8, frames=5)
+    sets, y = lit_sets(20, frames=5)
     ragged = [frames[: 3 + i % 3] for i, frames in enumerate(sets)]
     pipeline = make_pipeline(so.TimeLagged(), clone(MODEL))
     search = GridSearchCV(

@@ -134,3 +134,10 @@ def test_scs_solves_the_conic_step_to_six_digits(model):
     by_hand = x @ x / 2 + step.gradient @ x + step.in_sum @ bends + hinges.sum()
     assert solution.status.ok and solution.iterations < 5000
     assert by_hand == pytest.approx(so.solve(step, "CLARABEL").objective, rel=1e-5)
+
+
+def test_the_gradient_of_many_subspaces_is_the_sum_over_their_pairs():
+    rng = np.random.default_rng(0)
+    view = SubspaceView(rng.standard_normal((900, 3, 30)))  # summed in two blocks
+    pairs, weights = rng.integers(900, size=(2000, 2)), rng.standard_normal(2000)
+    assert np.allclose(view.gradient(pairs, weights), VectorView.gradient(view, pairs, weights))

@@ -30,6 +30,7 @@ def fit(**settings):
         {"search": "full"},
         {"method": "subgradient"},
         {"model": "pairwise"},
+        {"model": "neighborhood"},
         {"loss": so.Loss("logistic", schedule=(9, 3, 1))},
         {"loss": {"entries": "logistic"}},
         {"loss": np.log1p},
@@ -41,6 +42,14 @@ def test_every_variant_learns_and_descends(settings):
     assert model.score(NEW, NEW_Y) >= 0.9 and fit(strength=np.inf).score(NEW, NEW_Y) < 0.75
     assert never_rises(model.result_) and model.result_.status != "OPTIMAL"
     assert np.vdot(model.components_, model.init_components_) == pytest.approx(8)
+
+
+def test_only_the_automatic_solver_opens_with_quasi_newton_steps():
+    own, named = (fit(solver=solver, n_rounds=1) for solver in ("auto", "direct"))
+    assert "opening" in {record.phase for record in own.result_.history}
+    assert "opening" not in {record.phase for record in named.result_.history}
+    assert 0 < own.result_.solves["direct"] < named.result_.solves["direct"] / 2
+    assert own.problem(SETS, Y).objective.value == pytest.approx(own.result_.objective)
 
 
 def test_cross_validation_moves_only_where_that_helps():

@@ -154,9 +154,9 @@ def rlmnn(data):
     with mock.patch.object(Learner, "steps", autospec=True, side_effect=Learner.steps) as spy:
         for split in splits:
             so.RLMNN(40, 2, max_iter=0, **settings).fit(*split)
-    starts = [learner.state(*rest) for (learner, _, *rest), _ in spy.call_args_list]
+    starts = [learner.state(*rest[:2]) for (learner, _, *rest), _ in spy.call_args_list]
     race(
-        "RLMNN, 5 Yale B splits, one strength",
+        "RLMNN, 10 Yale B splits, one strength",
         "Pymanopt",
         lambda: np.mean(
             [so.RLMNN(40, 2, **settings).fit(*split).result_.objective for split in splits]

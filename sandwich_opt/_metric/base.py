@@ -24,9 +24,10 @@ from .._solvers.ledger import Ledger
 from .custom import CustomObjective
 from .derived import Deriver
 from .evaluation import Verification
-from .formula import formula, large_margin
+from .formula import formula, large_margin, neighborhood
 from .learner import Learner, Settings
-from .neighbors import PAIRS, TRUSTED_TRIPLETS
+from .neighborhood import NeighborhoodObjective
+from .neighbors import TRUSTED_TRIPLETS, all_pairs
 from .objective import State
 from .proximal import is_ridge
 from .spectrum import Spectrum
@@ -109,7 +110,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             raise ValueError(f"objective must be a function of near and gaps: {self.objective!r}.")
         if self.method != "qp" or self.subproblem is not None:
             raise ValueError("objective derives its own step: leave method and subproblem unset.")
-        if settings.comparison is PAIRS:
+        if settings.comparison.rows is all_pairs:
             raise ValueError("objective takes the gaps of triplets, so it cannot use pairs.")
         own = partial(CustomObjective, function=self.objective)
         return replace(settings, objective=own, comparison=TRUSTED_TRIPLETS, horizon=np.inf)
@@ -128,8 +129,9 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             limits.require(
                 "subproblem_entries", entries, "The full-space step", "Use search='basis'"
             )
-        # Nearer the gradient flow, a descent is slower but tends to end lower.
-        tuning = Tuning(self.learn_rate, floor, caution=18 if self.tol < 1e-3 else 0)
+        left_to_us = is_word(self.solver, "auto") and not (self.subproblem or self.objective)
+        opens = left_to_us and route is Basis and form is HingeQP
+        tuning = Tuning(self.learn_rate, floor, opens)
         pose: Any = partial(hinge_step, form, rng)
         if self.objective is not None:
             pose = Deriver(ledger, rng)
@@ -202,7 +204,8 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         kept = getattr(self, "_round", None) if self._fitted_with(matrix.shape) else None
         last = kept and learner.recalled(kept, self.triplets_, self.label_weights_)
         goal: Any = last or learner.state(matrix).objective
-        risk = partial(large_margin, goal) if self.objective is None else goal.risk
+        built_in: Any = neighborhood if isinstance(goal, NeighborhoodObjective) else large_margin
+        risk = partial(built_in, goal) if self.objective is None else goal.risk
         P, terms = cp.Variable(matrix.shape, name="P", value=matrix.copy()), learner.settings.terms
         return formula(
             lambda P: risk(between(goal, P)), P, learner.anchor, strength, terms, metric_terms

@@ -2,25 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._modeling.checks import Array
-from .._modeling.forms import HingeQP
 from .._modeling.regularizers import REGULARIZERS
 from .._modeling.terms import Bound, Term
-from .._solvers.ledger import Ledger
 from .learner import Settings, SubspaceLearner
 from .neighbors import NothingToLearn, Task
+from .opening import secant_steps
 from .preparing import SAMPLE, Setup
 from .rules import HeldOut, soft_errors
 from .spectrum import LEADING, Span, Spectrum
-from .steps import STEP_TOL, Basis, Stepper
-from .surrogate import hinge_step
 
 STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from the start"
 TRIAL_STEPS = 12  # for each strength, warm from the one before
@@ -63,12 +58,13 @@ def middling(strengths: Sequence[float]) -> float:
 class Trials:
     """Short runs, which the rule from ``fit_rule`` judges on held-out folds.
 
-    They leave out the terms and use the built-in QP step, so every solver gets the same choice.
+    They leave out the terms and take quasi-Newton steps, so every solver gets the same choice.
     ``setup(train)`` encodes all the sets, with no help from the labels outside that mask.
     """
 
     settings: Settings
-    stepper: Stepper
+    rng: np.random.Generator
+    note: Callable[[str], None]
     fit_rule: Callable[..., Any]
     deadline: float
     setup: Callable[[Array], Setup]
@@ -81,7 +77,7 @@ class Trials:
         If labels have ``scaled`` the features, even one candidate needs the folds, to calibrate by.
         """
         found: dict[Candidate, list[HeldOut]] = {}
-        interrupted, note, several = False, self.stepper.ledger.note, len(strengths) > 1
+        interrupted, several = False, len(strengths) > 1
         try:
             if (several or scaled) and perf_counter() < self.deadline:
                 tried = (whitenings, strengths) if several else (whitenings[:1], [np.inf])
@@ -94,7 +90,7 @@ class Trials:
         }
         if not (several and found):
             if several:
-                note("strength was not cross-validated")
+                self.note("strength was not cross-validated")
             held_out = next(iter(joined.values()), None)
             return Choice(whitenings[0], middling(strengths), [], interrupted, held_out)
         errors = {
@@ -103,7 +99,7 @@ class Trials:
         }
         best = _winner(errors)
         if np.isinf(best[1]):
-            note("cross-validation chose not to move from the start")
+            self.note("cross-validation chose not to move from the start")
         table = [
             {
                 "whiten": key[0],
@@ -120,7 +116,7 @@ class Trials:
     ) -> dict[Candidate, list[HeldOut]]:
         """Empty if the classes are too small, or time runs out."""
         found: dict[Candidate, list[HeldOut]] = {}
-        for test in _folds(task.labels, self.stepper.rng):
+        for test in _folds(task.labels, self.rng):
             *_, encoded, spectrum, starts = self.setup(~test)
             train = replace(task, data=encoded.bases).subset(~test)
             for whiten in whitenings:
@@ -147,14 +143,12 @@ class Trials:
         if span := Span.of(top, matrix):  # enough to judge by
             train, spectrum = train.along(span.axes), top.diagonal()
             matrix, outward = span.inward(matrix), span.outward
-        learner = SubspaceLearner(train, replace(self.settings, terms=(), n_rounds=1), matrix)
-        rng, tuning = self.stepper.rng, self.stepper.tuning
-        pose = partial(hinge_step, HingeQP, rng)
-        quick = Basis(Ledger("auto", STEP_TOL), spectrum, rng, pose, tuning)
+        learner = SubspaceLearner(train, replace(self.settings, terms=()), matrix)
         for strength in strengths:
             if np.isfinite(strength):
-                *_, last = islice(learner.steps(quick, matrix, strength), TRIAL_STEPS + 1)
-                matrix = last.point.matrix
+                first = learner.state(matrix, strength)
+                for step in secant_steps(first, spectrum, self.settings.tol, TRIAL_STEPS):
+                    matrix = step.point.matrix
             yield outward(matrix)
 
 

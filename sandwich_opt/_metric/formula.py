@@ -9,6 +9,7 @@ import numpy as np
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import robust, subspace_distances
 from .._problem.problem import Problem
+from .neighborhood import NeighborhoodObjective
 from .objective import Objective
 
 
@@ -29,6 +30,15 @@ def large_margin(goal: Objective, distances: cp.Expression) -> cp.Expression:
     gaps = goal.hinges.push @ distances  # Dᵢⱼ − Dᵢₗ
     costs = near + goal.push * cp.pos(goal.hinges.margins + gaps)
     return goal.hinges.mass @ robust(costs, goal.loss)
+
+
+def neighborhood(goal: NeighborhoodObjective, distances: cp.Expression) -> cp.Expression:
+    """−log of the targets' share of each set's softmax(−D/τ), averaged under ρ."""
+    table = goal.table
+    logits = -cp.reshape(distances[table.pairs.ravel()], table.pairs.shape, "C") / goal.temperature
+    anyone = cp.log_sum_exp(logits + table.anyone, axis=1)
+    classmates = cp.log_sum_exp(logits + table.classmates, axis=1)
+    return table.mass @ robust(cp.pos(anyone - classmates), goal.loss)
 
 
 def formula(

@@ -18,6 +18,7 @@ from .._modeling.terms import Term
 from .._modeling.views import SubspaceView, VectorView, images_of
 from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets
 from .objective import Objective, State
+from .opening import opening
 from .polish import MAX_ENTRIES, MAX_SETS, polished
 from .proximal import is_ridge
 from .spectrum import Span
@@ -116,7 +117,9 @@ class Learner(ABC):
             settings.loss.scale or 0,
         ]
 
-    def steps(self, stepper: Stepper, matrix: Array, strength: float = 0.0) -> Steps:
+    def steps(
+        self, stepper: Stepper, matrix: Array, strength: float = 0.0, opens: bool = False
+    ) -> Steps:
         """Anneal over the number of rounds left, so that every schedule ends with the last.
 
         An infinite ``strength`` stays at ``matrix``.
@@ -132,10 +135,16 @@ class Learner(ABC):
         def descent(last: State | None, left: float) -> Steps:
             state = self.state(last.matrix if last else matrix, strength, int(left), last)
             state = stepper.begin(state, again=last is not None)
-            first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
             tol = settings.tol * (3 if left > 1 else 1) / stepper.shortfall(state)
             size = partial(_size, _SMALL * state.objective.scale)
-            return descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=size)
+            first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
+            yield first
+            for step in opening(state, stepper.spectrum, tol / 10) if opens else ():
+                first, stepper.damping = replace(step, phase=first.phase), 1.0
+                yield step
+            steps = descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=size)
+            next(steps)  # its start has been yielded
+            return (yield from steps)
 
         return (yield from anneal(None, descent, range(rounds, 0, -1)))
 
@@ -167,14 +176,14 @@ class SubspaceLearner(Learner):
         cheap = matrix.size <= MAX_ENTRIES and len(self.task.data) <= MAX_SETS
         if cheap and np.isfinite(strength) and self.settings.tol <= 1e-3:
             return polished(self.steps(stepper, matrix, strength), stepper, max_iter), np.asarray
-        spectrum = stepper.spectrum  # every step lies in its span
+        spectrum, opens = stepper.spectrum, stepper.tuning.opens  # every step lies in its span
         smaller = len(spectrum.values) < max(len(matrix) / 2, matrix.shape[1])
         span = Span.of(spectrum, self.anchor) if smaller and self.settings.plain else None
         if span is None or not np.allclose(span.outward(span.inward(matrix)), matrix):
-            return self.steps(stepper, matrix, strength), np.asarray
+            return self.steps(stepper, matrix, strength, opens), np.asarray
         inner = SubspaceLearner(self.task.along(span.axes), self.settings, span.inward(self.anchor))
         stepper = replace(stepper, spectrum=spectrum.diagonal())
-        return inner.steps(stepper, span.inward(matrix), strength), span.outward
+        return inner.steps(stepper, span.inward(matrix), strength, opens), span.outward
 
 
 class VectorLearner(Learner):

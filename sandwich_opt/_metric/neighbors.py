@@ -37,6 +37,11 @@ class Hinges:
         return np.unique(self.pull.indices)
 
     @cached_property
+    def to_pairs(self) -> sparse.csr_array:
+        """From a weight on each row's pull, and then on each push, to weights on the pairs."""
+        return sparse.vstack([self.pull, self.push]).T.tocsr()
+
+    @cached_property
     def near(self) -> sparse.csr_array:
         """Picks the distance of each distinct (i, j) of the triplets."""
         codes = self.rows[:, :2] @ [self.rows.max() + 1, 1]
@@ -142,6 +147,12 @@ def pair_hinges(signed: Array, trust: Array, margin: float) -> Hinges:
     return Hinges(signed, signed[:, :2], pairs, pull, push, np.where(similar, -1, 1 + margin), mass)
 
 
+def _smooth_hinges(signed: Array, trust: Array, margin: float) -> Hinges:
+    """The same pairs, for a risk that has no kinks."""
+    hinges = pair_hinges(signed, trust, margin)
+    return replace(hinges, push=sparse.csr_array(hinges.push.shape), margins=np.ones(len(signed)))
+
+
 def _trusted_hinges(triplets: Array, trust: Array, margin: float) -> Hinges:
     return triplet_hinges(triplets[trust[triplets[:, 0]] > _TRUSTED], trust, margin)
 
@@ -157,4 +168,5 @@ TRIPLETS = Comparison(all_triplets, triplet_hinges)
 TRIPLETS_BY_PAIR = Comparison(all_triplets, partial(triplet_hinges, per_pair=True))
 TRUSTED_TRIPLETS = Comparison(all_triplets, _trusted_hinges)  # for a risk that has no weights
 PAIRS = Comparison(all_pairs, pair_hinges)
-COMPARISONS = TRIPLETS, TRIPLETS_BY_PAIR, TRUSTED_TRIPLETS, PAIRS
+NEIGHBORHOODS = Comparison(all_pairs, _smooth_hinges)
+COMPARISONS = TRIPLETS, TRIPLETS_BY_PAIR, TRUSTED_TRIPLETS, PAIRS, NEIGHBORHOODS

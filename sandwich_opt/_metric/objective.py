@@ -117,8 +117,7 @@ class State:
         """The risk's derivative in each pair's distance, averaged over a ``width`` of slacks."""
         goal = self.objective
         active = np.clip(0.5 + self.slacks / width, 0, 1) if width else self.slacks > 0
-        pushed = (goal.push * self.weights * active) @ goal.hinges.push
-        return self.weights @ goal.hinges.pull + pushed
+        return goal.hinges.to_pairs @ np.append(self.weights, goal.push * self.weights * active)
 
     def gradient(self, width: float = 0.0) -> Array:
         """A subgradient in P without the ``terms``. With no ``width``, it zigzags at the kinks."""

@@ -19,7 +19,8 @@ from . import choosing
 from .base import MetricModel, is_word
 from .formula import between_subspaces
 from .learner import Settings, SubspaceLearner
-from .neighbors import PAIRS, TRIPLETS, Task, all_triplets, triplet_hinges
+from .neighborhood import NeighborhoodObjective
+from .neighbors import NEIGHBORHOODS, PAIRS, TRIPLETS, Task, all_triplets, triplet_hinges
 from .preparing import COMPONENTS, INGREDIENTS, Preparer, Setup, ingredients
 from .printed import printed_steps
 from .recognition import Gallery, SetRecognizer
@@ -30,6 +31,8 @@ from .supervision import check_labels, check_supervision
 from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
+_MODELS = {"triplet": TRIPLETS, "pairwise": PAIRS, "neighborhood": NEIGHBORHOODS}
+_TEMPERATURE = 0.3  # of a neighbourhood's softmax, in margins
 _FREE_WIDTH = 10  # stands for d in the strengths: a P of every dimension overfits sooner
 
 
@@ -90,7 +93,8 @@ class RLMNN(SetRecognizer, MetricModel):
         ``"nearest"``, ``"kernel"`` (ridge regression on the learned distance), or ``"auto"``,
         which is ``"kernel"`` for up to 2,000 training sets.
     model
-        ``"triplet"`` (equation 12) or ``"pairwise"`` (equation 8).
+        ``"triplet"`` (equation 12), ``"pairwise"`` (equation 8), or ``"neighborhood"``, a softmax
+        over each set's neighbours at a temperature of 0.3 margins. It does best with many of them.
     margin, push
         The margin, in units of the mean target distance at P₀; and μ, the hinges' weight.
     method
@@ -165,8 +169,8 @@ class RLMNN(SetRecognizer, MetricModel):
         stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=0.3)
         can_try = task.given is None and self.max_iter >= choosing.TRIAL_STEPS
         deadline = began + ((self.time_limit or np.inf) / 2 if can_try else 0)
-        fold = partial(preparer.fold, setup)
-        trials = choosing.Trials(settings, stepper, RULES[classifier], deadline, fold)
+        note, fold = stepper.ledger.note, partial(preparer.fold, setup)
+        trials = choosing.Trials(settings, rng, note, RULES[classifier], deadline, fold)
         choice = trials.choose(task, list(starts), strengths, Recipe.of(on).uses_labels)
         start = starts[choice.whiten]
         first = self.components_.T if self.warm_start and self._fitted_with(shape) else start
@@ -221,12 +225,10 @@ class RLMNN(SetRecognizer, MetricModel):
         else:
             setup = preparer.best(choices)
         starts, shape = setup.starts, next(iter(setup.starts.values())).shape
-        pairwise = checks.check_choice("model", self.model, ("triplet", "pairwise")) == "pairwise"
         settings = self._settings(
             shape,
             self.n_neighbors,
-            comparison=PAIRS if pairs is not None or (pairwise and given is None) else TRIPLETS,
-            margin=checks.check_number("margin", self.margin),
+            **self._risk(given is not None, pairs is not None),
             push=checks.check_number("push", self.push),
             loss=losses["triplets"],
             entry_loss=None if losses["entries"].shape == "squared" else losses["entries"],
@@ -246,6 +248,21 @@ class RLMNN(SetRecognizer, MetricModel):
             best = setup.encoded.projectors(next(iter(setup.starts.values())))
             task = replace(task, trust=label_weights(best.blocks(best), labels, losses["labels"]))
         return _Plan(task, settings, setup, strengths, classes, preparer)
+
+    def _risk(self, given: bool, paired: bool) -> dict[str, Any]:
+        """The settings that ``model`` stands for. Given triplets or pairs choose their own."""
+        comparison = _MODELS[checks.check_choice("model", self.model, _MODELS)]
+        smooth = comparison is NEIGHBORHOODS
+        margin = checks.check_number("margin", self.margin, positive=smooth)
+        if smooth and given:
+            raise ValueError("model='neighborhood' learns from labels, not triplets or pairs.")
+        if smooth:
+            objective = partial(NeighborhoodObjective, temperature=_TEMPERATURE * margin)
+            return {"comparison": comparison, "margin": margin, "objective": objective}
+        return {
+            "comparison": PAIRS if paired else TRIPLETS if given else comparison,
+            "margin": margin,
+        }
 
     def _preparer(
         self, sets: list[Array], labels: Any, similar: Any, losses: dict[str, Loss]

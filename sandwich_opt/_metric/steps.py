@@ -28,12 +28,11 @@ _MEMORY = 12
 
 
 class Tuning(NamedTuple):
-    """``floor`` and ``caution`` keep directions nearer the gradient: the first in proportion to
-    the damping, and the second to the strength."""
+    """``floor`` keeps directions nearer the gradient. ``opens`` allows quasi-Newton steps."""
 
     learn_rate: float
     floor: float
-    caution: float
+    opens: bool
 
 
 @dataclass
@@ -136,7 +135,6 @@ class Basis(_Search):
     def _directions(self, state: State) -> Directions:
         goal, factor, tuning = state.objective, self.damping / state.give, self.tuning
         shift = 2 * goal.strength + tuning.floor * factor * self.spectrum.values.mean()
-        shift += tuning.caution * goal.strength
         for gradient in (state.slope, goal.tangent(state.gradient(self._width))):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)

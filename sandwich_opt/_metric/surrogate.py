@@ -56,11 +56,12 @@ def draw(priorities: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     live = np.flatnonzero(priorities)
     if len(live) <= MAX_ROWS:
         return live, np.ones(len(live))
-    chances, priorities = np.zeros(len(live)), priorities[live]
-    for _ in range(4):  # hand out what the certain ones cannot use
-        unsure = chances < 1
-        share = (MAX_ROWS - np.sum(~unsure)) / priorities[unsure].sum()
-        chances = np.where(unsure, np.minimum(priorities * share, 1), 1)
+    # The k largest are certain, for the least k at which the others' chances stay below 1.
+    priorities = priorities[live]
+    ranked = np.partition(priorities, -MAX_ROWS)
+    top = np.sort(ranked[-MAX_ROWS:])
+    shares = np.arange(1, MAX_ROWS + 1) / (ranked[:-MAX_ROWS].sum() + np.cumsum(top))
+    chances = np.minimum(priorities * shares.max(), 1)
     drawn = np.diff(np.floor(np.cumsum(chances) + rng.random()), prepend=0) > 0
     return live[drawn], 1 / chances[drawn]
 
@@ -106,11 +107,10 @@ def hinge_step(
     coefficients, moves = whitening(state, directions, damping, level), directions.moves
     live = state.weights * np.diff(goal.hinges.push.indptr) != 0
     rows, factors = draw(live / (np.abs(state.slacks) + width) ** 2, rng)
-    push = goal.hinges.push[rows]
-    used = np.unique(push.indices)
+    used, push = _compact(goal.hinges.push[rows])
     pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
     weights = goal.push * state.weights[rows] * factors / level
-    offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push[:, used] @ pair_slopes)
+    offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push @ pair_slopes)
     linear = directions.along(state.slope) @ coefficients / level - slopes[offsets > 0].sum(axis=0)
     if not len(rows):
         offsets, slopes = -np.ones(1), np.zeros((1, len(linear)))
@@ -120,6 +120,14 @@ def hinge_step(
     form = MetricQP if extra and form is HingeQP else form
     at_rest = np.maximum(offsets, 0).sum() + (state.penalty / level if directions.terms else 0)
     return Surrogate(form(linear, offsets, slopes, **extra), coefficients, level, at_rest)
+
+
+def _compact(matrix: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
+    """The columns in use, and the matrix of those alone."""
+    used, columns = np.unique(matrix.indices, return_inverse=True)
+    return used, sparse.csr_array(
+        (matrix.data, columns, matrix.indptr), (matrix.shape[0], len(used))
+    )
 
 
 def _curvatures(

@@ -131,13 +131,18 @@ class SubspaceView(VectorView):
             pulls = (weighted @ self.bases.reshape(-1, size)).reshape(self.bases.shape)
         elif size <= 10 * rank and not self.loss:
             links = sparse.csr_array((weights, pairs.T), (n, n))
-            sums = (links + links.T) @ self._projectors(slice(None)).reshape(n, -1)
-            pulls = self.bases @ sums.reshape(n, size, size)
+            links, sums = links + links.T, np.empty((n, size, size))
+            for part in blocks(size, n * size):  # a few rows of each Π, from the diagonal on
+                rest = slice(part.start, None)
+                rows = self.bases[:, :, part].mT @ self.bases[:, :, rest]
+                sums[:, part, rest] = found = (links @ rows.reshape(n, -1)).reshape(rows.shape)
+                sums[:, rest, part] = found.mT
+            pulls = self.bases @ sums
         else:
             return super().gradient(pairs, weights)
         return 2 * self.inverse.mT @ (pulls @ self.bases.mT @ self.bases - pulls)
 
-    def _projectors(self, sets: Array | slice) -> Array:
+    def _projectors(self, sets: Array) -> Array:
         return self.bases[sets].mT @ self.bases[sets]
 
     def differences(self, i: Array, j: Array) -> Array:
