@@ -257,3 +257,8 @@ def test_a_non_convex_subproblem_is_refused():
 
     with pytest.raises(so.UnsupportedError, match="Concave is not convex.*objective"):
         so.solve(Concave())
+
+
+def test_the_relaxation_refuses_points_that_are_not_lifted():
+    with pytest.raises(ValueError, match="must end in a 1"):
+        so.SandwichSDP(FACTOR[:, :4], np.ones(30), 1)

@@ -54,6 +54,7 @@ class Problem:
             raise ValueError("The problem has no variables.")
         self._initial = self._values()
         self._last: dict[Any, Any] = {}
+        self._origin = self._initial  # where the last solve began
 
     def variables(self) -> list[cp.Variable]:
         """The variables, in the order in which the formula first uses them."""
@@ -153,7 +154,7 @@ class Problem:
             if results[-1].status not in _FINAL:
                 results.append(start.run(callback and report, verbose))
         result = _signed(_best(results), formula.sign)
-        self._last = formula.unpack(result.point)
+        self._origin, self._last = first.given, formula.unpack(result.point)
         for variable, value in self._last.items():
             variable.save_value(value.copy())
         return replace(result, point=self._values(), total_time=perf_counter() - began)
@@ -172,9 +173,6 @@ class Problem:
         given = self._values() if warm_start else self._initial
         for variable, value in given.items():
             checks.check_finite(f"The value of {show(variable)}", np.atleast_1d(value))
-        resumed = bool(given) and all(
-            np.array_equal(self._last.get(v, ()), given[v]) for v in given
-        )
         return Start(
             Formula(self.objective, self.constraints),
             given,
@@ -183,19 +181,33 @@ class Problem:
             checks.check_number("tol", tol, positive=True),
             checks.check_integer("max_iter", max_iter, 0),
             time() + (time_limit or np.inf),
-            hot=not (resumed and warm_start),
+            hot=not (warm_start and self._is_solved()),
         )
+
+    def _is_solved(self) -> bool:
+        now = self._values()
+        return bool(now) and all(np.array_equal(self._last.get(v, ()), now[v]) for v in now)
+
+    def _path(self, solver: str | Solver = "auto", **settings: Any) -> list[Step]:
+        """The iterates of a solve. A problem that is solved already goes back to its start."""
+        for variable in self.variables() if self._is_solved() else ():
+            variable.save_value(self._origin.get(variable))
+        steps: list[Step] = []
+        result = self.solve(solver, callback=steps.append, **settings)
+        starts = [index for index, step in enumerate(steps) if step.phase == "start"]
+        runs = [steps[a:b] for a, b in zip(starts, [*starts[1:], len(steps)], strict=True)]
+        return min(runs, key=lambda run: abs(run[-1].objective - result.objective))
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
         """Put back the variables' values, and the losses' missing scales, after a solve."""
-        values, last = {v: v.value for v in self.variables()}, self._last
+        values, memory = {v: v.value for v in self.variables()}, (self._origin, self._last)
         nodes = walk([self.objective.expr, *self.constraints])
         losses = {node: node.loss for node in nodes if isinstance(node, Robust)}
         try:
             yield
         finally:
-            self._last = last
+            self._origin, self._last = memory
             for variable, value in values.items():
                 variable.save_value(value)
             for node, loss in losses.items():

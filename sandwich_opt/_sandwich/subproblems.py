@@ -106,6 +106,14 @@ class SandwichSDP(Subproblem):
         r"\operatorname{tr} Q = D - k"
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lifted and (np.ptp(last := self.points[:, -1]) > 0 or not last.any()):
+            raise ValueError(
+                "With lifted=True each row of points must end in a 1, which frees the centre. "
+                "Pass np.c_[X, np.ones(len(X))], or lifted=False for a subspace through 0."
+            )
+
     def declare(self) -> cp.Problem:
         order = self.points.shape[1]
         size = order - self.lifted

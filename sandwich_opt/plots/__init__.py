@@ -1,8 +1,9 @@
 """Figures. Each function draws on ``ax``, or on a new figure, and returns the Axes."""
 
+from ._landscape import landscape
 from ._metric import embedding, fitted_weights, neighbors, roc, weight_functions
-from ._runs import convergence
-from ._sandwich import animate, contours, sandwich, selection
+from ._runs import animate, convergence
+from ._sandwich import contours, sandwich, selection
 from ._study import accuracy_against_time, objective_against_time, performance_profile
 from ._zones import deviations
 
@@ -14,6 +15,7 @@ __all__ = [
     "deviations",
     "embedding",
     "fitted_weights",
+    "landscape",
     "neighbors",
     "objective_against_time",
     "performance_profile",

@@ -123,11 +123,7 @@ def selection(X: Any, schedule: Any = None, random_state: Any = 0, ax: Any = Non
     return ax
 
 
-def animate(model: Any, X: Any, ax: Any = None) -> Any:
-    """Fit a copy of a linear model to 2-D points, and return an animation of its iterates.
-
-    Save it with ``.save("fit.gif", writer="pillow")``, or show it with ``.to_jshtml()``.
-    """
+def moving_sandwich(model: Any, X: Any, ax: Any) -> Any:
     from matplotlib.animation import FuncAnimation
 
     points, steps = check_array("X", X, 2), []  # type: ignore[var-annotated]
