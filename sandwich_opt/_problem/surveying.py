@@ -17,7 +17,9 @@ class Chart:
     """The free numbers: each entry of a plain variable, and the angles of a unit vector."""
 
     def __init__(self, formula: Formula) -> None:
-        self.formula, self.names, self.is_angle = formula, [], []
+        self.formula = formula
+        self.names: list[str] = []
+        self.is_angle: list[bool] = []
         self._parts: list[tuple[slice, slice, bool]] = []  # in x, in the chart, and if it is round
         for variable, place in formula.places.items():
             name, size = show(variable), variable.size

@@ -107,7 +107,6 @@ class SandwichSDP(Subproblem):
     )
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if self.lifted and (np.ptp(last := self.points[:, -1]) > 0 or not last.any()):
             raise ValueError(
                 "With lifted=True each row of points must end in a 1, which frees the centre. "

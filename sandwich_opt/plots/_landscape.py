@@ -86,12 +86,14 @@ class _Scene:
         low, high = self.path.min(axis=0), self.path.max(axis=0)
         half = np.maximum(high - low, 0.5 * np.abs(self.path).max(axis=0))
         half = np.where(self.chart.is_angle, np.maximum(half, np.pi / 2), np.where(half, half, 1))
-        return (low + high)[:, None] / 2 + np.outer(half, [-1, 1])
+        window = (low + high)[:, None] / 2 + np.outer(half, [-1, 1])
+        if self.chart.names[-1].startswith("latitude of "):
+            window[-1] = -np.pi / 2, np.pi / 2
+        return window
 
     def _survey(self, function: Callable[[Array], Any], count: int) -> tuple[list[Array], Any]:
-        grid = [
-            np.linspace(*pair, count * (6 if len(self.limits) == 1 else 1)) for pair in self.limits
-        ]
+        count *= 6 if len(self.limits) == 1 else 1
+        grid = [np.linspace(low, high, count) for low, high in self.limits]
         with np.errstate(all="ignore"):
             values = np.array([function(np.array(numbers)) for numbers in product(*grid)])
         return grid, np.ma.masked_invalid(values.reshape(*map(len, grid), -1).T)
@@ -138,6 +140,8 @@ class _Scene:
             ax.fill([], color=GREY, alpha=0.3, lw=0, label="infeasible")
         for each in equalities:
             ax.contour(*self.grid, each, [0], colors="k", linewidths=1)
+        if equalities:
+            ax.plot([], color="k", lw=1, label="equality constraint")
         if modelled:
             grid, (values, below) = modelled
             ax.contour(*grid, values, levels, colors=ORANGE, linewidths=0.8, linestyles="--")
