@@ -179,5 +179,6 @@ def _check_data(node: Any) -> None:
     if isinstance(node, cp.Parameter | cp.Constant):
         if node.value is None:
             raise ValueError(f"The parameter {show(node)} has no value.")
-        if np.isnan(node.value.data if sparse.issparse(node.value) else node.value).any():
+        value: Any = node.value
+        if np.isnan(value.data if sparse.issparse(value) else value).any():
             raise ValueError(f"The data {show(node)} contains NaN.")
