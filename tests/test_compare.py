@@ -225,6 +225,16 @@ def test_a_problem_needs_no_data_and_keeps_its_values():
     assert (problem.variables()[0].value == 1).all()
 
 
+def test_a_solved_problem_is_studied_from_its_start():
+    fresh, solved = leading(X), leading(X)
+    solved.solve()
+    answer = solved.solve().point
+    assert len(so.record(solved)) == len(so.record(fresh)) > 1
+    steps = [so.compare(p, solvers=["SCS"]).to_frame()["iterations"][0] for p in (fresh, solved)]
+    assert steps[0] == steps[1] > 1
+    assert all((variable.value == value).all() for variable, value in answer.items())
+
+
 def test_a_function_makes_a_problem_of_each_data_set(started):
     frame = so.compare(leading, {"X": X, "2X": 2 * X}, solvers=["SCS"], repeats=2).to_frame()
     assert frame["objective"].to_numpy() / frame["objective"][0] == pytest.approx([1, 1, 4, 4])

@@ -21,7 +21,7 @@ def record(estimator: Any, X: Any = None, y: Any = None, **settings: Any) -> lis
     """Fit a copy of the estimator, and return every subproblem that it posed, in order.
 
     A ``Problem`` needs no data. It is solved with the ``settings`` of its ``solve``, and its
-    variables keep their values.
+    variables keep their values. One that is solved already goes back to where that solve began.
     """
     if isinstance(estimator, Problem):
         recorder = Recorder(settings.pop("solver", "auto"))

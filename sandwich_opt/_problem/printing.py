@@ -47,6 +47,8 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
     parts += [(9, dots)] * (len(node.args) > _TERMS)
     if "AddExpression" in names:
         return 1, " + ".join(text for _, text in parts).replace("+ -", "- ")
+    if latex and "multiply" in names and re.fullmatch(r"[-+.e\d]+", parts[0][1]):
+        names = ["MulExpression"]  # 4x, not 4∘x
     for binding, *forms in (_FORMS[name] for name in names if name in _FORMS):
         texts = [f"({text})" if own < binding < 9 else text for own, text in parts]
         power = getattr(node, "p", 0)

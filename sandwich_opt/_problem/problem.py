@@ -54,7 +54,7 @@ class Problem:
             raise ValueError("The problem has no variables.")
         self._initial = self._values()
         self._last: dict[Any, Any] = {}
-        self._origin = self._initial  # where the last solve began
+        self._origin = self._initial  # where the last fresh solve began
 
     def variables(self) -> list[cp.Variable]:
         """The variables, in the order in which the formula first uses them."""
@@ -154,7 +154,8 @@ class Problem:
             if results[-1].status not in _FINAL:
                 results.append(start.run(callback and report, verbose))
         result = _signed(_best(results), formula.sign)
-        self._origin, self._last = first.given, formula.unpack(result.point)
+        self._origin = first.given if first.hot else self._origin
+        self._last = formula.unpack(result.point)
         for variable, value in self._last.items():
             variable.save_value(value.copy())
         return replace(result, point=self._values(), total_time=perf_counter() - began)
@@ -189,9 +190,7 @@ class Problem:
         return bool(now) and all(np.array_equal(self._last.get(v, ()), now[v]) for v in now)
 
     def _path(self, solver: str | Solver = "auto", **settings: Any) -> list[Step]:
-        """The iterates of a solve. A problem that is solved already goes back to its start."""
-        for variable in self.variables() if self._is_solved() else ():
-            variable.save_value(self._origin.get(variable))
+        """The iterates of a solve's best start."""
         steps: list[Step] = []
         result = self.solve(solver, callback=steps.append, **settings)
         starts = [index for index, step in enumerate(steps) if step.phase == "start"]
@@ -200,11 +199,16 @@ class Problem:
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
-        """Put back the variables' values, and the losses' missing scales, after a solve."""
+        """Lend the problem for a solve, then put back its values and the losses' missing scales.
+
+        One that is solved already is lent at its start, since nothing is left to see at its end.
+        """
         values, memory = {v: v.value for v in self.variables()}, (self._origin, self._last)
         nodes = walk([self.objective.expr, *self.constraints])
         losses = {node: node.loss for node in nodes if isinstance(node, Robust)}
         try:
+            for variable in self.variables() if self._is_solved() else ():
+                variable.save_value(self._origin.get(variable))
             yield
         finally:
             self._origin, self._last = memory
