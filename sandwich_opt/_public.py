@@ -28,7 +28,7 @@ from ._modeling.terms import Bound, Constraint, Penalty
 from ._problem.atoms import robust, select, subspace_distances, trimmed
 from ._problem.orthonormal import Orthonormal
 from ._problem.problem import Problem
-from ._sandwich.moments import SlabMoments
+from ._sandwich.moments import SandwichMoments, SlabMoments
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.slab import Slab
 from ._sandwich.subproblems import SandwichQCQP, SandwichQP, SandwichSDP
@@ -55,6 +55,7 @@ __all__ = [
     "Problem",
     "Result",
     "Sandwich",
+    "SandwichMoments",
     "SandwichQCQP",
     "SandwichQP",
     "SandwichSDP",

@@ -1,5 +1,10 @@
 """Small data and mock solvers that several test files use."""
 
+import signal
+import sys
+import threading
+import traceback
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,3 +55,25 @@ class Liar(so.Solver):
 class Lazy(so.Solver):
     def solve(self, subproblem):
         return so.Solution({v.name(): np.zeros(v.shape) for v in subproblem.declare().variables()})
+
+
+@contextmanager
+def ctrl_c_inside(function):
+    """Raise a real SIGINT, once the main thread has been seen twice in a function of that name."""
+    main, done = threading.main_thread().ident, threading.Event()
+
+    def watch(seen=0):
+        while seen < 2 and not done.wait(0.02):
+            frames = traceback.walk_stack(sys._current_frames()[main])
+            seen += any(frame.f_code.co_qualname == function for frame, _ in frames)
+        if not done.is_set():
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+        signal.signal(signal.SIGINT, before)

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from samples import cloud, lit_sets
+from samples import cloud, ctrl_c_inside, lit_sets
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sandwich_opt as so
 from sandwich_opt._cli.main import main
-from sandwich_opt._sandwich.refine import Refiner
 
 POINTS = pd.DataFrame(cloud(40, 3), columns=list("xyz"))
 
@@ -142,14 +141,12 @@ def test_a_mistake_gets_one_line(run, line, message):
     assert message in (text := run(line, 2)) and text.count("\n") == 1
 
 
-def test_limits_and_ctrl_c_keep_the_best_model(run, monkeypatch):
-    def press(*_):
-        raise KeyboardInterrupt
-
+def test_limits_and_ctrl_c_keep_the_best_model(run):
     assert run("fit slab points.csv --set max_iter=1 --json", 3)["status"] == "MAX_ITER"
-    monkeypatch.setattr(Refiner, "propose", press)
-    assert run("fit slab points.csv --save m --json", 130)["status"] == "INTERRUPTED"
-    assert (so.load("m").predict(POINTS) == 1).all()
+    np.savetxt("ball.txt", ball := np.random.default_rng(0).normal(size=(200, 16)))
+    with ctrl_c_inside("branch_on_secants"):
+        facts = run("fit slab ball.txt --set method=exact --save m --json", 130)
+    assert facts["status"] == "INTERRUPTED" and (so.load("m").predict(ball) == 1).all()
 
 
 def test_compare_and_solvers(run):

@@ -113,6 +113,27 @@ def test_slabs_in_2d_and_3d_are_exact(seed, size, n):
     assert model.result_.status == "OPTIMAL"
 
 
+@pytest.mark.parametrize(("seed", "center"), [(0, True), (1, True), (2, False)])
+def test_branch_and_bound_finds_the_nearest_facet(seed, center):
+    X = np.random.default_rng(seed).standard_normal((11, 6)) * [1, 1, 1, 2, 5, 50]
+    body = (X[:, None] - X).reshape(-1, 6) if center else 2 * np.vstack([X, -X])
+    width = -ConvexHull(body).equations[:, -1].max()
+    model = so.Slab(method="exact", center=center, init=np.eye(6)[0]).fit(X)
+    assert model.lower_bound_ <= width * (1 + 1e-9) and model.result_.status == "OPTIMAL"
+    assert model.thickness_ == pytest.approx(width, rel=2e-6)
+
+
+@pytest.mark.parametrize("steps", [20, 1000])
+def test_the_moments_of_a_line_lie_between_the_sdp_and_the_optimum(steps):
+    X = np.random.default_rng(4).standard_normal((12, 3))
+    best = so.Sandwich(1, method="exact").fit(X).thickness_
+    X = np.c_[X, X[:, 0] * 0] @ ortho_group.rvs(4, random_state=0) + 9
+    model = so.Sandwich(1, certificate="moments", solver=so.get_solver("auto", max_iter=steps))
+    bound = model.fit(X).lower_bound_
+    assert so.Sandwich(1, certificate="sdp").fit(X).lower_bound_ < 0.99 * best
+    assert bound <= best * (1 + 1e-7) and (steps < 100 or bound > 0.999 * best)
+
+
 def test_a_tetrahedron_is_thinnest_from_edge_to_edge():
     X = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])
     assert so.Slab().fit(X).thickness_ == pytest.approx(2)
@@ -161,9 +182,17 @@ def test_the_annealing_gradient_matches_finite_differences(nu):
     )
 
 
-def test_the_sdp_is_the_best_certificate():
-    ascent, sdp = (so.Sandwich(2, certificate=c).fit(DATA["iris"]) for c in ("ascent", "sdp"))
-    assert ascent.lower_bound_ + 5e-4 < sdp.lower_bound_ == pytest.approx(1.3079, abs=1e-4)
+def test_the_ascent_nears_the_best_weighted_pca_and_the_sdp_attains_it():
+    X, alpha, scatter = DATA["iris"], cp.Variable(150), cp.Variable((4, 4), PSD=True)
+    lifted = np.c_[X - X.mean(axis=0), np.ones(150)]
+    # By a Schur complement, scatter lies below the weighted covariance.
+    below = lifted.T @ cp.diag(alpha) @ lifted >> np.eye(5, 4) @ scatter @ np.eye(4, 5)
+    smallest = cp.Maximize(cp.lambda_sum_smallest(scatter, 2))
+    best = (
+        2 * cp.Problem(smallest, [below, alpha >= 0, cp.sum(alpha) == 1]).solve("CLARABEL") ** 0.5
+    )
+    ascent, sdp = (so.Sandwich(2, certificate=c).fit(X).lower_bound_ for c in ("ascent", "sdp"))
+    assert 0.995 * best < ascent < (1 - 1e-4) * best and sdp == pytest.approx(best, rel=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(300, 15), (1000, 30)])

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from samples import BACKENDS, WINE, Liar, cloud, never_rises
+from samples import BACKENDS, WINE, Liar, cloud, ctrl_c_inside, never_rises
 from scipy.stats import ortho_group
 from sklearn import config_context
 from sklearn.base import clone
@@ -130,28 +130,23 @@ def test_only_the_last_successful_fit_is_stored():
     assert all(value is before[name] for name, value in vars(model).items())
 
 
-def test_ctrl_c_stores_the_model_and_is_raised():
-    def press(step):
-        if step.phase == "saddle":
-            raise KeyboardInterrupt
-
-    model = so.Sandwich(2, callback=press)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(WINE)
-    assert model.result_.status == "INTERRUPTED" and (model.predict(WINE) == 1).all()
-
-
-def test_ctrl_c_in_the_certificate_keeps_the_model():
-    class Impatient(so.Solver):
-        def solve(self, subproblem):
-            if isinstance(subproblem, so.SandwichSDP):
-                raise KeyboardInterrupt
-            return so.solve(subproblem)
-
-    model = so.Sandwich(2, certificate="sdp", solver=Impatient(), n_init=2)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(WINE)
-    assert model.result_.status == "INTERRUPTED" and 7.5 < model.lower_bound_ < model.thickness_
+@pytest.mark.parametrize(
+    ("settings", "shape", "inside"),
+    [
+        ({"method": "exact"}, (200, 16), "branch_on_secants"),
+        ({"certificate": "moments"}, (60, 9), "SCS.solve"),
+        ({"certificate": "sdp"}, (130, 60), "SCS.solve"),
+        ({"contamination": 0.1}, (200, 16), "MarginModel._cross_fit"),
+    ],
+    ids=["exact", "moments", "sdp", "contamination"],
+)
+def test_ctrl_c_stores_the_best_model_and_is_raised(settings, shape, inside):
+    points = np.random.default_rng(0).normal(size=shape)
+    model, plain = so.Slab(n_init=1, tol=1e-3, **settings), so.Slab(n_init=1, tol=1e-3).fit(points)
+    with pytest.raises(KeyboardInterrupt), ctrl_c_inside(inside):
+        model.fit(points)
+    assert model.result_.status == "INTERRUPTED" and (model.predict(points) == 1).all()
+    assert 0 < model.lower_bound_ < model.thickness_ <= plain.thickness_ * (1 + 1e-9)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """The sandwich's quality: thickness and bound, minimum zones, and novelty detection."""
 
+from time import process_time
+
 import numpy as np
 from common import arguments, header, row
+from scipy.stats import ortho_group
 from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest
@@ -25,20 +28,97 @@ ZONES = {
 }
 
 
+def gaussian(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape)
+
+
+TABLE = [
+    ("iris", datasets.load_iris().data, (1, 2, 3)),
+    ("wine, standardised", scale(datasets.load_wine().data), (2, 5, 12)),
+    ("breast cancer, standardised", scale(datasets.load_breast_cancer().data), (2, 10)),
+    ("digits", datasets.load_digits().data, (2, 10)),
+    ("500×10 Gaussian", gaussian(500, 10), (9,)),
+]
+
+
+def timed(work, *args):
+    began = process_time()
+    return work(*args), process_time() - began
+
+
 def thickness(_):
     header("Data", "k", "PCA", "Sandwich", "Lower bound", "Status")
-    for name, X, ranks in [
-        ("iris", datasets.load_iris().data, (1, 2, 3)),
-        ("wine, standardised", scale(datasets.load_wine().data), (2, 5, 12)),
-        ("breast cancer, standardised", scale(datasets.load_breast_cancer().data), (2, 10)),
-        ("digits", datasets.load_digits().data, (2, 10)),
-        ("500×10 Gaussian", np.random.default_rng(0).standard_normal((500, 10)), (9,)),
-    ]:
+    for name, X, ranks in TABLE:
         for k in ranks:
             pca, model = PCA(k).fit(X), so.Sandwich(k).fit(X)
             worst = 2 * np.linalg.norm(X - pca.inverse_transform(pca.transform(X)), axis=1).max()
             sizes = (f"{size:.5g}" for size in (worst, model.thickness_, model.lower_bound_))
             row(name, k, *sizes, model.result_.status)
+
+
+def proofs(_):
+    ways = {"certificate": "sdp"}, {"certificate": "moments"}, {"method": "exact"}
+    header("Gap", "k", "Default", *(f'`"{name}"`' for way in ways for name in way.values()))
+    for name, X, ranks in TABLE:
+        for k in ranks:
+            cells = []
+            for settings in ({}, *ways):
+                try:
+                    model, seconds = timed(so.Sandwich(k, **settings).fit, X)
+                    gap = "proved" if model.result_.status == "OPTIMAL" else f"{model.gap_:.2%}"
+                    cells.append(
+                        f"{gap}, {seconds:.2g} s" if seconds < 10 else f"{gap}, {seconds:.0f} s"
+                    )
+                except ValueError:
+                    cells.append("refused")
+            row(name, k, *cells)
+
+
+def planted(_):
+    header("Planted slab", "Found, of 10", "Seconds each")
+    for shape in (300, 15), (1000, 30), (2000, 50):
+        fits = []
+        for seed in range(100, 110):
+            X = gaussian(*shape, seed=seed)
+            X[:, 0] = np.sign(X[:, 0])
+            fits.append(timed(so.Slab().fit, X @ ortho_group.rvs(shape[1], random_state=seed)))
+        found = sum(model.thickness_ < 2.001 for model, _ in fits)
+        row("{:,}×{}".format(*shape), found, f"{np.mean([seconds for _, seconds in fits]):.2f}")
+
+
+def nist(data):
+    header("NIST set", "Minimum zone", "Least squares", "Gap", "Relative error of the diameter")
+    measures = {"cyl": so.metrology.cylindricity, "sph": so.metrology.sphericity}
+    for path in sorted((data / "metrology" / "nist").glob("*.ds")):
+        zone = measures.get(path.stem[:3], so.metrology.roundness)(np.loadtxt(path, skiprows=1))
+        error = zone.least_squares_diameter / np.loadtxt(path.with_suffix(".fit"))[-1] - 1
+        gap = "proved" if zone.status == "OPTIMAL" else f"{1 - zone.lower_bound / zone.width:.0e}"
+        widths = (f"{width:.7g}" for width in (zone.width, zone.least_squares_width))
+        row(path.stem, *widths, gap, f"{abs(error):.0e}")
+
+
+def million(_):
+    header("10⁶ points", "Seconds", "Times flatness's", "Status")
+    rng, turn = np.random.default_rng(0), ortho_group.rvs(3, random_state=0)
+    (u, v), noise = rng.random((2, 10**6)), rng.normal(0, 0.002, 10**6)
+    ring = np.c_[np.cos(2 * np.pi * u), np.sin(2 * np.pi * u)]
+    r = (20 + 0.01 * np.sin(6 * np.pi * u) + noise)[:, None]
+    times = []
+    for name, kind, points in [
+        ("Plate", "flatness", np.c_[300 * u, 300 * v, r]),
+        ("Ring", "roundness", np.c_[r * ring, noise]),
+        ("Ball", "sphericity", r * np.c_[np.sin(3 * v)[:, None] * ring, np.cos(3 * v)]),
+        ("Long shaft", "cylindricity", np.c_[r * ring, 500 * v]),
+        ("Short bore", "cylindricity", np.c_[r * ring, 4 * v]),
+        (
+            "Quarter of a shaft",
+            "cylindricity",
+            np.c_[r * np.c_[np.cos(1.6 * u), np.sin(1.6 * u)], 50 * v],
+        ),
+    ]:
+        runs = [timed(getattr(so.metrology, kind), points @ turn + 100) for _ in range(3)]
+        times.append(min(seconds for _, seconds in runs))
+        row(f"{name}, {kind}", f"{times[-1]:.2f}", f"{times[-1] / times[0]:.1f}", runs[0][0].status)
 
 
 def zones(data):
@@ -126,7 +206,8 @@ def novelty_again(data):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (thickness, zones, novelty, novelty_again)}
+    every = thickness, proofs, planted, zones, nist, million, novelty, novelty_again
+    parts = {part.__name__: part for part in every}
     args = arguments(__doc__, parts)
     for name in args.parts:
         parts[name](args.data)

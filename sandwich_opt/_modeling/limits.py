@@ -19,7 +19,7 @@ class Limits:
     kernel_entries: int = 200_000_000
     #: Bytes of one input, after unpacking.
     input_bytes: int = 2 * 2**30
-    #: Features of a slab whose certificate is ``"moments"``.
+    #: Features of a sandwich whose certificate is ``"moments"``.
     moment_features: int = 15
 
     def require(self, limit: str, size: float, what: str, alternative: str) -> None:

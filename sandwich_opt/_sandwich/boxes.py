@@ -4,7 +4,7 @@ import numpy as np
 
 from .._modeling.checks import Array
 
-_BATCH = 1000
+TOLERANCE = 5e-7  # of the objective: a box that cannot gain so much is dropped
 
 
 class Boxes:
@@ -19,15 +19,18 @@ class Boxes:
         self._open["middle"], self._open["half"], self._open["rows"] = middles, halves, rows
         self._dropped, self.visited = np.inf, 0
 
+    def __len__(self) -> int:
+        return len(self._open)
+
     @property
     def bound(self) -> float:
         """No point of any box does better than this."""
         return float(self._open["bound"].min(initial=self._dropped))
 
-    def take(self) -> tuple[Array, Array, Array]:
+    def take(self, count: int = 1000) -> tuple[Array, Array, Array]:
         """Some boxes' middles, half-widths and rows."""
-        order = np.argpartition(self._open["bound"], min(_BATCH, len(self._open) - 1))
-        self._taken, self._open = self._open[order[:_BATCH]], self._open[order[_BATCH:]]
+        order = np.argpartition(self._open["bound"], min(count, len(self) - 1))
+        self._taken, self._open = self._open[order[:count]], self._open[order[count:]]
         self.visited += len(self._taken)
         return self._taken["middle"], self._taken["half"], self._taken["rows"].copy()
 

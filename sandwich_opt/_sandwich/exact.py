@@ -9,13 +9,14 @@ from scipy.spatial import ConvexHull, QhullError
 
 from .._modeling.checks import Array
 from .._modeling.linalg import row_squares
-from .boxes import Boxes
+from .boxes import TOLERANCE, Boxes
 from .geometry import Cloud, Flat
 from .margin import Margin
+from .secants import branch_on_secants
 
-_MAX_SLAB_FEATURES, _MAX_LINE_FEATURES = 8, 4
+_MAX_SLAB_FEATURES, _MAX_LINE_FEATURES = 20, 4
+_MAX_HULL_FEATURES = 5  # past that a hull has too many facets
 _MAX_FACETS, _MAX_CELLS, _MAX_WORK = 100_000, 400_000, 4e7
-_TOLERANCE = 5e-7
 
 Progress = Iterator[tuple[Flat, float]]
 
@@ -37,7 +38,8 @@ def wants_exact(method: str, size: int, rank: int, soft: bool) -> bool:
 
 def exact_search(cloud: Cloud, flat: Flat) -> Progress:
     if cloud.rank == cloud.points.shape[1] - 1 > 0:
-        yield from thinnest_slab(cloud, flat)
+        search = thinnest_slab if cloud.rank < _MAX_HULL_FEATURES else branch_on_secants
+        yield from search(cloud, flat)
     elif cloud.rank == 1:
         yield from thinnest_cylinder(cloud, flat)
 
@@ -88,7 +90,7 @@ def thinnest_cylinder(cloud: Cloud, best: Flat) -> Progress:
     yield best, floor
     watched = np.argsort(-best.errors(points))[: 8 * size]
     search = Boxes(np.eye(size), 1 - np.eye(size), np.resize(watched, size + 1))
-    while max(floor, search.bound) < upper * (1 - _TOLERANCE):
+    while max(floor, search.bound) < upper * (1 - TOLERANCE):
         if search.visited > min(_MAX_CELLS, _MAX_WORK / len(watched)):
             return
         middles, halves, rows = search.take()
@@ -109,7 +111,7 @@ def thinnest_cylinder(cloud: Cloud, best: Flat) -> Progress:
         held -= centers[:, None]
         covariances = held.mT * alpha[:, None] @ held
         search.split(
-            _least_errors(covariances, axes, angles), rows, halves, upper * (1 - _TOLERANCE)
+            _least_errors(covariances, axes, angles), rows, halves, upper * (1 - TOLERANCE)
         )
         yield best, max(floor, search.bound)
 

@@ -1,6 +1,7 @@
-"""A slab's degree-4 relaxation, and the bound that its duals prove.
+"""Degree-4 relaxations, and the bound that their duals prove.
 
-With u = (w, b) and aᵢ = (xᵢ, 1), the thickness is 2/‖w‖ at the largest ‖w‖² with all (aᵢᵀu)² ≤ 1.
+With u = (w, b) and aᵢ = (xᵢ, 1), a slab's thickness is 2/‖w‖ at the largest ‖w‖² for which all
+(aᵢᵀu)² ≤ 1.
 """
 
 from dataclasses import dataclass
@@ -13,10 +14,10 @@ import numpy as np
 from .._modeling.checks import Array
 from .._modeling.linalg import row_squares
 from .._modeling.subproblem import Subproblem
+from .certificate import ascend
 from .geometry import Cloud, Flat
 
 _ENTRIES = 3.5e6  # points × (D + 1)⁴ in one relaxation
-_MAX_POINTS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,11 +40,20 @@ class SlabMoments(Subproblem):
         r"E[(a_i^\top u)^2]\le1,\quad E[(1-(a_i^\top u)^2)\,uu^\top]\succeq0"
     )
 
+    @property
+    def normals(self) -> int:
+        """D − k, which also bounds the trace of N = uuᵀ."""
+        return 1
+
+    def _sorted(self, factors: Array) -> Array:
+        """One order for all the indices (i, j, k, l) that give the same monomial."""
+        return np.sort(factors, axis=0)
+
     @cached_property
     def _monomials(self) -> Array:
-        """The number of the monomial uᵢuⱼuₖuₗ, in row (i, j) and column (k, l)."""
+        """The number of the monomial NᵢⱼNₖₗ, in row (i, j) and column (k, l)."""
         m = self.points.shape[1]
-        factors = np.sort(np.indices((m,) * 4).reshape(4, -1), axis=0)
+        factors = self._sorted(np.indices((m,) * 4).reshape(4, -1))
         numbers = np.unique(np.ravel_multi_index(tuple(factors), (m,) * 4), return_inverse=True)
         return numbers[1].reshape(m * m, m * m)
 
@@ -64,25 +74,92 @@ class SlabMoments(Subproblem):
         constraints = [
             cp.bmat([[np.ones((1, 1)), edge.T], [edge, pairs @ fourth @ pairs.T]]) >> 0,
             squares @ cp.vec(second, order="C") <= 1,
-            *(second >> cp.reshape(each @ fourth, (m, m), order="C") for each in squares),
+            *self._products(second, fourth),
         ]
         return cp.Problem(cp.Minimize(-cp.sum(cp.multiply(self.length, second))), constraints)
 
-    def ceiling(self, duals: Any) -> float:
-        """A proved upper bound on uᵀQu, from any ``duals`` whatever.
+    def _products(self, second: Any, fourth: Any) -> list[Any]:
+        return [slack >> 0 for slack in self._slacks(second, fourth)]
 
-        Made positive, they give terms that are non-negative wherever u is feasible. Adding those
-        to uᵀQu leaves a constant if the duals are exact. What else is left is charged at ‖u‖ = 1.
+    def _slacks(self, second: Any, fourth: Any) -> list[Any]:
+        """E[(1 − aᵢᵀNaᵢ)N] for each point."""
+        return [second - cp.reshape(a @ fourth, second.shape, "C") for a in _outer(self.points)]
+
+    def _multipliers(self, duals: Any) -> tuple[Array, Any]:
+        """Each slack's multiplier, and any further form in N that vanishes where N is feasible."""
+        return _psd(np.array(duals)), 0.0
+
+    def ceiling(self, duals: Any) -> float:
+        """A proved upper bound on ⟨Q, N⟩, from any ``duals`` whatever.
+
+        Made positive, they give terms that are non-negative wherever N is feasible. Adding those
+        to ⟨Q, N⟩ gives a quadratic, which is then maximised over a ball that holds every such N.
         """
         m, pairs, squares = self.points.shape[1], self._pairs, _outer(self.points)
-        gram, prices, blocks = _psd(duals[0]), np.maximum(duals[1], 0), _psd(np.array(duals[2:]))
-        linear = 2 * gram[0, 1:] @ pairs - prices @ squares
-        quadratic = self.length + blocks.sum(axis=0) + linear.reshape(m, m)
-        quartic = pairs.T @ gram[1:, 1:] @ pairs - squares.T @ blocks.reshape(-1, m * m)
+        gram, prices = _psd(duals[0])[1:, 1:], np.maximum(duals[1], 0)
+        blocks, zero = self._multipliers(duals[2:])
+        quadratic = self.length + blocks.sum(axis=0) - (prices @ squares).reshape(m, m)
+        quartic = pairs.T @ gram @ pairs - squares.T @ blocks.reshape(-1, m * m) + zero
         numbers = self._monomials.ravel()
         quartic = (np.bincount(numbers, quartic.ravel()) / np.bincount(numbers))[self._monomials]
-        left = sum(max(np.linalg.eigvalsh(form)[-1], 0) for form in (quadratic, quartic))
-        return float(gram[0, 0] + prices.sum() + left) * (1 + 1e-9)
+        # The maximum is at most the Lagrangian's, for any price μ above the curvatures.
+        curvatures, axes = np.linalg.eigh(pairs @ quartic @ pairs.T - gram)
+        slopes, least = pairs @ quadratic.ravel() @ axes, max(curvatures[-1], 0)
+        mu = least + np.geomspace(1e-12, 10, 2000) * (np.abs(curvatures).max() + 1e-9)
+        left = mu * self.normals**2 + np.sum(slopes**2 / (mu[:, None] - curvatures), axis=1) / 4
+        return float(prices.sum() + left.min()) * (1 + 1e-9)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SandwichMoments(SlabMoments):
+    """The same for a flat of any dimension, with D − k normals U and N = UUᵀ in place of uuᵀ.
+
+    Attributes
+    ----------
+    to_normal
+        The matrix G for which GNGᵀ is s times a projector, where s = ⟨Q, N⟩/(D − k) and Q = GᵀG.
+    rank
+        k.
+    """
+
+    to_normal: Array
+    rank: int
+
+    latex = (
+        r"\max_{E}\ E\langle Q,N\rangle \quad\text{s.t.}\quad E[zz^\top]\succeq0,\ z=(1,N),\quad "
+        r"E[NQN]=E[sN],\quad E[a_i^\top Na_i]\le1,\quad E[(1-a_i^\top Na_i)\,N]\succeq0,\quad "
+        r"E[(1-a_i^\top Na_i)(sI-GNG^\top)]\succeq0"
+    )
+
+    @property
+    def normals(self) -> int:
+        return len(self.to_normal) - self.rank
+
+    def _sorted(self, factors: Array) -> Array:
+        first, last = np.sort(factors[:2], axis=0), np.sort(factors[2:], axis=0)
+        swap = (first[0] > last[0]) | ((first[0] == last[0]) & (first[1] > last[1]))
+        return np.where(swap, np.vstack([last, first]), np.vstack([first, last]))
+
+    def _products(self, second: Any, fourth: Any) -> list[Any]:
+        (size, m), G = self.to_normal.shape, self.to_normal
+        share, half = self.length.ravel() / self.normals, np.triu_indices(m)
+        crossed = np.arange(m**4).reshape((m,) * 4).transpose(1, 2, 0, 3).reshape(m * m, m * m)
+        given = self._slacks(second, fourth)  # as variables they keep the rows of the cones short
+        slacks = [cp.Variable((m, m), f"slack{i}", symmetric=True) for i in range(len(given))]
+        return [
+            self.length.ravel() @ cp.vec(fourth, "C")[crossed] == share @ fourth,
+            *(each >> 0 for each in slacks),
+            *(share @ cp.vec(each, "C") * np.eye(size) >> G @ each @ G.T for each in slacks),
+            *(each[half] == value[half] for each, value in zip(slacks, given, strict=True)),
+        ]
+
+    def _multipliers(self, duals: Any) -> tuple[Array, Any]:
+        n, G, share = len(self.points), self.to_normal, self.length / self.normals
+        free = duals[0].reshape(self.length.shape)
+        lower, upper = _psd(np.array(duals[1 : n + 1])), _psd(np.array(duals[n + 1 : 2 * n + 1]))
+        squared = np.einsum("il,jk->ijkl", free, self.length).reshape(share.size, -1)
+        zero = np.outer(share, free) - squared  # ⟨free, sN − NQN⟩
+        return lower + np.trace(upper, 0, 1, 2)[:, None, None] * share - G.T @ upper @ G, zero
 
 
 def _outer(rows: Array) -> Array:
@@ -95,18 +172,23 @@ def _psd(matrices: Array) -> Array:
 
 
 def moment_relaxation(cloud: Cloud, flat: Flat) -> SlabMoments:
-    """For the outermost points, most needed first: any subset gives a bound."""
-    n, size = cloud.points.shape
-    lifted = np.column_stack([cloud.points, np.ones(n)]) if cloud.free_center else cloud.points
-    lengths = np.sqrt(row_squares(lifted.T))
-    white, first = np.linalg.qr(lifted / lengths)
+    """For the points that matter most, the most needed first: any subset gives a bound."""
+    white, spread, _ = np.linalg.svd(cloud.points - cloud.points[0] * cloud.free_center, False)
+    size = max(int(np.sum(spread > cloud.resolution * len(white) ** 0.5)), cloud.rank + 1)
+    n, normals = len(white), size - cloud.rank  # a shadow on the points' span is no thicker
+    lifted = np.column_stack([white[:, :size], np.ones((n, int(cloud.free_center)))])
     weights, m = np.full(n, 1 / n), lifted.shape[1]
     for _ in range(30):  # towards the smallest ellipsoid round the points
-        root = np.linalg.cholesky(white.T * weights @ white).T
-        points = np.linalg.solve(root.T, white.T).T  # Σ weights·(aᵀu)² = ‖u‖², so ‖u‖ ≤ 1
-        weights = weights * row_squares(points) / m
-    errors = cloud.errors(flat)
-    to_normal = (np.linalg.inv(root @ first) / lengths[:, None])[:size] * np.sqrt(errors.max())
-    order = np.argsort(-row_squares(points) - m * (errors > 0.999 * errors.max()), kind="stable")
-    count = int(np.clip(_ENTRIES / m**4, 4 * m, _MAX_POINTS))
-    return SlabMoments(points[order[:count]], to_normal.T @ to_normal)
+        root = np.linalg.cholesky(normals * lifted.T * weights @ lifted).T
+        # Σ weights·aᵀNa = tr N/normals, so that is at most 1.
+        points = np.linalg.solve(root.T, lifted.T).T
+        weights = weights * (lengths := normals * row_squares(points) / m)
+    errors = cloud.errors(flat) / cloud.objective(flat)
+    G = np.linalg.inv(root)[:size] / spread[:size, None] * np.sqrt(cloud.objective(flat))
+    if normals == 1:
+        order = np.argsort(-lengths - (errors > 0.999), kind="stable")
+        return SlabMoments(points[order[: int(np.clip(_ENTRIES / m**4, 4 * m, 200))]], G.T @ G)
+    *_, alpha = ascend(cloud, flat)
+    order = np.argsort(-errors - np.sqrt(alpha / alpha.max()))
+    rows = order[: int(np.clip(_ENTRIES / 3 / m**4, 3 * m, 60))]
+    return SandwichMoments(points[rows], G.T @ G, G, cloud.rank)

@@ -55,11 +55,8 @@ class Semidefinite(Relaxation):
 class Moments(Relaxation):
     def require(self, task: Task, ledger: Ledger) -> None:
         size = len(task.origin)
-        if task.rank != size - 1 or task.margin.nu or task.margin.trim:
-            raise ValueError(
-                "certificate='moments' is for slabs (n_components = n_features − 1) with nu=0 "
-                "and trim=0. Use 'sdp' or 'ascent'."
-            )
+        if task.margin.nu or task.margin.trim:
+            raise ValueError("certificate='moments' needs nu=0 and trim=0. Use 'sdp' or 'ascent'.")
         what = "The data's dimension, for certificate='moments',"
         limits.require("moment_features", size, what, "Use certificate='sdp'")
         ledger.require(SlabMoments(np.ones((1, size + 1)), np.eye(size + 1)))
@@ -67,12 +64,13 @@ class Moments(Relaxation):
     def bound(self, cloud: Cloud, flat: Flat, ledger: Ledger, deadline: Deadline) -> float:
         relaxation, solver = moment_relaxation(cloud, flat), ledger.solver
         if isinstance(solver, BuiltinSolver):  # inexact duals cost a little of the bound, no more
-            n, m = relaxation.points.shape
-            steps = int(np.clip(2.5e9 / (n * m**4), 500, 3000))
+            (n, m), slab = relaxation.points.shape, relaxation.normals == 1
+            steps = int(np.clip(2.5e9 / (n * m**4), 500, 3000)) if slab else 3000
             tol = max(solver.tol, 1e-5 if m > 6 else 0)
             solver = replace(solver, tol=tol, max_iter=solver.max_iter or steps)
         duals = _duals(relaxation, solver, ledger, deadline)
-        return cloud.objective(flat) / relaxation.ceiling(duals) if duals else 0.0
+        scale = relaxation.normals * cloud.objective(flat)
+        return scale / relaxation.ceiling(duals) if duals else 0.0
 
 
 RELAXATIONS = {"ascent": None, "sdp": Semidefinite(), "moments": Moments()}

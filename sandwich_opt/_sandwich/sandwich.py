@@ -65,7 +65,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         The annealing temperatures. None is the method's default; ``()`` turns annealing off.
     certificate
         ``"ascent"`` finds the lower bound by mirror ascent; ``"sdp"`` adds the declared SDP,
-        and ``"moments"`` the tighter degree-4 relaxation of a slab.
+        and ``"moments"`` the tighter degree-4 relaxation, for few features.
     warm_start
         Start from the previous fit, as from ``init``. For the linear kernel.
     max_iter, tol, time_limit
