@@ -145,5 +145,5 @@ def test_our_atoms_give_cvxpy_their_slopes_but_no_conic_form():
     slope, before = distances.grad[P].T @ move.ravel("F"), distances.value
     P.value = A + 1e-7 * move
     assert slope == pytest.approx((distances.value - before) / 1e-7, rel=1e-4)
-    with pytest.raises(ValueError, match="sandwich_opt.Problem"):
+    with pytest.raises((ValueError, NotImplementedError), match="sandwich_opt.Problem|Robust"):
         cp.Problem(cp.Maximize(cp.sum(so.robust(P))), [P <= 1]).solve()

@@ -3,10 +3,12 @@
 import cvxpy as cp
 import highspy
 import numpy as np
+import osqp
 import pandas as pd
 import pytest
 import scs
 from samples import Liar, cloud, lit_sets
+from scipy import sparse
 from scipy.io import loadmat
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -68,6 +70,30 @@ def test_every_kind_can_be_read_solved_alone_and_exported(tmp_path):
         assert {"A_data", "b", "c"} <= set(np.load(tmp_path / "data.npz"))
 
 
+def solve_mps(path):
+    """HiGHS reads the file, and OSQP solves it: HiGHS's own QP method fails on some hinges."""
+    (highs := highspy.Highs()).silent()
+    highs.readModel(str(path))
+    model = highs.getModel()
+    lp, n = model.lp_, model.lp_.num_col_
+    A, lower = (
+        sparse.csc_matrix((m.value_, m.index_, m.start_), (rows, n))
+        for m, rows in ((lp.a_matrix_, lp.num_row_), (model.hessian_, n))
+    )
+    (solver := osqp.OSQP()).setup(
+        lower.T.tocsc(),
+        np.array(lp.col_cost_),
+        sparse.vstack([A, sparse.eye(n)], "csc"),
+        np.r_[lp.row_lower_, lp.col_lower_],
+        np.r_[lp.row_upper_, lp.col_upper_],
+        eps_abs=1e-7,
+        eps_rel=1e-7,
+        max_iter=50_000,
+        verbose=False,
+    )
+    return solver.solve(raise_error=True).info.obj_val
+
+
 def test_an_exported_corpus_is_solved_by_the_solvers_alone(tmp_path):
     steps = list(specimens().values())
     so.export(steps, tmp_path)
@@ -75,10 +101,7 @@ def test_an_exported_corpus_is_solved_by_the_solvers_alone(tmp_path):
     assert set(index["cone"]) == {"QP", "SOC", "PSD"}
     for step, row in zip(steps, index.itertuples(), strict=True):
         if row.cone == "QP":
-            (highs := highspy.Highs()).silent()
-            highs.readModel(str(tmp_path / row.file))
-            highs.run()
-            found = highs.getInfo().objective_function_value
+            found = solve_mps(tmp_path / row.file)
         else:
             data = loadmat(tmp_path / row.file, simplify_cells=True)
             cone = {

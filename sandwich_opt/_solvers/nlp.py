@@ -9,6 +9,7 @@ import cvxpy as cp
 from .._modeling.checks import UnsupportedError
 from .._modeling.result import Solution, Status
 
+_INSTALL = 'pip install "sandwich-opt[nlp]"'
 _STATUSES = {
     cp.OPTIMAL: Status.CONVERGED,
     cp.OPTIMAL_INACCURATE: Status.INACCURATE,
@@ -21,7 +22,7 @@ _STATUSES = {
 def solve_nlp(problem: cp.Problem, tol: float, seconds: float) -> Solution:
     """From the variables' values, by Uno's interior-point method. Any answer is left in them."""
     if "UNO" not in cp.installed_solvers():
-        raise UnsupportedError('The solver "nlp" needs Uno: pip install "sandwich-opt[nlp]".')
+        raise UnsupportedError(f'The solver "nlp" needs Uno: {_INSTALL}.')
     if not problem.is_dnlp():
         raise UnsupportedError("nlp cannot take the formula: it breaks CVXPY's DNLP rules.")
     options: dict[str, Any] = {"primal_tolerance": tol, "dual_tolerance": tol, "logger": "SILENT"}
@@ -31,6 +32,8 @@ def solve_nlp(problem: cp.Problem, tol: float, seconds: float) -> Solution:
             problem.solve(nlp=True, solver="UNO", preset="ipopt", time_limit=seconds, **options)
     except NotImplementedError as error:
         raise UnsupportedError(f"nlp cannot take the formula: {error}") from None
+    except TypeError as error:  # each CVXPY calls one version of Uno's constructor
+        raise UnsupportedError(f"This CVXPY and this Uno may not match: {_INSTALL}.") from error
     except cp.SolverError as error:
         return Solution({}, Status.FAILED, solver="nlp", raw_status=str(error))
     elapsed = perf_counter() - start
