@@ -40,6 +40,15 @@ def test_each_step_for_vectors_can_be_switched_off(name):
     assert np.abs(every.pairwise_distances(X) - without.pairwise_distances(X)).max() > 0.01
 
 
+def test_the_labels_can_overrule_the_root_for_sets():
+    rng, y = np.random.default_rng(0), np.arange(24) % 4
+    planes = 1 + 0.1 * rng.random((4, 2, 30))
+    linear = rng.random((24, 3, 2)) ** 4 @ (planes + 30 * np.eye(2, 30))[y]
+    assert "sqrt" in still().fit(linear**2, y).ingredients_
+    assert "sqrt" not in still().fit(linear, y).ingredients_
+    assert "sqrt" not in still().fit(SETS, Y).ingredients_
+
+
 def test_with_all_of_them_off_the_distance_is_the_papers():
     bases = np.linalg.svd(SETS)[2][:, :2]
     model = still(subspace_dim=2, loss="squared", **OFF).fit(SETS, Y)

@@ -22,11 +22,11 @@ _SOFT_DEPTH = 3  # a soft projector's directions, in multiples of subspace_dim
 
 
 def ingredients(options: dict[str, Any], sets: list[Array], free: bool) -> list[tuple[str, ...]]:
-    """The names of those to use; and a second choice, if the labels should decide."""
+    """The names of those to use; and other choices, if the labels should decide."""
     lengths = [len(each) for each in sets]
     single = max(lengths) == 1
     on = dict.fromkeys(Recipe._fields, free and single)
-    on["sqrt"] = on["sqrt"] and all(each.min() >= 0 for each in sets)
+    on["sqrt"] = free and all(each.min() >= 0 for each in sets)
     on |= {"soft": free and not single, "residual_test": True}
     for name, value in options.items():
         if isinstance(value, bool | np.bool_):
@@ -35,8 +35,9 @@ def ingredients(options: dict[str, Any], sets: list[Array], free: bool) -> list[
             raise ValueError(f"{name} must be True, False or 'auto', got {value!r}.")
     # Long sets of few features all span much the same space, so their position may say more.
     crowded = free and not single and 2 * np.median(lengths) >= sets[0].shape[1]
-    doubt = crowded and is_word(options["affine"], "auto")
-    choices = [on, on | {"affine": True}] if doubt else [on]
+    doubts = {"affine": crowded, "sqrt": on["sqrt"] and not single}
+    undecided = [name for name in doubts if doubts[name] and is_word(options[name], "auto")]
+    choices = [on, *(on | {name: not on[name]} for name in undecided)]
     return [tuple(name for name in each if each[name]) for each in choices]
 
 
@@ -89,13 +90,15 @@ class Preparer:
     whiten: Any
 
     def best(self, choices: list[tuple[str, ...]]) -> Setup:
-        """The first choice of ingredients, unless the second errs a fifth less."""
-        first = self.setup(choices[0])
+        """The first choice of ingredients, unless another errs a fifth less."""
         if len(choices) == 1 or self.labels is None:
-            return first
-        second = self.setup(choices[1])
-        errors = [min(each.errors(self.labels).values()) for each in (first, second)]
-        return second if errors[1] < 0.8 * errors[0] else first
+            return self.setup(choices[0])
+
+        def error(setup: Setup) -> float:
+            lead = 0.8 if setup.ingredients == choices[0] else 1.0
+            return lead * min(setup.errors(self.labels).values())
+
+        return min(map(self.setup, choices), key=error)
 
     def setup(self, on: tuple[str, ...], scaling: Any = None) -> Setup:
         sets, rank = self.sets, self.rank

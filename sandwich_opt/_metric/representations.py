@@ -91,7 +91,7 @@ class GradientHistograms(_Stateless):
     noise, so ``loss`` tests the pixels as in ``Subspaces``, and shortens the frames it distrusts.
     """
 
-    def __init__(self, cells: int = 8, bins: int = 9, loss: Any = "welsch") -> None:
+    def __init__(self, cells: int = 10, bins: int = 9, loss: Any = "welsch") -> None:
         self.cells = cells
         self.bins = bins
         self.loss = loss

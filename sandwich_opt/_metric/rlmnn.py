@@ -81,8 +81,9 @@ class RLMNN(SetRecognizer, MetricModel):
     sqrt, standardize, decorrelate, affine
         Steps before the subspaces: take square roots; divide each feature by its spread within
         classes; damp the directions that vary most within classes; append a constant, so that a
-        vector keeps its sign and length. ``"auto"`` takes them if each set is one frame, and the
-        root only if no feature is negative. For long sets of few features it tries ``affine``.
+        vector keeps its sign and length. ``"auto"`` takes the root if no feature is negative, and
+        the others if each set is one frame. For longer sets the labels can overrule it on the
+        root and, where the features are few, on ``affine``.
     soft
         Compare sets by projectors that fade out past ``subspace_dim``, in place of a sharp cut.
         This and the four above are off under ``"auto"`` if you give ``n_components``, ``init``

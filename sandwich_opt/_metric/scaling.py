@@ -54,8 +54,8 @@ class Recipe(NamedTuple):
 
     def fit(self, sets: list[Array], labels: Any, given: Array | None) -> Scaling | None:
         """Variation within classes comes from ``labels``, or else from the similar pairs given."""
-        if not any(self):
-            return None
+        if not (self.uses_labels or self.affine):
+            return Scaling(True) if self.sqrt else None
         sets = [each[:: 1 + len(each) // _MAX_FRAMES] for each in sets]
         scaling, lengths = Scaling(self.sqrt), [len(each) for each in sets]
         frames = scaling(np.vstack(sets))
