@@ -1,96 +1,94 @@
-"""Rebuild Table 1 of the RLMNN paper, with three more data sets and a verification task."""
+"""RLMNN's accuracy one ingredient at a time, beside peers that get the same features."""
 
 import numpy as np
 import protocols
 from common import arguments, header, percent, row
+from sklearn.base import clone
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import sandwich_opt as so
 
-# The subspace dimension p, a small d for the columns that need one, and the paper's accuracy.
+# The protocol, and the d and p of the paper's algorithm, which has no defaults.
 TASKS = {
-    "traffic": (10, 40, "94.35"),
-    "pubfig": (1, 40, "82.75"),
-    "osr": (1, 40, "78.83"),
-    "eth80": (5, 30, ""),
-    "yale": (2, 40, ""),
-    "vowels": (2, 12, ""),
+    "traffic": (protocols.traffic_patches, 40, 10),
+    "pubfig": (protocols.pubfig, 40, 1),
+    "osr": (protocols.osr, 40, 1),
+    "eth80": (protocols.eth80, 30, 5),
+    "eth80-histograms": (protocols.eth80_histograms, 30, 5),
+    "yale": (protocols.yale, 40, 2),
+    "vowels": (protocols.vowels, 12, 2),
 }
+OFF = ["sqrt", "standardize", "decorrelate", "affine", "soft", "residual_test"]
+NEAREST = {"classifier": "nearest"}
+STAGES = {
+    "Plain": so.RLMNN(strength=np.inf, whiten=0, **NEAREST, **dict.fromkeys(OFF, False)),
+    "+ representation": so.RLMNN(strength=np.inf, whiten=0, **NEAREST),
+    "+ start": so.RLMNN(strength=np.inf, **NEAREST),
+    "+ descent": so.RLMNN(**NEAREST),
+    "+ classifier (the default)": so.RLMNN(),
+    "The default without descent": so.RLMNN(strength=np.inf),
+}
+SHRINKAGES = [0.01, 0.1, 0.3, 0.6, 0.9]
 
 
-def overlaps(first, second):
-    """The projection kernel ‖HᵢᵀHⱼ‖²."""
-    products = np.tensordot(first, second, (2, 2))
-    return np.sum(products**2, axis=(1, 3))
+def features(unlearned, sets):
+    """What RLMNN has before descent: the scaled vector, or a set's embedded projector."""
+    if len(sets[0]) == 1:
+        return unlearned._encoder.scaling(np.vstack(sets))
+    return unlearned.transform(sets)
 
 
-def accuracies(train, y, test, truth, p, d):
-    known, new = (so.Subspaces(p, "squared").fit_transform(sets) for sets in (train, test))
-    yield np.mean(y[overlaps(new, known).argmax(axis=1)] == truth)
-    start = so.RLMNN(d, p, loss="squared", strength=np.inf, whiten=0, classifier="nearest")
-    yield start.fit(train, y).score(test, truth)
-    svm = GridSearchCV(SVC(kernel="precomputed"), {"C": np.geomspace(0.1, 1e4, 6)}, cv=3)
-    yield svm.fit(overlaps(known, known), y).score(overlaps(new, known), truth)
-    # LMNN takes vectors, so each set becomes its frames' mean and spread.
-    known, new = ([np.r_[s.mean(axis=0), s.std(axis=0)] for s in sets] for sets in (train, test))
-    lmnn = make_pipeline(
-        PCA(min(d, len(known) - 1), random_state=0), so.LMNN(), KNeighborsClassifier(3)
-    )
-    yield lmnn.fit(known, y).score(new, truth)
-    for model in (
-        so.RLMNN.as_printed(d, p),
-        so.RLMNN(d, p, classifier="nearest"),
-        so.RLMNN(d, p),
-        so.RLMNN(subspace_dim=p),
-    ):
-        yield model.fit(train, y).score(test, truth)
+def peers(known):
+    """Each tunes itself on the training data. PCA only rotates, which makes LDA quicker."""
+    lda = GridSearchCV(LDA(solver="lsqr"), {"shrinkage": SHRINKAGES}, cv=4)
+    gammas = np.array([0.03, 0.1, 0.3, 1, 3]) / np.median(pairwise_distances(known) ** 2)
+    svm = GridSearchCV(SVC(), {"C": [1, 10, 100, 1000], "gamma": gammas}, cv=4)
+    return make_pipeline(PCA(), lda), make_pipeline(PCA(), svm)
+
+
+def classification(name, data):
+    (protocol, d, p), found, moved = TASKS[name], [], []
+    for train, y, test, truth in protocol(data):
+        models = [clone(m).fit(train, y) for m in (so.RLMNN.as_printed(d, p), *STAGES.values())]
+        known, new = (features(models[-1], sets) for sets in (train, test))
+        rivals = [peer.fit(known, y).score(new, truth) for peer in peers(known)]
+        found.append([model.score(test, truth) for model in models] + rivals)
+        moved.append(np.isfinite(models[-2].strength_))
+    row(name, *map(percent, np.transpose(found)), f"{sum(moved)} of {len(moved)}")
 
 
 def verification(data):
-    file, found = np.load(data / "pubfig900_attributes.npz"), []
-    for seed in range(5):
-        train = np.isin(file["y"], np.random.default_rng(seed).permutation(60)[:30])
-        X, y = StandardScaler().fit(file["X"][train]).transform(file["X"]), file["y"]
-        models = (
-            so.RLMNN(73, 1, strength=np.inf, whiten=0),
-            so.RLMNN(40, 1, strength=np.inf, whiten=0),
-            so.LMNN(),
-            so.RLMNN.as_printed(40, 1),
-            so.RLMNN(subspace_dim=1, classifier="nearest"),
-            so.RLMNN(subspace_dim=1, strength=1e-4, whiten=0),
-        )
-        found.append(
-            [1 - m.fit(X[train], y[train]).verify(X[~train], y[~train]).eer for m in models]
-        )
-    header("1 − EER", "Unlearned", "PCA start", "LMNN", "As printed", "Ours", "Ours, strength 10⁻⁴")
-    row("pubfig900", *map(percent, np.transpose(found)))
+    """No classifier takes part, and an SVM gives no distance between new people."""
+    found, moved = [], []
+    for train, y, test, truth in protocols.verification(data):
+        models = [so.RLMNN.as_printed(40, 1), *(list(STAGES.values())[i] for i in (0, 2, 4))]
+        models = [clone(model).fit(train, y) for model in models]
+        curves = [model.verify(test, truth) for model in models]
+        known, new = (features(models[2], sets) for sets in (train, test))
+        lda = GridSearchCV(LDA(solver="eigen"), {"shrinkage": SHRINKAGES}, cv=4)
+        i, j = np.triu_indices(len(truth), 1)
+        for peer, metric in (lda, "cosine"), (so.LMNN(), "euclidean"):
+            peer = make_pipeline(StandardScaler(with_std=False), peer).fit(known, y)
+            distances = pairwise_distances(peer.transform(new), metric=metric)
+            curves.append(so.Verification.of(distances[i, j], truth[i] == truth[j]))
+        found.append([1 - curve.eer for curve in curves])
+        moved.append(np.isfinite(models[-1].strength_))
+    stages = "As printed", "Plain", "+ representation", "+ descent (the default)"
+    header("1 − EER", *stages, "LDA, cosine", "LMNN", "Moved")
+    row("pubfig900", *map(percent, np.transpose(found)), f"{sum(moved)} of {len(moved)}")
 
 
 if __name__ == "__main__":
     args = arguments(__doc__, [*TASKS, "verification"])
-    header(
-        "Data (p, d)",
-        "Unlearned",
-        "PCA start",
-        "SVM",
-        "LMNN",
-        "As printed",
-        "Ours, nearest",
-        "Ours",
-        "Ours, default d",
-        "Paper",
-    )
-    for name in (part for part in args.parts if part in TASKS):
-        (p, d, paper), found = TASKS[name], []
-        for train, y, test, truth in getattr(protocols, name)(args.data):
-            if name == "traffic":
-                train, test = map(so.SpaceTimePatches().transform, (train, test))
-            found.append(list(accuracies(train, y, test, truth, p, d)))
-        row(f"{name} ({p}, {d})", *map(percent, np.transpose(found)), paper)
+    header("Data", "As printed", *STAGES, "LDA", "RBF SVM", "Moved")
+    for name in args.parts:
+        if name in TASKS:
+            classification(name, args.data)
     if "verification" in args.parts:
         verification(args.data)

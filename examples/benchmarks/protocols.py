@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import sandwich_opt as so
+
 SEEDS = range(10)  # the defaults were designed on seeds from 100
 
 
@@ -41,6 +43,19 @@ def traffic(data):
     clips = _ragged(file)
     for test in file["test_mask"]:
         yield _split(clips, file["y"], ~test.astype(bool))
+
+
+def _described(splits, representation):
+    for train, y, test, truth in splits:
+        yield representation.transform(train), y, representation.transform(test), truth
+
+
+def traffic_patches(data):
+    return _described(traffic(data), so.SpaceTimePatches())
+
+
+def eth80_histograms(data):
+    return _described(eth80(data, "X32"), so.GradientHistograms())
 
 
 def eth80(data, key="X20"):

@@ -9,21 +9,30 @@ from common import arguments, header, percent, row
 import sandwich_opt as so
 
 NONE = dict.fromkeys(["frames", "labels", "triplets"], "squared")
+PAPER = so.Loss("logistic", 0.1, sharpness=0.08)
 LOSSES = {
     "Least squares": NONE,
-    "Entries, the paper's η and ϱ": NONE | {"entries": so.Loss("logistic", 0.1, sharpness=0.08)},
+    "Entries, the paper's η and ϱ": NONE | {"entries": PAPER},
     "Entries, scale from the data": NONE | {"entries": "logistic"},
     "Triplets": NONE | {"triplets": "welsch"},
     "Labels": NONE | {"labels": "welsch"},
     "Frames": NONE | {"frames": "welsch"},
-    "Default (frames, labels, triplets)": "welsch",
+    "Frames, labels and triplets": "welsch",
 }
 
 
-def noisy_frames(sets, rng):
-    sets = np.array(sets).reshape(len(sets), 41, -1)
+def noise_frames(sets, rng):
+    sets = np.array(sets)
     for frames in sets:
-        frames[rng.choice(41, 4, replace=False)] = rng.uniform(0, 255, (4, frames.shape[1]))
+        frames[rng.choice(41, 4, replace=False)] = rng.uniform(0, 255, (4, *frames.shape[1:]))
+    return sets
+
+
+def foreign_frames(sets, rng):
+    clean, sets = np.array(sets), np.array(sets)
+    for index, frames in enumerate(sets):
+        others = (index + rng.integers(1, len(sets), 4)) % len(sets)
+        frames[rng.choice(41, 4, replace=False)] = clean[others, rng.integers(0, 41, 4)]
     return sets
 
 
@@ -33,24 +42,25 @@ def wrong_labels(y, rng):
     return y
 
 
-def ablation(data, title, names, strength):
-    header(title, "ETH-80", "10% noise frames", "Yale B", "20% wrong labels")
-    for name in names:
-        found = [[], [], [], []]
-        model = so.RLMNN(30, 5, loss=LOSSES[name], strength=strength)
-        for seed, (train, y, test, truth) in enumerate(protocols.eth80(data)):
-            rng = np.random.default_rng(seed)
-            found[0].append(model.fit(train, y).score(test, truth))
-            found[1].append(
-                model.fit(noisy_frames(train, rng), y).score(noisy_frames(test, rng), truth)
-            )
-        model = so.RLMNN(40, 2, loss=LOSSES[name], strength=strength)
-        for seed, (train, y, test, truth) in enumerate(protocols.yale(data)):
-            for scores, labels in zip(
-                found[2:], (y, wrong_labels(y, np.random.default_rng(seed))), strict=True
-            ):
-                scores.append(model.fit(train, labels).score(test, truth))
-        row(name, *map(percent, found))
+def bad_frames(data, model, spoil):
+    for seed, (train, y, test, truth) in zip(protocols.SEEDS, protocols.eth80(data), strict=True):
+        rng = np.random.default_rng(seed)
+        yield model.fit(spoil(train, rng), y).score(spoil(test, rng), truth)
+
+
+def bad_labels(data, model, spoil):
+    for seed, (train, y, test, truth) in zip(protocols.SEEDS, protocols.yale(data), strict=True):
+        yield model.fit(train, spoil(y, np.random.default_rng(seed))).score(test, truth)
+
+
+def ablation(data, title, models):
+    """``models`` gives each row a model for ETH-80, and one for Yale B."""
+    header(title, "ETH-80", "Noise frames", "Foreign frames", "Yale B", "Wrong labels")
+    for name, (objects, faces) in models.items():
+        intact = lambda values, _: values  # noqa: E731
+        found = [bad_frames(data, objects, each) for each in (intact, noise_frames, foreign_frames)]
+        found += [bad_labels(data, faces, each) for each in (intact, wrong_labels)]
+        row(name, *(percent(list(scores)) for scores in found))
 
 
 def regularizers(data):
@@ -105,12 +115,21 @@ def theorem(data):
 
 
 def default(data):
-    plain, *_, robust = LOSSES
-    ablation(data, "Cross-validated", [plain, robust], "auto")
+    models = {
+        '`loss="squared"`': so.RLMNN(loss="squared"),
+        "`residual_test=False`": so.RLMNN(residual_test=False),
+        "The default": so.RLMNN(),
+    }
+    ablation(data, "Model", {name: (model, model) for name, model in models.items()})
 
 
 def parts(data):
-    ablation(data, "At strength 0.01", LOSSES, 0.01)  # fixed, so that every variant has to learn
+    """At a fixed strength, so that every variant has to learn."""
+    models = {
+        name: [so.RLMNN(*size, loss=loss, strength=0.01) for size in ((30, 5), (40, 2))]
+        for name, loss in LOSSES.items()
+    }
+    ablation(data, "The loss is on", models)
 
 
 if __name__ == "__main__":
