@@ -15,6 +15,7 @@ nav:
   - Extending: extending.md
   - Solvers: solvers.md
   - Comparing solvers: comparing.md
+  - Teaching: teaching.md
   - Command line: command-line.md
   - File formats: files.md
   - Benchmarks: benchmarks.md

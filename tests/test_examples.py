@@ -1,5 +1,6 @@
 """Every example shows its effect, and every code block of the manual runs."""
 
+import json
 import os
 import re
 import runpy
@@ -47,15 +48,29 @@ def test_code_blocks(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     names = {"__name__": "__main__"}
     for language, code in blocks(page):
-        assert language in ("python", "py", "sh")
+        assert language in ("python", "py", "sh", "console")
         if "import dask" in code:
             pytest.importorskip("distributed")
         if language == "py":  # an excerpt
             assert textwrap.indent(code, "    ") in GALLERY
         elif language == "python":
             exec(code, names)
-        elif "-m venv" not in code:  # .ci/run executes those two, since one of them runs us
+        elif language == "sh" and "-m venv" not in code:  # .ci/run executes those: one runs us
             subprocess.run(["sh", "-ec", code], check=True)
+
+
+def test_the_notebooks_are_built_from_their_sources():
+    pytest.importorskip("jupytext")
+    build = runpy.run_path(str(ROOT / "examples" / "instructor" / "build.py"))
+    for path in build["SOURCES"]:
+        cells = build["read"](path)
+        for folder, expected in build["copies"](cells).items():
+            stored = json.loads((folder / f"{path.stem}.ipynb").read_text("utf-8"))["cells"]
+            assert ["".join(cell["source"]) for cell in stored] == [c.source for c in expected]
+        roles = [build["role"](cell) for cell in cells if cell.cell_type == "code"]
+        exercises = roles[roles.index("student") :]
+        assert exercises == ["student", "wrong", "solution"] * max(3, len(exercises) // 3)
+        assert "Solution" not in (build["STUDENT"] / f"{path.stem}.ipynb").read_text("utf-8")
 
 
 def test_each_variant_in_the_manual_takes_at_most_15_lines():

@@ -54,7 +54,9 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
         power = getattr(node, "p", 0)
         power, key = float(getattr(power, "value", power)), getattr(node, "_orig_key", ())
         return binding, forms[latex].format(*texts, p=f"{power:g}", key=_key(key))
-    word = node.word if isinstance(node, OwnAtom) else names[0].removesuffix("Approx")
+    word = node.word if isinstance(node, OwnAtom) else names[0].removesuffix("Approx").lower()
+    if word == "quad_over_lin" and parts[1][1] == "1":
+        word, parts = "sum_squares", parts[:1]
     word = rf"\operatorname{{{escaped(word)}}}" if latex else word
     return 9, f"{word}({', '.join(text for _, text in parts)})"
 
