@@ -195,12 +195,18 @@ def test_the_ascent_nears_the_best_weighted_pca_and_the_sdp_attains_it():
     assert 0.995 * best < ascent < (1 - 1e-4) * best and sdp == pytest.approx(best, rel=1e-5)
 
 
-@pytest.mark.parametrize("shape", [(300, 15), (1000, 30)])
-def test_a_thin_direction_of_ordinary_variance_is_found(shape):
+@pytest.mark.parametrize(("shape", "bias"), [((1000, 30), 0), ((300, 15), 0.84)])
+def test_a_thin_direction_of_ordinary_variance_is_found(shape, bias):
     X = np.random.default_rng(0).normal(size=shape)
-    X[:, 0] = np.sign(X[:, 0])
+    X[:, 0] = np.sign(X[:, 0] + bias)
     model = so.Slab().fit(X @ ortho_group.rvs(shape[1], random_state=0))
     assert model.thickness_ == pytest.approx(2) and model.result_.status == "OPTIMAL"
+
+
+def test_a_slab_that_is_filled_evenly_is_found():
+    X = np.random.default_rng(1).normal(size=(1000, 30))
+    X[:, 0] = np.random.default_rng(2).uniform(-1.73, 1.73, 1000)
+    assert so.Slab().fit(X).thickness_ <= np.ptp(X[:, 0])
 
 
 @pytest.mark.parametrize("steps", [5, 50, None])

@@ -166,6 +166,14 @@ def test_one_deadline_covers_the_whole_fit(settings, monkeypatch):
     assert phases.count("exact") <= 1 and set(model.result_.solves) == {"direct"}
 
 
+def test_a_late_threshold_makes_do_with_one_fold():
+    calls = []
+    model = so.Sandwich(1, kernel=lambda a, b: calls.append(a.shape) or a @ b.T, time_limit=1e-9)
+    with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
+        model.set_params(contamination=0.1).fit(cloud(90))
+    assert np.isfinite(model.offset_) and calls.count((18, 4)) == 2
+
+
 def test_a_wide_slab_needs_no_square_array():
     wide = cloud(50, 20_000)
     tracemalloc.start()

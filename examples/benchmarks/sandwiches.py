@@ -4,6 +4,7 @@ from time import process_time
 
 import numpy as np
 from common import arguments, header, row
+from scipy.special import erf
 from scipy.stats import ortho_group
 from sklearn import datasets
 from sklearn.decomposition import PCA
@@ -75,15 +76,24 @@ def proofs(_):
 
 
 def planted(_):
-    header("Planted slab", "Found, of 10", "Seconds each")
-    for shape in (300, 15), (1000, 30), (2000, 50):
-        fits = []
-        for seed in range(100, 110):
-            X = gaussian(*shape, seed=seed)
-            X[:, 0] = np.sign(X[:, 0])
-            fits.append(timed(so.Slab().fit, X @ ortho_group.rvs(shape[1], random_state=seed)))
-        found = sum(model.thickness_ < 2.001 for model, _ in fits)
-        row("{:,}×{}".format(*shape), found, f"{np.mean([seconds for _, seconds in fits]):.2f}")
+    shapes = (300, 15), (1000, 30), (2000, 50)
+    header("Found, of 10", *("{:,}×{}".format(*shape) for shape in shapes))
+    for name, plant in [
+        ("±1", np.sign),
+        ("±1, with 80% on one side", lambda x: np.sign(x + 0.84)),
+        ("Uniform, of variance 1", lambda x: erf(x / 2**0.5) * 3**0.5),
+    ]:
+        cells = []
+        for shape in shapes:
+            found, times = 0, []
+            for seed in range(100, 110):
+                X, turn = gaussian(*shape, seed=seed), ortho_group.rvs(shape[1], random_state=seed)
+                X[:, 0] = plant(X[:, 0])
+                model, seconds = timed(so.Slab().fit, X @ turn)
+                found += model.thickness_ < 1.0005 * np.ptp(X[:, 0])
+                times.append(seconds)
+            cells.append(f"{found}, {np.mean(times):.2f} s")
+        row(name, *cells)
 
 
 def nist(data):

@@ -35,8 +35,10 @@ def explore(search: Any, count: int | None, schedule: Sequence[float] | None) ->
         return starts
     # Heat draws the starts into a few basins, so if there are many, half begin cooler.
     halves = [(starts[::2], schedule), (starts[1::2], schedule[len(schedule) // 2 :])]
-    finalists = flattest(cloud, rng) if cloud.rank == size - 1 > 2 else []
-    for flats, temperatures in halves if len(starts) >= 32 else [(starts, schedule)]:
+    heats, finalists = halves if len(starts) >= 32 else [(starts, schedule)], []
+    if cloud.rank == size - 1 > 2 and (flats := flattest(cloud, rng)):
+        heats.append((flats, schedule[len(schedule) // 3 :]))
+    for flats, temperatures in heats:
         survivors = 1 + min(len(flats) // 12, 2)
         for step in race(cloud, flats, temperatures, survivors):
             flats = step.point
@@ -61,9 +63,10 @@ def starting_flats(cloud: Cloud, count: int, rng: np.random.Generator) -> list[F
 
 
 def flattest(cloud: Cloud, rng: np.random.Generator) -> list[Flat]:
-    """The thinnest slab across the directions of least fourth moment.
+    """The slab across the direction of least m₄ − m₃², for standardised moments m.
 
     A thin direction of ordinary variance, such as ±1 among Gaussians, escapes weighted PCA.
+    That measure is 3 for a Gaussian, and has its least value, 1, for points on two planes.
     """
     points = cloud.points[cloud.margin.kept(cloud.squares)]
     n, size = points.shape
@@ -76,21 +79,27 @@ def flattest(cloud: Cloud, rng: np.random.Generator) -> list[Flat]:
         return []
     white = (white * np.sqrt(n)).astype(np.float32)
     w = rng.standard_normal((count, size), dtype=np.float32)
+    w[0] = row_squares(white) @ white + w[0]  # along the skew, if one side holds most points
     w /= np.linalg.norm(w, axis=1, keepdims=True)
     for steps, length, momentum in ((24, 2.0, 0.9), (20, 0.7, 0.5)):  # roam, then settle the best
         velocity = np.zeros_like(w)
         for _ in range(steps):
             heights = w @ white.T
-            slopes = np.square(heights) * heights @ white / n
-            moments = np.sum(slopes * w, axis=1, keepdims=True)
-            velocity = momentum * velocity - length * (slopes - moments * w) / moments.clip(3)
+            squares = np.square(heights)
+            skews = np.einsum("rn,rn->r", squares, heights)[:, None] * (cloud.free_center / n)
+            heights -= 1.5 * skews
+            slopes = np.multiply(squares, heights, out=squares) @ white / n
+            along = np.sum(slopes * w, axis=1, keepdims=True)
+            velocity = momentum * velocity - length * (slopes - along * w) / along.clip(3)
             w += velocity
             w /= np.linalg.norm(w, axis=1, keepdims=True)
-        w = w[np.argsort(moments[:, 0])[:32]]
+        w = w[np.argsort((along + skews**2 / 2)[:, 0])[:32]]
     normals = w / spread @ axes
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    normal = normals[row_squares(np.square(normals @ (points - mean).T)).argmin()]
-    return [Flat(null_space(normal[None]), mean)]
+    heights = normals @ (points - mean).T
+    best = np.ptp(heights, axis=1).argmin()
+    middle = (heights[best].max() + heights[best].min()) / 2 * cloud.free_center
+    return [Flat(null_space(normals[best, None]), mean + middle * normals[best])]
 
 
 class SoftMaximum:

@@ -138,7 +138,11 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         twin.set_params(
             callback=None, warm_start=False, certificate="ascent", tol=max(self.tol, 1e-3)
         )
+        share = self.contamination or 0
         for done, fold in enumerate(folds):
+            if share * (sum(map(len, distances)) + 1) >= 1 and not deadline.allows(0):
+                folds, status = folds[:done], Status.TIME_LIMIT  # these suffice for a threshold
+                break
             known, mass, new, diagonal = space.hold_out(X, margin.mass, fold)
             part = replace(margin, mass=mass / mass.sum())
             model = SimpleNamespace(
@@ -150,7 +154,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             tuned = self._space(self._kernel(getattr(model, "gamma_", None)))
             errors = np.asarray(tuned.errors(new, model, diagonal))
             distances.append(np.sqrt(errors / tuned.horizon(model)))
-        weights, share = margin.mass[np.concatenate(folds)], self.contamination or 0
+        weights = margin.mass[np.concatenate(folds)]
         edge = conformal_threshold(np.concatenate(distances), weights, share)
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
         fitted["offset_"] = -edge - (-fitted["offset_"] - fitted["thickness_"] / 2)  # and round-off
