@@ -95,8 +95,11 @@ class SelectionQP(Subproblem):
 
 def fill_largest(scores: Array, caps: Array) -> Array:
     """argmax αᵀscores over the capped simplex: fill the caps from the largest score down."""
+    weights = np.zeros(len(scores))
+    if len(scores) and caps[top := scores.argmax()] >= 1:  # no need to sort
+        weights[top] = 1
+        return weights
     order = np.argsort(-scores)
-    weights = np.empty(len(scores))
     weights[order] = np.diff(np.minimum(np.cumsum(caps[order]), 1), prepend=0)
     return weights
 

@@ -24,7 +24,7 @@ def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
     caps, mass = cloud.margin.caps(errors), cloud.margin.mass
     level = cloud.margin.value(errors)
     n, size = cloud.points.shape
-    count = int(np.clip(_WORK / (size**2 * (2 * n + 10 * size)), 2, 200))
+    count = int(np.clip(_WORK / (size**2 * (2 * n + 10 * size)), 6, 200))
     logits = errors / level * (3 if count > 60 else 30)
     velocity, length, previous = np.zeros(n), 1.0, -np.inf
     best, best_value = capped_softmax(logits, caps, mass)[0], -np.inf
@@ -36,8 +36,7 @@ def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
         if value > best_value:
             best, best_value = alpha, value
         shares = _smallest(values, size - cloud.rank, softness)
-        across = vectors * np.sqrt(shares / level)
-        gradient = row_squares(cloud.points @ across - center @ across)
+        gradient = _across(cloud, center, vectors, shares, level) / level
         if value < previous - 1e-4 * level:
             velocity, length = 0 * velocity, length * 0.6
         else:
@@ -45,6 +44,17 @@ def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
         velocity = 0.85 * velocity + length * (gradient - alpha @ gradient).clip(-1, 1)
         logits, previous = logits + velocity, value
         yield best
+
+
+def _across(cloud: Cloud, center: Array, vectors: Array, shares: Array, level: float) -> Array:
+    """Σⱼ sharesⱼ·(vⱼᵀ(x − c))². If most shares are 1, it is quicker to subtract the rest."""
+    rest, whole = shares < 1 - 1e-4, 0.0
+    if subtract := 4 * rest.sum() < len(rest) and level > 1e-6 * cloud.reach:
+        whole = cloud.squares - 2 * (cloud.points @ center) + center @ center
+        vectors, shares = vectors[:, rest], 1 - shares[rest]
+    scaled = vectors * np.sqrt(shares)
+    part = row_squares(cloud.points @ scaled - center @ scaled)
+    return whole - part if subtract else part
 
 
 def balanced(cloud: Cloud, flat: Flat, alpha: Array) -> Array | None:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._modeling.blocks import CACHE_ENTRIES, blocks
+from .._modeling.blocks import blocks
 from .._modeling.checks import Array, check_finite
 from .._modeling.limits import limits
 from .geometry import Flat, squared_lengths
 from .margin import Margin
+
+_BLOCK = 2**17  # entries; BLAS multiplies so few without copying them first
 
 
 class Rows:
@@ -23,7 +25,7 @@ class Rows:
 
     def _blocks(self) -> Iterator[tuple[slice, Any]]:
         count, size = self.shape
-        for rows in blocks(count, size, max(CACHE_ENTRIES, 64 * size)):
+        for rows in blocks(count, size, max(_BLOCK, 64 * size)):
             yield rows, np.asarray(self.data[rows], dtype=float)
 
     def check(self, first: int = 0) -> None:
