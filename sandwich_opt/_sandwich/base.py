@@ -134,13 +134,13 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
     ) -> Steps:
         """Set ``offset_`` from each fold's distances to a model of the other points."""
         yield Step(None, 0.0)
-        twin, distances, status = copy(self), [], Status.CONVERGED
+        twin, distances, status = copy(self), np.zeros(0), Status.CONVERGED
         twin.set_params(
             callback=None, warm_start=False, certificate="ascent", tol=max(self.tol, 1e-3)
         )
         share = self.contamination or 0
         for done, fold in enumerate(folds):
-            if share * (sum(map(len, distances)) + 1) >= 1 and not deadline.allows(0):
+            if share * (len(distances) + 1) >= 1 and not deadline.allows(0):
                 folds, status = folds[:done], Status.TIME_LIMIT  # these suffice for a threshold
                 break
             known, mass, new, diagonal = space.hold_out(X, margin.mass, fold)
@@ -153,9 +153,9 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
             tuned = self._space(self._kernel(getattr(model, "gamma_", None)))
             errors = np.asarray(tuned.errors(new, model, diagonal))
-            distances.append(np.sqrt(errors / tuned.horizon(model)))
+            distances = np.append(distances, np.sqrt(errors / tuned.horizon(model)))
         weights = margin.mass[np.concatenate(folds)]
-        edge = conformal_threshold(np.concatenate(distances), weights, share)
+        edge = conformal_threshold(distances, weights, share)
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
         fitted["offset_"] = -edge - (-fitted["offset_"] - fitted["thickness_"] / 2)  # and round-off
         return status
