@@ -189,6 +189,42 @@ def test_the_next_step_is_a_convex_problem_that_touches_the_formula():
     assert {v.id for v in step.variables()} == {v.id for v in problem.variables()}
 
 
+def test_the_first_start_is_not_the_users_own_random_data():
+    c, x = np.random.default_rng(0).standard_normal(5), cp.Variable(5)  # x ∝ c is the maximum
+    result = so.Problem(cp.Minimize(c @ x), [cp.sum_squares(x) == 1]).solve(random_state=0)
+    assert result.objective == pytest.approx(-np.linalg.norm(c))
+
+
+def test_signs_are_recovered_from_the_relaxation():
+    rng, x = np.random.default_rng(3), cp.Variable(15)
+    A, signs = rng.normal(size=(20, 15)), rng.choice([-1, 1], 15)
+    for seed in range(4):
+        problem = so.Problem(cp.Minimize(cp.sum_squares(A @ (x - signs))), [cp.square(x) == 1])
+        x.value = None
+        problem.solve(random_state=seed)
+        assert x.value == pytest.approx(signs, abs=1e-5)
+
+
+def test_an_unlucky_random_start_is_not_called_infeasible():
+    A = np.random.default_rng(0).standard_normal((30, 4))
+    for seed in range(3):
+        x = cp.Variable(4)
+        constraints = [cp.norm(x) >= 1, cp.abs(x) <= 0.9, x[0] * x[1] == 0.1]
+        assert (
+            so.Problem(cp.Minimize(cp.max(A @ x)), constraints).solve(random_state=seed).status.ok
+        )
+        assert x.value[0] * x.value[1] == pytest.approx(0.1, abs=1e-6)
+
+
+def test_a_power_that_meets_its_domain_says_so():
+    x = cp.Variable(value=1.0, name="x")
+    held = so.Problem(cp.Minimize(x**3 + 3 * x), [x >= -1]).solve()
+    assert held.objective == pytest.approx(0, abs=1e-6) and "x**3 only where" in held.notes[0]
+    free = so.Problem(cp.Minimize(x * x**2 + 3 * x), [x >= -1]).solve()
+    assert free.objective == pytest.approx(-4) and "only where" not in str(free.notes)
+    assert not so.Problem(cp.Minimize(x**3 - 3 * x)).solve().notes
+
+
 def test_explain_names_each_treatment():
     w, x = so.Orthonormal(4, name="w"), cp.Variable(4, name="x")
     loss = so.Loss("cauchy", 1.0, schedule=(4, 1))

@@ -2,13 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from .atoms import OwnAtom
+from .formula import Point
 from .heat import schedules
 from .orthonormal import Orthonormal
 from .posing import Poser
 from .printing import escaped, show
 from .rules import CONCAVE, curvature
-from .vocabulary import is_a
+from .vocabulary import exponent, is_a
 
 Line = tuple[Any, str, str]  # the part, what is done with it, and why
 
@@ -97,3 +100,15 @@ def substitutions(poser: Poser) -> list[str]:
         for text in _lacking(node, poser)
     }
     return list(found.values())
+
+
+def bound_powers(point: Point) -> list[str]:
+    """Where a whole power ends on its domain's edge, which a reader of the formula cannot see."""
+    edge = 1e-5 * (np.abs(point.x).max() or 1)
+    return [
+        f"CVXPY takes {show(node)} only where its base is not negative, and that limit was met; "
+        "write the power as a product to lift it"
+        for node in point.formula.nodes
+        if (power := exponent(node) or 0) > 2 and not power % 1 and node._domain()
+        if not node.args[0].is_nonneg() and np.min(point[node.args[0]]) <= edge
+    ]

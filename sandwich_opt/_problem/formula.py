@@ -1,8 +1,10 @@
 """A problem in the form that the rules read: checked, rewritten, and evaluated at points."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import cvxpy as cp
@@ -58,6 +60,12 @@ class Formula:
         ]
         self.nodes = list(walk([self.objective, *(each.worst for each in self.conditions)]))
 
+    def without(self, dropped: Array) -> "Formula":
+        """The relaxation that lacks the conditions marked in ``dropped``."""
+        relaxed = copy(self)
+        relaxed.conditions = list(compress(self.conditions, ~dropped))
+        return relaxed
+
     def pack(self, values: Mapping[Any, Any]) -> Array:
         return np.concatenate([np.ravel(values[variable]) for variable in self.variables])
 
@@ -107,6 +115,8 @@ class Point:
                     found = node.numeric(values)
             except np.linalg.LinAlgError:
                 found = np.full(node.shape, np.nan)
+        if is_a(node, "MatrixFrac") and np.linalg.eigvalsh(values[1])[0] <= 0:
+            found = np.inf  # CVXPY's value ignores the domain, and so can be very negative
         found = found.toarray() if sparse.issparse(found) else found
         return np.asarray(found, dtype=float).reshape(node.shape)
 

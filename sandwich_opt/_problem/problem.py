@@ -84,7 +84,7 @@ class Problem:
             CVXPY's ``nlp=True`` route, for comparison.
         n_init
             The number of starts. The first takes the variables' values where they have any, and
-            the others are random.
+            the others are random. If a random first start ends infeasible, there are at least four.
         warm_start
             False starts from the values that the variables had when the problem was made.
         max_iter, tol, time_limit
@@ -145,7 +145,8 @@ class Problem:
             callback(replace(step, point=point, objective=objective))  # type: ignore[misc]
 
         results = [first.run(callback and report, verbose)]  # it fixes the losses' scales for all
-        count = 0 if results[0].history[-1].phase == "convex" else n_init - 1
+        unlucky = results[0].status is Status.INFEASIBLE and not first.given
+        count = 0 if results[0].history[-1].phase == "convex" else max(n_init - 1, 3 * unlucky)
         others = [replace(first, rng=rng, first=False, hot=True) for rng in first.rng.spawn(count)]
         others += first.off_the_saddle(results[0])
         if not (in_turn or isinstance(solver, Recorder) or results[0].status in _FINAL):
@@ -177,7 +178,7 @@ class Problem:
         return Start(
             Formula(self.objective, self.constraints),
             given,
-            checks.make_rng(random_state),
+            checks.make_rng(random_state).spawn(1)[0],  # not the stream that made the user's data
             solver,
             checks.check_number("tol", tol, positive=True),
             checks.check_integer("max_iter", max_iter, 0),

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,19 @@ class Search:
         self.begin(Point(self.formula, point.x, heat))
         *_, last = self._briefly(point, lambda _: heat)
         return Point(self.formula, last.point.x)
+
+    def relaxed(self, point: Point) -> Point:
+        """Most of the way to the minimum without the penalised constraints, if there is one.
+
+        The rest is left random, since that minimum is often a saddle of the constraints.
+        """
+        inner = Search(self.formula.without(self.poser.penalised), self.natural, self.ledger, 1e-3)
+        for _ in islice(inner.steps(Point(inner.formula, point.x), anneals=False), 2 * _HOT_STEPS):
+            pass
+        if inner.answer is None:
+            return point
+        near = point.moved(self.formula.valid(0.9 * inner.answer.x + 0.1 * point.x))
+        return near if near.is_finite else point
 
     def whole(self, point: Point) -> Steps:
         """A convex problem, in one solve; in two if the first was scaled far from its answer."""

@@ -12,7 +12,7 @@ from .._modeling.checks import Array
 from .._modeling.result import Record, Result, Status
 from .._solvers.ledger import Ledger
 from .atoms import Robust
-from .explaining import substitutions
+from .explaining import bound_powers, substitutions
 from .formula import Formula, Point
 from .printing import show
 from .scales import natural_units
@@ -65,9 +65,15 @@ class Start:
         robust = [node for node in self.formula.nodes if isinstance(node, Robust)]
         if status.ok and drawn and self.first and robust:
             point = search.pilot(point)
+        elif status.ok and drawn and self.first and self._is_relaxable(search):
+            point = search.relaxed(point)
         for node in robust:
             node.settle(point[node.args[0]])
         return Point(self.formula, point.x), status
+
+    def _is_relaxable(self, search: Search) -> bool:
+        is_open = not self.given and self.formula.objective.is_convex()
+        return is_open and bool(search.poser.penalised.any())
 
     def run(self, callback: Callable[[Step], Any] | None = None, verbose: bool = False) -> Result:
         """Its objective is the one minimised, and its point the stacked vector."""
@@ -81,7 +87,7 @@ class Start:
             callback=callback,
             progress=verbose,
         )
-        for text in substitutions(search.poser):
+        for text in [*substitutions(search.poser), *bound_powers(search.answer or result.point)]:
             search.ledger.note(text)
         return search.ledger.sign(_concluded(result, search))
 
