@@ -111,6 +111,8 @@ class Point:
                     found = top + temperature * np.log(
                         np.exp((values[0] - top) / temperature).mean()
                     )
+                elif is_a(node, "Pnorm") and node.p == 2 and node.axis in (0, 1):
+                    found = np.sqrt(np.vecdot(values[0], values[0], axis=node.axis))  # no copy
                 else:
                     found = node.numeric(values)
             except np.linalg.LinAlgError:

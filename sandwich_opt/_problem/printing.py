@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from .atoms import OwnAtom
+from .vocabulary import repeats_a_row
 
 # For each kind of node: how tightly it binds, its text, and its LaTeX.
 _FORMS = {
@@ -38,7 +39,7 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
     names, dots = [cls.__name__ for cls in type(node).__mro__], r"\dots" if latex else "…"
     if not node.args:
         return 9, _leaf(node, latex)
-    if set(names) & set(_UNSEEN) or _only_broadcasts(node):
+    if set(names) & set(_UNSEEN) or repeats_a_row(node):
         return _show(node.args[-1], latex, depth)
     depth += "NegExpression" in names  # a sign is never cut off
     if not depth:
@@ -68,13 +69,6 @@ def _key(key: Any) -> str:
         return str(key)
     ends = [key.start, key.stop, key.step][: 3 if key.step else 2]
     return ":".join("" if end is None else str(end) for end in ends)
-
-
-def _only_broadcasts(node: Any) -> bool:
-    """CVXPY repeats a row by multiplying it with a column of ones."""
-    ones = node.args[0]
-    is_column = isinstance(ones, cp.Constant) and ones.shape[1:] == (1,)
-    return type(node).__name__ == "MulExpression" and is_column and bool(np.all(ones.value == 1))
 
 
 def _leaf(node: Any, latex: bool) -> str:

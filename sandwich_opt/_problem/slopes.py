@@ -31,7 +31,13 @@ def pull(node: Any, seed: Seed, values: list[Any], temperature: float | None) ->
         return [node.pull(seed, values[0], temperature)]
     if is_a(node, *_COPIES):
         return _copies(node, seed)
-    if isinstance(node, Elementwise | AddExpression | NegExpression | DivExpression | cp.multiply):
+    if isinstance(node, AddExpression | NegExpression):
+        sign = 1.0 if isinstance(node, AddExpression) else -1.0
+        return [
+            seed.through(spread(arg, node, seed.entries), sign) if moves else None
+            for arg, moves in zip(node.args, varying, strict=True)
+        ]
+    if isinstance(node, Elementwise | DivExpression | cp.multiply):
         sources = [spread(arg, node, seed.entries) for arg in node.args]
         slopes = _elementwise(node, [np.ravel(v)[s] for v, s in zip(values, sources, strict=True)])
         return [seed.through(sources[i], slopes[i]) if v else None for i, v in enumerate(varying)]
@@ -59,6 +65,8 @@ def fibres(node: Any, entries: Array) -> Array:
     """Row i lists the entries of the argument that a reduction gathers into ``entries[i]``."""
     arg = node.args[0]
     require_room(len(entries) * arg.size / node.size)
+    if arg.ndim == 2 and node.axis == 1:  # rows of data, of which a step needs few
+        return entries[:, None] * arg.shape[1] + np.arange(arg.shape[1])
     places = np.arange(arg.size).reshape(arg.shape)
     if node.axis is not None:
         axes = np.ravel(node.axis)
@@ -81,8 +89,6 @@ def _copies(node: Any, seed: Seed) -> list[Seed | None]:
 
 
 def _elementwise(node: Any, values: list[Array]) -> list[Any]:
-    if isinstance(node, AddExpression | NegExpression):
-        return [1.0 if isinstance(node, AddExpression) else -1.0] * len(values)
     if isinstance(node, cp.multiply):
         return values[::-1]
     if isinstance(node, DivExpression):

@@ -55,6 +55,14 @@ def is_rowwise(node: Any) -> bool:
     return isinstance(node, cp.max) or (is_a(node, "Pnorm") and node.p == 2)
 
 
+def repeats_a_row(node: Any) -> bool:
+    """CVXPY broadcasts a row by multiplying it with a column of ones."""
+    ones = node.args[0]
+    is_column = is_constant(ones) and ones.shape[1:] == (1,) and not sparse.issparse(ones.value)
+    is_product = type(node).__name__ == "MulExpression" and node.ndim == 2
+    return is_product and is_column and bool(np.all(ones.value == 1))
+
+
 def has_degree_one(node: Any) -> bool:
     return is_a(node, *_DEGREE_ONE)
 
@@ -143,6 +151,8 @@ def _simpler(node: Any, args: list[Any]) -> Any:
         return _quadratic(cp.vec(u, order="F"), args[1])
     if is_a(node, "lambda_max", "log_det", "tr_inv") and u.ndim == 2:
         args = [(u + u.T) / 2]  # their domains make u symmetric, but only to a solver's tolerance
+    if repeats_a_row(node):
+        return cp.broadcast_to(args[1], node.shape)
     if type(node).__name__ == "MulExpression" and min(arg.ndim for arg in args) == 0:
         return cp.multiply(*args)
     return node.copy(args)
