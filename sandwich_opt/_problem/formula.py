@@ -112,7 +112,8 @@ class Point:
                         np.exp((values[0] - top) / temperature).mean()
                     )
                 elif is_a(node, "Pnorm") and node.p == 2 and node.axis in (0, 1):
-                    found = np.sqrt(np.vecdot(values[0], values[0], axis=node.axis))  # no copy
+                    rows = values[0] if node.axis else values[0].T
+                    found = np.sqrt(np.vecdot(rows, rows))  # with no array of squares
                 else:
                     found = node.numeric(values)
             except np.linalg.LinAlgError:
