@@ -98,10 +98,11 @@ def run(args: Namespace) -> int:
         "  Minimize(max(abs((X - c) - (X - c) @ W @ W.T))), with W orthonormal.\n"
         f"PCA's largest error is {np.abs(plain).max():.4f}."
     )
+    variant = []
     for solver in _SOLVERS:
         problem, R = largest_entry(wine, pca.components_.T)
         result, error = problem.solve(solver, tol=1e-5), np.abs(R.value).max()
-        rows.append({"model": "formula", "solver": solver, "status": result.status, "error": error})
+        variant.append({"solver": solver, "status": result.status, "error": error})
         say(f"  {solver:<9} largest error {error:.4f}  {result.status}  {result.total_time:.1f} s")
 
     few = truth < 4
@@ -122,8 +123,9 @@ def run(args: Namespace) -> int:
                 "pca_error": np.abs(plain).max(),
                 "unlearned_accuracy": before,
                 "rows": rows,
+                "variant": variant,
                 "plot": args.plot,
             },
             True,
         )
-    return 0 if all(Status(row["status"]).ok for row in rows) else UNFINISHED
+    return 0 if all(Status(row["status"]).ok for row in rows + variant) else UNFINISHED
