@@ -7,9 +7,7 @@ from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.metrics import pairwise_distances
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import ParameterGrid, StratifiedKFold
 from sklearn.svm import SVC
 
 import sandwich_opt as so
@@ -34,61 +32,107 @@ STAGES = {
     "+ classifier (the default)": so.RLMNN(),
     "The default without descent": so.RLMNN(strength=np.inf),
 }
-SHRINKAGES = [0.01, 0.1, 0.3, 0.6, 0.9]
+SHRINKAGES = {"shrinkage": [0.01, 0.1, 0.3, 0.6, 0.9]}
 
 
-def features(unlearned, sets):
+def moved(models):
+    return f"{sum(np.isfinite(model.strength_) for model in models)} of {len(models)}"
+
+
+def stages(data, names=TASKS):
+    header("Data", *STAGES, "Descent chosen: nearest", "default")
+    for name in names:
+        found, nearest, default = [], [], []
+        for train, y, test, truth in TASKS[name][0](data):
+            models = [clone(model).fit(train, y) for model in STAGES.values()]
+            found.append([model.score(test, truth) for model in models])
+            nearest.append(models[3])
+            default.append(models[4])
+        row(name, *map(percent, np.transpose(found)), moved(nearest), moved(default))
+
+
+def features(train, y, test):
     """What RLMNN has before descent: the scaled vector, or a set's embedded projector."""
-    if len(sets[0]) == 1:
-        return unlearned._encoder.scaling(np.vstack(sets))
-    return unlearned.transform(sets)
+    model = so.RLMNN(strength=np.inf, **NEAREST).fit(train, y)
+    if len(train[0]) == 1:  # less the appended constant
+        return [model._encoder.scaling(np.vstack(sets))[:, :-1] for sets in (train, test)]
+    known = model.transform(train)
+    rotation = PCA().fit(known)  # it loses nothing, and makes LDA quicker
+    return [rotation.transform(each) for each in (known, model.transform(test))]
 
 
-def peers(known):
-    """Each tunes itself on the training data. PCA only rotates, which makes LDA quicker."""
-    lda = GridSearchCV(LDA(solver="lsqr"), {"shrinkage": SHRINKAGES}, cv=4)
+def tuned(peer, grid, folds):
+    def accuracy(settings):
+        model = clone(peer).set_params(**settings)
+        return sum(model.fit(known, y).score(new, truth) for known, new, y, truth in folds)
+
+    return clone(peer).set_params(**max(ParameterGrid(grid), key=accuracy))
+
+
+def rivals(train, y, known):
+    """The features depend on the labels, so each fold makes its own."""
+    folds = [
+        (*features([train[i] for i in a], y[a], [train[i] for i in b]), y[a], y[b])
+        for a, b in StratifiedKFold(4).split(y, y)
+    ]
+    lda = LDA(solver="lsqr", shrinkage="auto")  # it standardises, which suits only real features
     gammas = np.array([0.03, 0.1, 0.3, 1, 3]) / np.median(pairwise_distances(known) ** 2)
-    svm = GridSearchCV(SVC(), {"C": [1, 10, 100, 1000], "gamma": gammas}, cv=4)
-    return make_pipeline(PCA(), lda), make_pipeline(PCA(), svm)
+    svm = tuned(SVC(), {"C": [1, 10, 100, 1000], "gamma": gammas}, folds)
+    return lda if len(train[0]) == 1 else tuned(lda, SHRINKAGES, folds), svm
 
 
-def classification(name, data):
-    (protocol, d, p), found, moved = TASKS[name], [], []
-    for train, y, test, truth in protocol(data):
-        models = [clone(m).fit(train, y) for m in (so.RLMNN.as_printed(d, p), *STAGES.values())]
-        known, new = (features(models[-1], sets) for sets in (train, test))
-        rivals = [peer.fit(known, y).score(new, truth) for peer in peers(known)]
-        found.append([model.score(test, truth) for model in models] + rivals)
-        moved.append(np.isfinite(models[-2].strength_))
-    row(name, *map(percent, np.transpose(found)), f"{sum(moved)} of {len(moved)}")
+def peers(data, names=TASKS):
+    header("Data", "Shrinkage LDA", "RBF SVM")
+    for name in names:
+        found = []
+        for train, y, test, truth in TASKS[name][0](data):
+            known, new = features(train, y, test)
+            found.append([each.fit(known, y).score(new, truth) for each in rivals(train, y, known)])
+        row(name, *map(percent, np.transpose(found)))
+
+
+def printed(data, names=TASKS):
+    header("Data (d, p)", "As printed")
+    for name in names:
+        protocol, *size = TASKS[name]
+        model = so.RLMNN.as_printed(*size)
+        found = [model.fit(*split[:2]).score(*split[2:]) for split in protocol(data)]
+        row(f"{name} {tuple(size)}", percent(found))
 
 
 def verification(data):
     """No classifier takes part, and an SVM gives no distance between new people."""
-    found, moved = [], []
+    found, defaults = [], []
     for train, y, test, truth in protocols.verification(data):
-        models = [so.RLMNN.as_printed(40, 1), *(list(STAGES.values())[i] for i in (0, 2, 4))]
-        models = [clone(model).fit(train, y) for model in models]
+        models = [clone(list(STAGES.values())[index]).fit(train, y) for index in (0, 2, 4)]
         curves = [model.verify(test, truth) for model in models]
-        known, new = (features(models[2], sets) for sets in (train, test))
-        lda = GridSearchCV(LDA(solver="eigen"), {"shrinkage": SHRINKAGES}, cv=4)
-        i, j = np.triu_indices(len(truth), 1)
+        (known, new), (i, j) = features(train, y, test), np.triu_indices(len(truth), 1)
+        lda = LDA(solver="eigen", shrinkage="auto")
         for peer, metric in (lda, "cosine"), (so.LMNN(), "euclidean"):
-            peer = make_pipeline(StandardScaler(with_std=False), peer).fit(known, y)
-            distances = pairwise_distances(peer.transform(new), metric=metric)
+            distances = pairwise_distances(peer.fit(known, y).transform(new), metric=metric)
             curves.append(so.Verification.of(distances[i, j], truth[i] == truth[j]))
         found.append([1 - curve.eer for curve in curves])
-        moved.append(np.isfinite(models[-1].strength_))
-    stages = "As printed", "Plain", "+ representation", "+ descent (the default)"
-    header("1 − EER", *stages, "LDA, cosine", "LMNN", "Moved")
-    row("pubfig900", *map(percent, np.transpose(found)), f"{sum(moved)} of {len(moved)}")
+        defaults.append(models[-1])
+    ours = "Plain", "+ representation", "+ descent (the default)"
+    header("1 − EER", *ours, "LDA, cosine", "LMNN", "Descent chosen")
+    row("pubfig900", *map(percent, np.transpose(found)), moved(defaults))
+
+
+def calibration(data, names=("pubfig", "osr", "eth80", "yale", "vowels")):
+    header("Data", "Accuracy", "Mean confidence", "Calibration error")
+    for name in names:
+        confidence, right = [], []
+        for train, y, test, truth in TASKS[name][0](data):
+            chances = so.RLMNN().fit(train, y).predict_proba(test)
+            confidence.extend(chances.max(axis=1))
+            right.extend(chances.argmax(axis=1) == truth)
+        excess = (np.array(confidence) - right)[np.argsort(confidence)]
+        error = np.mean([abs(tenth.mean()) for tenth in np.array_split(excess, 10)])
+        row(name, *(percent([np.mean(each)]) for each in (right, confidence, error)))
 
 
 if __name__ == "__main__":
-    args = arguments(__doc__, [*TASKS, "verification"])
-    header("Data", "As printed", *STAGES, "LDA", "RBF SVM", "Moved")
+    tables = {each.__name__: each for each in (stages, peers, printed, verification, calibration)}
+    args = arguments(__doc__, tables)
     for name in args.parts:
-        if name in TASKS:
-            classification(name, args.data)
-    if "verification" in args.parts:
-        verification(args.data)
+        tables[name](args.data)
