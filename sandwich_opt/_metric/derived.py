@@ -47,7 +47,9 @@ class _Sampled(Rules):
                 for reach, (above, below) in self.probes.items()
             )
             bends = np.nan_to_num(np.ravel(bends)[seed.entries], posinf=0)
-            rows, factors = draw(np.abs(seed.weights) * bends, self.rng)
+            bends = np.abs(seed.weights) * bends
+            # A row that is straight to round-off would only make the solver's cone degenerate.
+            rows, factors = draw(bends * (bends * min(self.probes) ** 3 > 1e-15), self.rng)
             weights = np.zeros(len(seed))
             weights[rows] = factors * seed.weights[rows]
             self._add(model, node, replace(seed, weights=seed.weights - weights), AFFINE, False)

@@ -118,7 +118,7 @@ class _Search(Stepper):
 
     def _propose(self, state: State) -> Proposal:
         directions = self._directions(state)
-        if not directions.steps.any():
+        if not np.any(directions.steps**2 > 1e-280):  # what underflows is no direction
             return Proposal(state, state.value, 0.0) if len(directions.steps) else Proposal(None)
         model = self.pose(state, directions, self.damping, self._width)
         solution = self.ledger.solve(model.subproblem)
