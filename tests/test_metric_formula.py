@@ -110,6 +110,14 @@ def test_solving_on_gains_under_one_percent(model, settings):
     assert 0.99 * model.result_.objective < further.objective <= model.result_.objective + 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
+def test_the_default_for_vectors_minimises_its_formula():
+    model = so.RLMNN().fit(X[::2], X_Y[::2])
+    problem = model.problem(X[::2], X_Y[::2])
+    assert problem.objective.value == pytest.approx(model.result_.objective)
+    assert problem.solve(max_iter=5).objective > 0.99 * model.result_.objective
+
+
 def test_the_surrogate_in_p_holds_the_bound():
     model = clone(RLMNN).set_params(terms=[so.Bound("l21", 4.2)])
     problem = model.problem(SETS, Y)
@@ -152,6 +160,13 @@ def test_an_objective_keeps_the_terms_and_the_gauge(search):
     assert model.result_.objective < 0.95 * model.result_.earlier[0][0].objective
 
 
+def test_a_smooth_objective_stops_once_the_classes_are_far_apart():
+    sets = np.eye(8)[Y, None] + 0.02 * np.random.default_rng(0).standard_normal((20, 1, 8))
+    model = clone(RLMNN).set_params(subspace_dim=1, objective=lambda _, g: cp.sum(cp.logistic(g)))
+    result = model.fit(sets, Y).result_
+    assert result.status == "CONVERGED" and sum(result.solves.values()) < 30
+
+
 def test_with_an_objective_it_is_still_an_estimator():
     sets, y = lit_sets()
     model = so.RLMNN(8, 2, whiten=0, classifier="nearest", objective=logistic, tol=0.01)
@@ -182,12 +197,15 @@ def test_a_bad_objective_is_refused(settings, message):
 
 def test_the_neighbourhood_loss_against_a_loop():
     y = np.r_[Y[:-3], 0, 0, 7]  # uneven classes, and one set with no classmate
-    model = clone(RLMNN).set_params(model="neighborhood", n_neighbors=9, n_impostors=None)
+    model = clone(RLMNN).set_params(model="neighborhood", n_neighbors=2)
     with pytest.warns(UserWarning, match="too few members"):
         model.set_params(loss="squared").fit(SETS, y)
         start = clone(model).set_params(strength=np.inf).fit(SETS, y)
     same = (y[:, None] == y) & ~np.eye(20, dtype=bool)
-    tau = 0.3 * np.mean(start.pairwise_distances(SETS)[same] ** 2)
+    squares = start.pairwise_distances(SETS) ** 2
+    targets = np.argsort(np.where(same, squares, np.inf), axis=1)[:19, :2]
+    pairs = {frozenset((i, j)) for i in range(19) for j in targets[i]}
+    tau = 0.4 * np.mean([squares[i, j] for i, j in pairs])
     votes = np.exp(-(model.pairwise_distances(SETS) ** 2) / tau) - np.eye(20)
     risk = sum(-np.log(votes[i, same[i]].sum() / votes[i].sum()) for i in range(19)) / 20
     pull = 0.02 * np.sum((model.components_ - model.init_components_) ** 2)

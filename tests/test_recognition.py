@@ -9,6 +9,7 @@ from samples import lit_sets
 from scipy.spatial.distance import cdist
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 
 import sandwich_opt as so
 from sandwich_opt._cli.main import main
@@ -76,6 +77,20 @@ def test_the_labels_scale_down_what_varies_within_classes():
         each[:, -3:] *= 100
     assert still().fit(X, y).verify(new, truth).eer < 0.15
     assert still(standardize=False, decorrelate=False).fit(X, y).verify(new, truth).eer > 0.4
+
+
+def test_descent_on_vectors_improves_the_distance_between_new_samples():
+    X, y = load_digits(return_X_y=True)
+    known, new = slice(150), slice(-300, None)
+    model, start = (each.fit(X[known], y[known]) for each in (so.RLMNN(), still()))
+    assert model.model_ == "neighborhood" and np.isfinite(model.strength_)
+    assert model.verify(X[new], y[new]).auc > start.verify(X[new], y[new]).auc + 0.01
+
+
+@pytest.mark.parametrize("settings", [{"push": 2}, {"n_components": 4}, {"model": "triplet"}])
+def test_a_setting_of_the_hinge_keeps_the_hinge(settings):
+    model = still(**settings).fit(*blobs(30))
+    assert model.model_ == "triplet" and model.triplets_.shape[1] == 3
 
 
 def test_a_soft_projector_is_its_formula():

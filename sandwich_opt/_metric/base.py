@@ -27,7 +27,7 @@ from .evaluation import Verification
 from .formula import formula, large_margin, neighborhood
 from .learner import Learner, Settings
 from .neighborhood import NeighborhoodObjective
-from .neighbors import TRUSTED_TRIPLETS, all_pairs
+from .neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS
 from .objective import State
 from .proximal import is_ridge
 from .spectrum import Spectrum
@@ -110,7 +110,7 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
             raise ValueError(f"objective must be a function of near and gaps: {self.objective!r}.")
         if self.method != "qp" or self.subproblem is not None:
             raise ValueError("objective derives its own step: leave method and subproblem unset.")
-        if settings.comparison.rows is all_pairs:
+        if settings.comparison in (PAIRS, NEIGHBORHOODS):
             raise ValueError("objective takes the gaps of triplets, so it cannot use pairs.")
         own = partial(CustomObjective, function=self.objective)
         return replace(settings, objective=own, comparison=TRUSTED_TRIPLETS, horizon=np.inf)

@@ -60,6 +60,7 @@ class Trials:
 
     They leave out the terms and take quasi-Newton steps, so every solver gets the same choice.
     ``setup(train)`` encodes all the sets, with no help from the labels outside that mask.
+    The ``favorite`` strength is kept unless another is clearly better.
     """
 
     settings: Settings
@@ -68,6 +69,7 @@ class Trials:
     fit_rule: Callable[..., Any]
     deadline: float
     setup: Callable[[Array], Setup]
+    favorite: float
 
     def choose(
         self, task: Task, whitenings: list[float], strengths: Sequence[float], scaled: bool
@@ -97,7 +99,7 @@ class Trials:
             key: np.concatenate([f.trust * soft_errors(f.scores, f.labels) for f in folds])
             for key, folds in found.items()
         }
-        best = _winner(errors)
+        best = _winner(errors, self.favorite)
         if np.isinf(best[1]):
             self.note("cross-validation chose not to move from the start")
         table = [
@@ -161,10 +163,10 @@ def _folds(labels: Array, rng: np.random.Generator) -> list[Array]:
     return masks if len(labels) <= SAMPLE else masks[:1]
 
 
-def _winner(errors: dict[Candidate, Array]) -> Candidate:
-    """The least error; but moving must gain half a standard error, and more than two sets."""
+def _winner(errors: dict[Candidate, Array], favorite: float) -> Candidate:
+    """The least error, if it saves 2.5 errors on the favourite, and half a standard error."""
     ranked = sorted(errors, key=lambda key: errors[key].mean())
-    unmoved = next((key for key in ranked if np.isinf(key[1])), ranked[0])
-    gains = errors[unmoved] - errors[ranked[0]]
+    holder = next((key for key in ranked if key[1] == favorite), ranked[0])
+    gains = errors[holder] - errors[ranked[0]]
     clear = gains.sum() > max(gains.std() * np.sqrt(len(gains)) / 2, 2.5)
-    return ranked[0] if clear else unmoved
+    return ranked[0] if clear else holder

@@ -33,7 +33,7 @@ def large_margin(goal: Objective, distances: cp.Expression) -> cp.Expression:
 
 
 def neighborhood(goal: NeighborhoodObjective, distances: cp.Expression) -> cp.Expression:
-    """−log of the targets' share of each set's softmax(−D/τ), averaged under ρ."""
+    """−log of the classmates' share of each set's softmax(−D/τ), averaged under ρ."""
     table = goal.table
     logits = -cp.reshape(distances[table.pairs.ravel()], table.pairs.shape, "C") / goal.temperature
     anyone = cp.log_sum_exp(logits + table.anyone, axis=1)

@@ -157,7 +157,7 @@ class SubspaceLearner(Learner):
 
     def _rows(self, seen: VectorView, last: State | None) -> Array:
         counts = self.settings.n_neighbors, self.settings.n_impostors
-        return self.settings.comparison.rows(*self.task.neighbors(seen, *counts))
+        return self.settings.comparison.rows(self.task, seen, *counts)
 
     def _measure(self, seen: SubspaceView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
         if loss := self.settings.entry_loss:

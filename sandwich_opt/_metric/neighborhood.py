@@ -30,7 +30,7 @@ class Neighborhoods:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NeighborhoodObjective(Objective):
-    """Σ mass·ρ(log Σ exp(−D/τ) over all neighbours − the same over the targets)."""
+    """Σ mass·ρ(log Σ exp(−D/τ) over all neighbours − the same over the classmates)."""
 
     temperature: float
 
@@ -41,10 +41,10 @@ class NeighborhoodObjective(Objective):
         pairs = np.zeros((n, places.max() + 1), dtype=int)
         codes = np.minimum(i, j) * n + np.maximum(i, j)
         pairs[i, places] = np.searchsorted(self.hinges.pairs @ [n, 1], codes)
-        kinds = np.zeros(pairs.shape)
+        kinds = np.full(pairs.shape, -2)
         kinds[i, places] = signs
         sets = np.unique(i[signs > 0])
-        anyone, classmates = (np.where(each[sets], 0, _ABSENT) for each in (kinds != 0, kinds > 0))
+        anyone, classmates = (np.where(kinds[sets] >= least, 0, _ABSENT) for least in (-1, 0))
         mass = np.bincount(i, self.hinges.mass)[sets]
         return Neighborhoods(sets, pairs[sets], anyone, classmates, mass)
 
@@ -57,7 +57,7 @@ class NeighborhoodState(State):
 
     @cached_property
     def softmaxes(self) -> list[tuple[Array, Array]]:
-        """The log of the sum and the shares: over all neighbours, and over the targets."""
+        """The log of the sum and the shares: over all neighbours, and over the classmates."""
         table, found = self.objective.table, []
         logits = -self.distances[table.pairs] / self.objective.temperature
         for each in (logits + table.anyone, logits + table.classmates):

@@ -1,6 +1,6 @@
 """Who should be near whom: targets, impostors, and the hinges that they define."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from .._modeling.limits import limits
 from .._modeling.views import VectorView, images_of
 
 _TRUSTED = 0.1  # the label weight that a neighbour must pass
+ALL_PAIRS = 600  # of this many sets, a neighbourhood holds all the others
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,13 @@ class Task:
     def subset(self, rows: Array) -> "Task":
         return Task(self.data[rows], self.labels[rows], None, self.trust[rows])
 
+    def candidates(self, seen: VectorView) -> Iterator[tuple[Array, Array]]:
+        """Blocks of distances to the other trusted points, and whether each is a classmate."""
+        for rows, distances in seen.blocks():
+            distances[:, self.trust <= _TRUSTED] = np.inf
+            np.fill_diagonal(distances[:, rows], np.inf)
+            yield distances, self.labels[rows, None] == self.labels
+
     def neighbors(
         self, seen: VectorView, n_targets: int, n_impostors: int | None
     ) -> tuple[Array, Array]:
@@ -85,10 +93,7 @@ class Task:
         size = n * n_targets * count
         limits.require("subproblem_entries", size, "The triplets", "Set n_impostors")
         targets, impostors = [], []
-        for rows, distances in seen.blocks():
-            distances[:, self.trust <= _TRUSTED] = np.inf
-            distances[np.arange(len(distances)), np.arange(n)[rows]] = np.inf
-            same = self.labels[rows, None] == self.labels
+        for distances, same in self.candidates(seen):
             targets.append(nearest(np.where(same, distances, np.inf), n_targets))
             distances[same] = np.inf
             impostors.append(nearest(distances, count))
@@ -109,6 +114,23 @@ def all_pairs(targets: Array, impostors: Array) -> Array:
     signs = np.repeat([1, -1], [targets.shape[1], impostors.shape[1]])
     grid = np.stack(np.broadcast_arrays(np.arange(len(others))[:, None], others, signs), -1)
     return grid[others >= 0]
+
+
+def _nearest_rows(rows: Callable[..., Array], task: Task, seen: VectorView, *counts: Any) -> Array:
+    return rows(*task.neighbors(seen, *counts))
+
+
+def _surroundings(task: Task, seen: VectorView, *counts: Any) -> Array:
+    """The pairs, and as many further ones as is affordable; a further classmate has the sign 0.
+
+    A softmax over the nearest few alone did not improve verification.
+    """
+    n, (targets, impostors) = len(task.data), task.neighbors(seen, *counts)
+    near = [nearest(block, ALL_PAIRS**2 // n + 1) for block, _ in task.candidates(seen)]
+    rows = np.vstack([all_pairs(targets, impostors), all_pairs(targets[:, :0], np.vstack(near))])
+    rows = rows[np.unique(rows[:, :2] @ [n, 1], return_index=True)[1]]
+    rows[(rows[:, 2] < 0) & np.equal(*task.labels[rows[:, :2].T]), 2] = 0
+    return rows
 
 
 def _selectors(n: int, *groups: Array) -> tuple[Array, list[sparse.csr_array]]:
@@ -158,15 +180,16 @@ def _trusted_hinges(triplets: Array, trust: Array, margin: float) -> Hinges:
 
 
 class Comparison(NamedTuple):
-    """How targets and impostors become ``rows``, and rows become ``hinges``."""
+    """How a task, a view and the neighbours' counts give ``rows``, and rows give ``hinges``."""
 
-    rows: Callable[[Array, Array], Array]
+    rows: Callable[..., Array]
     hinges: Callable[[Array, Array, float], Hinges]
 
 
-TRIPLETS = Comparison(all_triplets, triplet_hinges)
-TRIPLETS_BY_PAIR = Comparison(all_triplets, partial(triplet_hinges, per_pair=True))
-TRUSTED_TRIPLETS = Comparison(all_triplets, _trusted_hinges)  # for a risk that has no weights
-PAIRS = Comparison(all_pairs, pair_hinges)
-NEIGHBORHOODS = Comparison(all_pairs, _smooth_hinges)
+_triplets = partial(_nearest_rows, all_triplets)
+TRIPLETS = Comparison(_triplets, triplet_hinges)
+TRIPLETS_BY_PAIR = Comparison(_triplets, partial(triplet_hinges, per_pair=True))
+TRUSTED_TRIPLETS = Comparison(_triplets, _trusted_hinges)  # for a risk that has no weights
+PAIRS = Comparison(partial(_nearest_rows, all_pairs), pair_hinges)
+NEIGHBORHOODS = Comparison(_surroundings, _smooth_hinges)
 COMPARISONS = TRIPLETS, TRIPLETS_BY_PAIR, TRUSTED_TRIPLETS, PAIRS, NEIGHBORHOODS

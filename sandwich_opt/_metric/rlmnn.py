@@ -20,7 +20,7 @@ from .base import MetricModel, is_word
 from .formula import between_subspaces
 from .learner import Settings, SubspaceLearner
 from .neighborhood import NeighborhoodObjective
-from .neighbors import NEIGHBORHOODS, PAIRS, TRIPLETS, Task, all_triplets, triplet_hinges
+from .neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, Task, all_triplets, triplet_hinges
 from .preparing import COMPONENTS, INGREDIENTS, Preparer, Setup, ingredients
 from .printed import printed_steps
 from .recognition import Gallery, SetRecognizer
@@ -32,7 +32,7 @@ from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
 _MODELS = {"triplet": TRIPLETS, "pairwise": PAIRS, "neighborhood": NEIGHBORHOODS}
-_TEMPERATURE = 0.3  # of a neighbourhood's softmax, in margins
+_TEMPERATURE = 0.4  # of a neighbourhood's softmax, in margins
 _FREE_WIDTH = 10  # stands for d in the strengths: a P of every dimension overfits sooner
 
 
@@ -45,6 +45,7 @@ class _Plan(NamedTuple):
     strengths: list[float]
     classes: Any
     preparer: Preparer
+    model: str
 
 
 @dataclass(eq=False, repr=False)
@@ -95,7 +96,9 @@ class RLMNN(SetRecognizer, MetricModel):
         which is ``"kernel"`` for up to 2,000 training sets.
     model
         ``"triplet"`` (equation 12), ``"pairwise"`` (equation 8), or ``"neighborhood"``, a softmax
-        over each set's neighbours at a temperature of 0.3 margins. It does best with many of them.
+        over the other sets at a temperature of 0.4 margins. ``"auto"`` is the last for up to 600
+        labelled vectors, if every dimension is kept and nothing is set that only a hinge uses;
+        and otherwise the first.
     margin, push
         The margin, in units of the mean target distance at P₀; and μ, the hinges' weight.
     method
@@ -117,7 +120,7 @@ class RLMNN(SetRecognizer, MetricModel):
         Pᵀ and P₀ᵀ (d×D), with ⟨P, P₀⟩ = ‖P₀‖² = d. ``affine`` adds a column.
     ingredients_
         The names of the options from ``sqrt`` to ``residual_test`` that were on.
-    subspace_dim_, strength_, whiten_, classifier_, cv_results_
+    subspace_dim_, strength_, whiten_, model_, classifier_, cv_results_
         The settings used, and each cross-validated candidate with its smoothed error and
         its accuracy.
     frame_weights_, label_weights_
@@ -134,7 +137,7 @@ class RLMNN(SetRecognizer, MetricModel):
     strength: float | str = "auto"
     whiten: float | str = "auto"
     classifier: str = "auto"
-    model: str = "triplet"
+    model: str = "auto"
     margin: float = 1.0
     push: float = 0.5
     sqrt: bool | str = "auto"
@@ -162,7 +165,7 @@ class RLMNN(SetRecognizer, MetricModel):
         """
         began, sets = perf_counter(), check_sets(X)
         plan = self._plan(sets, y, triplets, pairs, resume=self.warm_start)
-        task, settings, setup, strengths, classes, preparer = plan
+        task, settings, setup, strengths, classes, preparer, model = plan
         on, encoder, encoded, spectrum, starts = setup
         classifier, shape = self._classifier(len(sets)), next(iter(starts.values())).shape
         # Subspaces reach better minima if the faintest directions are not boosted in full.
@@ -171,7 +174,10 @@ class RLMNN(SetRecognizer, MetricModel):
         can_try = task.given is None and self.max_iter >= choosing.TRIAL_STEPS
         deadline = began + ((self.time_limit or np.inf) / 2 if can_try else 0)
         note, fold = stepper.ledger.note, partial(preparer.fold, setup)
-        trials = choosing.Trials(settings, rng, note, RULES[classifier], deadline, fold)
+        # The smooth loss mostly improves the distance, even where it changes few predictions.
+        gentle = model == "neighborhood" and preparer.free
+        favorite = choosing.middling(strengths) if gentle else np.inf
+        trials = choosing.Trials(settings, rng, note, RULES[classifier], deadline, fold, favorite)
         choice = trials.choose(task, list(starts), strengths, Recipe.of(on).uses_labels)
         start = starts[choice.whiten]
         first = self.components_.T if self.warm_start and self._fitted_with(shape) else start
@@ -190,7 +196,7 @@ class RLMNN(SetRecognizer, MetricModel):
         self._store(table, classes, learner, stepper.ledger.sign(result), state)
         self.init_components_, self._unit = start.T, state.objective.unit
         self.whiten_, self.strength_, self.cv_results_ = choice[:3]
-        self.subspace_dim_, self.classifier_ = encoder.rank, classifier
+        self.subspace_dim_, self.model_, self.classifier_ = encoder.rank, model, classifier
         self.frame_weights_, self.ingredients_ = encoded.weights, on
         self._encoder, self._gallery = encoder, gallery
         self._n_features_out = gallery.width(exact)
@@ -226,10 +232,11 @@ class RLMNN(SetRecognizer, MetricModel):
         else:
             setup = preparer.best(choices)
         starts, shape = setup.starts, next(iter(setup.starts.values())).shape
+        model = self._model(preparer, given is not None, pairs is not None)
         settings = self._settings(
             shape,
             self.n_neighbors,
-            **self._risk(given is not None, pairs is not None),
+            **self._risk(model),
             push=checks.check_number("push", self.push),
             loss=losses["triplets"],
             entry_loss=None if losses["entries"].shape == "squared" else losses["entries"],
@@ -238,6 +245,7 @@ class RLMNN(SetRecognizer, MetricModel):
             raise ValueError("method='printed' takes no terms: its only regulariser is strength.")
         task = Task(setup.encoded.bases, labels, given, np.ones(n))
         strengths = self._strengths(settings, _FREE_WIDTH if preparer.free else shape[1])
+        strengths = strengths[:3] if model == "neighborhood" and preparer.free else strengths
         if resume and self._fitted_with(shape):
             starts = {self.whiten_: self.init_components_.T}
             strengths = [
@@ -248,22 +256,27 @@ class RLMNN(SetRecognizer, MetricModel):
             setup = setup.shortlisted(labels)
             best = setup.encoded.projectors(next(iter(setup.starts.values())))
             task = replace(task, trust=label_weights(best.blocks(best), labels, losses["labels"]))
-        return _Plan(task, settings, setup, strengths, classes, preparer)
+        return _Plan(task, settings, setup, strengths, classes, preparer, model)
 
-    def _risk(self, given: bool, paired: bool) -> dict[str, Any]:
-        """The settings that ``model`` stands for. Given triplets or pairs choose their own."""
-        comparison = _MODELS[checks.check_choice("model", self.model, _MODELS)]
-        smooth = comparison is NEIGHBORHOODS
-        margin = checks.check_number("margin", self.margin, positive=smooth)
-        if smooth and given:
+    def _model(self, preparer: Preparer, given: bool, paired: bool) -> str:
+        """Given triplets or pairs choose their own."""
+        model = checks.check_choice("model", self.model, ("auto", *_MODELS))
+        if given and model == "neighborhood":
             raise ValueError("model='neighborhood' learns from labels, not triplets or pairs.")
-        if smooth:
-            objective = partial(NeighborhoodObjective, temperature=_TEMPERATURE * margin)
-            return {"comparison": comparison, "margin": margin, "objective": objective}
-        return {
-            "comparison": PAIRS if paired else TRIPLETS if given else comparison,
-            "margin": margin,
-        }
+        if given or model != "auto":
+            return "pairwise" if paired else "triplet" if given else model
+        hinge = "margin", "push", "n_impostors", "method", "search", "subproblem", "objective"
+        untouched = all(np.array_equal(getattr(self, key), getattr(RLMNN, key)) for key in hinge)
+        few_vectors = len(preparer.sets) <= ALL_PAIRS and max(map(len, preparer.sets)) == 1
+        return "neighborhood" if preparer.free and few_vectors and untouched else "triplet"
+
+    def _risk(self, model: str) -> dict[str, Any]:
+        """The settings that ``model`` stands for."""
+        margin = checks.check_number("margin", self.margin, positive=model == "neighborhood")
+        found: dict[str, Any] = {"comparison": _MODELS[model], "margin": margin}
+        if model == "neighborhood":
+            found["objective"] = partial(NeighborhoodObjective, temperature=_TEMPERATURE * margin)
+        return found
 
     def _preparer(
         self, sets: list[Array], labels: Any, similar: Any, losses: dict[str, Loss]
@@ -323,6 +336,7 @@ class RLMNN(SetRecognizer, MetricModel):
             "subspace_dim": self.subspace_dim_,
             "strength": self.strength_,
             "whiten": self.whiten_,
+            "formula": self.model_,
             "classifier": self.classifier_,
             "ingredients": list(self.ingredients_),
         }

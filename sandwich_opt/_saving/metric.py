@@ -42,6 +42,7 @@ def _add_gallery(parameters: Entries, state: Entries) -> None:
         labels, trust = state.pop("_labels"), state["label_weights_"]
         gallery = Gallery.of(known, labels, trust, state["classifier_"], None)
         state["_gallery"], state["ingredients_"] = replace(gallery, rule=rule or gallery.rule), ()
+        state["model_"] = "triplet" if state["triplets_"].shape[1] == 3 else "pairwise"
 
 
 SCHEMAS = {
@@ -50,7 +51,7 @@ SCHEMAS = {
         public=(
             *_LEARNED,
             *("subspace_dim_", "classifier_", "frame_weights_", "init_components_"),
-            *("whiten_", "strength_", "cv_results_", "ingredients_"),
+            *("whiten_", "strength_", "cv_results_", "ingredients_", "model_"),
         ),
         private={**_SHARED, "_unit": "_unit", "_encoder": "_encoder", "_gallery": "_gallery"},
         migrate=_add_gallery,
