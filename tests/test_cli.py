@@ -99,6 +99,11 @@ def test_zones_pass_and_fail(run):
     assert "--columns" in run("zone flatness scan.csv --columns x,y", 2)
 
 
+def test_a_row_counter_among_the_columns_is_pointed_out(run):
+    POINTS.set_axis(range(1, 41)).to_csv("scan.csv", header=False)
+    assert "column 1 counts the rows" in run("zone flatness scan.csv --columns 1-3")
+
+
 def test_many_zones_and_their_record(run):
     for name, size in (("good", 0.01), ("wide", 0.2)):
         rows = "".join(f"{60 * i},{10 + size * (i % 2)}\n" for i in range(6))

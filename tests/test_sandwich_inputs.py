@@ -177,7 +177,7 @@ def test_a_late_threshold_makes_do_with_one_fold():
 def test_a_wide_slab_needs_no_square_array():
     wide = cloud(50, 20_000)
     tracemalloc.start()
-    model, peak = so.Slab().fit(wide), tracemalloc.get_traced_memory()[1]
+    model, peak = so.Slab(method="exact").fit(wide), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert np.ptp(wide @ model.normal_) < 1e-10 and peak < 5 * wide.nbytes
 

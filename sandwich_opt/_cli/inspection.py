@@ -120,7 +120,8 @@ class Inspection:
         named = pd.DataFrame(values, columns=list(self.points.columns)[-values.shape[1] :])
         deviations(self.zone, named, ax, tolerance=self.tolerance, units=self.points.units or "")
         if with_file:
-            ax.title.set_text(f"{plain(self.path)}\n{ax.get_title()}")
+            name = self.path if len(self.path) <= 40 else f"…{self.path[-39:]}"
+            ax.title.set_text(f"{plain(name)}\n{ax.get_title()}")
 
 
 def inspect(path: str, args: Namespace, datum: Points | None) -> Inspection:

@@ -30,7 +30,7 @@ def show(facts: dict[str, Any], as_json: bool, file: Any = None) -> None:
     for name, value in facts.items():
         for line in value if name == "notes" else [] if value is None else [value]:
             label = "note" if name == "notes" else name.replace("_", " ")
-            print(printable(f"{label:<20} {as_text(line)}"), file=file)
+            print(printable(f"{label:<22} {as_text(line)}"), file=file)
 
 
 def _plain(value: Any) -> Any:

@@ -202,7 +202,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         method = checks.check_choice("method", self.method, _METHODS)
         plan = Plan(
             selection.explore if method == "selection" and task.rank else annealing.explore,
-            wants_exact(method, task.size, task.rank, bool(self.nu or self.trim or terms)),
+            wants_exact(method, task, bool(self.nu or self.trim or terms)),
             choose_step(method, self.subproblem, terms),
             terms,
             n_init,

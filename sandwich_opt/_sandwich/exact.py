@@ -13,6 +13,7 @@ from .boxes import TOLERANCE, Boxes
 from .geometry import Cloud, Flat
 from .margin import Margin
 from .secants import branch_on_secants
+from .task import Task
 
 _MAX_SLAB_FEATURES, _MAX_LINE_FEATURES = 20, 4
 _MAX_HULL_FEATURES = 5  # past that a hull has too many facets
@@ -21,13 +22,16 @@ _MAX_FACETS, _MAX_CELLS, _MAX_WORK = 100_000, 400_000, 4e7
 Progress = Iterator[tuple[Flat, float]]
 
 
-def wants_exact(method: str, size: int, rank: int, soft: bool) -> bool:
+def wants_exact(method: str, task: Task, soft: bool) -> bool:
     """Whether ``method`` ends in a global search. If it must but cannot, say why."""
+    size, rank = task.size, task.rank
     slab, line = rank == size - 1, rank == 1
     if method != "exact":
         return method == "auto" and slab and size <= 3 and not soft
     if soft:
         raise ValueError("method='exact' needs nu=0, trim=0 and no terms.")
+    if task.data.shape[0] <= rank + task.free_center:  # a flat passes through them all
+        return False
     if rank == 0 or (slab and size <= _MAX_SLAB_FEATURES) or (line and size <= _MAX_LINE_FEATURES):
         return True
     raise ValueError(

@@ -17,6 +17,7 @@ from ._zone import Scan, Zone
 
 _SAMPLE, _DIRECTIONS, _FITS, _STARTS = 400, 400, 8, 3
 _HELD, _MAX_BOXES = 6, 40_000  # a box's bound rests on so many points
+_SPARE, _LARGE = 120, 200_000  # further batches of boxes in all, for a scan of fewer points
 
 
 def cylindricity(points: Any, *, solver: Any = "PIQP", time_limit: float | None = None) -> Zone:
@@ -27,7 +28,9 @@ def cylindricity(points: Any, *, solver: Any = "PIQP", time_limit: float | None 
     """
     deadline, scan = Deadline(time_limit), Scan(points, "cylindricity", (3,), 5)
     scan.require_span(3)
-    points, prove = scan.principal.T, partial(_search_axes, deadline=deadline)
+    points = scan.principal.T
+    spare = iter(range(_SPARE if len(points) < _LARGE else 0))  # else keep pace with flatness
+    prove = partial(_search_axes, deadline=deadline, spare=spare)
     plain = radii(points, (starts := _starts(points))[0])
     shell = thinnest_shell(points, scan.principal, starts, solver, prove, deadline)
     if np.ptp(scan.principal[2]) < np.ptp(shell.radii):
@@ -76,7 +79,8 @@ def _starts(points: Array) -> list[Flat]:
             chosen.append(i)
         if len(chosen) >= _FITS * (3 if count < 30 else 1):
             break
-    guesses = (Flat(frames[i, :, 2:], mean + frames[i, :, :2] @ centers[i]) for i in chosen)
+    guesses = [Flat(frames[i, :, 2:], mean + frames[i, :, :2] @ centers[i]) for i in chosen]
+    guesses.append(_leaning(sample))
     fits = sorted((least_squares(sample, guess, 25) for guess in guesses), key=lambda fit: fit[1])
     starts = [least_squares(points, fits[0][0])[0]]
     for core, variance in fits[1:]:
@@ -85,7 +89,16 @@ def _starts(points: Array) -> list[Flat]:
     return starts[:_STARTS]
 
 
-def _search_axes(points: Array, best: Flat, deadline: Deadline) -> tuple[Flat, float]:
+def _leaning(points: Array) -> Flat:
+    """For a long shaft: a linear fit of circles whose centre c + tz drifts along the first axis."""
+    z, across = points[:, :1] / np.abs(points[:, 0]).max(), points[:, 1:]
+    terms = np.hstack([2 * across, 2 * across * z, z ** np.arange(3)])
+    center, drift = np.linalg.lstsq(terms, row_squares(across))[0][:4].reshape(2, 2)
+    axis = np.append(np.abs(points[:, 0]).max(), drift)
+    return Flat(axis[:, None] / np.linalg.norm(axis), np.append(0, center))
+
+
+def _search_axes(points: Array, best: Flat, deadline: Deadline, spare: Any) -> tuple[Flat, float]:
     """Branch and bound in polar angles about the best axis.
 
     Seen along an axis the zone is an annulus, which is found exactly for a few points. Turning
@@ -98,7 +111,7 @@ def _search_axes(points: Array, best: Flat, deadline: Deadline) -> tuple[Flat, f
     middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * np.pi / 4
     boxes, noise = Boxes(middles, np.full(2, np.pi / 4), np.resize(order, _HELD)), 1e-14 * r.max()
     while boxes.bound < (enough := width * (1 - GAP / 2) - noise):
-        if boxes.visited > _MAX_BOXES or not deadline.allows(0):
+        if (boxes.visited > _MAX_BOXES and next(spare, None) is None) or not deadline.allows(0):
             break
         angles, halves, rows = boxes.take()
         frames = _frames(*angles.T)
