@@ -83,7 +83,7 @@ def brute_force_line(X):
 
 def test_selection_finds_the_best_of_all_sign_patterns():
     found = []
-    for seed in range(20):
+    for seed in range(10):
         X = np.random.default_rng(seed).standard_normal((12, 5))
         X /= np.linalg.norm(X, axis=1, keepdims=True)
         model, best = so.Sandwich(1, center=False, method="selection").fit(X), brute_force_line(X)

@@ -33,12 +33,12 @@ def explore(search: Any, count: int | None, schedule: Sequence[float] | None) ->
     starts = starting_flats(cloud, count or int(np.clip(affordable, fewest, most)), rng)
     if not (schedule := SCHEDULE if schedule is None else schedule):
         return starts
-    # Heat draws the starts into a few basins, so if there are many, half begin cooler.
-    halves = [(starts[::2], schedule), (starts[1::2], schedule[len(schedule) // 2 :])]
-    heats, finalists = halves if len(starts) >= 32 else [(starts, schedule)], []
-    if cloud.rank == size - 1 > 2 and (flats := flattest(cloud, rng)):
-        heats.append((flats, schedule[len(schedule) // 3 :]))
-    for flats, temperatures in heats:
+    hot, cool, finalists = starts, [], []
+    if len(starts) >= 32:  # heat draws the starts into a few basins, so half begin cooler
+        hot, cool = starts[::2], starts[1::2]
+    cool += flattest(cloud, rng) if cloud.rank == size - 1 > 5 else []
+    heats = (hot, schedule), (cool, schedule[len(schedule) // 2 :])
+    for flats, temperatures in heats[: 1 + bool(cool)]:
         survivors = 1 + min(len(flats) // 12, 2)
         for step in race(cloud, flats, temperatures, survivors):
             flats = step.point
