@@ -40,15 +40,14 @@ def moved(models):
 
 
 def stages(data, names=TASKS):
-    header("Data", *STAGES, "Descent chosen: nearest", "default")
+    header("Data", *STAGES, "Descent chosen")
     for name in names:
-        found, nearest, default = [], [], []
+        found, default = [], []
         for train, y, test, truth in TASKS[name][0](data):
             models = [clone(model).fit(train, y) for model in STAGES.values()]
             found.append([model.score(test, truth) for model in models])
-            nearest.append(models[3])
             default.append(models[4])
-        row(name, *map(percent, np.transpose(found)), moved(nearest), moved(default))
+        row(name, *map(percent, np.transpose(found)), moved(default))
 
 
 def features(train, y, test):
@@ -91,7 +90,7 @@ def peers(data, names=TASKS):
         row(name, *map(percent, np.transpose(found)))
 
 
-def printed(data, names=TASKS):
+def printed(data, names=("traffic", "pubfig", "osr")):
     header("Data (d, p)", "As printed")
     for name in names:
         protocol, *size = TASKS[name]
@@ -118,7 +117,7 @@ def verification(data):
     row("pubfig900", *map(percent, np.transpose(found)), moved(defaults))
 
 
-def calibration(data, names=("pubfig", "osr", "eth80", "yale", "vowels")):
+def calibration(data, names=("pubfig", "osr", "eth80", "vowels")):
     header("Data", "Accuracy", "Mean confidence", "Calibration error")
     for name in names:
         confidence, right = [], []
