@@ -14,7 +14,7 @@ from samples import cloud, lit_sets
 from sklearn import clone, config_context
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 import sandwich_opt as so
@@ -75,6 +75,7 @@ def test_released_files_still_open(path):
                 if name == "predict"
                 else pytest.approx(expected[name], abs=1e-7)
             )
+    model = model[-1] if isinstance(model, Pipeline) else model
     assert model.result_.status.ok and "status" in model._repr_mimebundle_()["text/html"]
 
 

@@ -222,16 +222,26 @@ def startup(_):
 
 
 def reading(_):
+    points = pd.DataFrame(gaussian(10**6, 3).round(5), columns=list("xyz"))
+    clean = points.to_csv(index=False)
+    labels = np.random.default_rng(0).choice(["good", "scrap"], len(points))
     with TemporaryDirectory() as folder:
         path = Path(folder, "points.csv")
-        pd.DataFrame(gaussian(10**6, 3).round(5), columns=list("xyz")).to_csv(path, index=False)
-        race(
-            "Reading 10⁶ rows",
-            "pandas",
-            lambda: len(so.io.read_table(path).values),
-            lambda: len(pd.read_csv(path)),
-            "",
-        )
+        for case, text, rows in [
+            ("clean", clean, None),
+            ("with empty rows", clean.replace("\n", "\n,,\n", 2), None),
+            ("a choice of `rows`", clean, "2-999000"),
+            ("with text labels", points.assign(label=labels).to_csv(index=False), None),
+            ("with row numbers", points.to_csv(index_label="id"), None),
+        ]:
+            path.write_text(text)
+            race(
+                f"Reading 10⁶ rows: {case}",
+                "pandas",
+                lambda rows=rows: len(so.io.read_table(path, rows=rows).values),
+                lambda: len(pd.read_csv(path)),
+                "",
+            )
 
 
 def growth(_):

@@ -144,8 +144,7 @@ def _samples(cells: pd.DataFrame) -> list[list[str]]:
 def _text(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return pd.Series(as_text(column), column.index).mask(column.isna(), "")
-    cells = map(str, column.to_numpy(object, na_value="").tolist())
-    return pd.Series(list(map(str.strip, cells)), column.index, str)
+    return column.astype("string").fillna("").str.strip().astype(str)
 
 
 def _number(cell: Any, decimal: str) -> float | None:

@@ -17,7 +17,7 @@ from ._cells import find_decimal, find_delimiter, is_blank, is_comment, is_numbe
 from ._columns import Choice, Table
 from ._layout import Layout, find_layout
 
-Parsed = tuple[pd.DataFrame, dict[int, list[str]]]  # by line: all rows; those blank or ragged
+Parsed = tuple[pd.DataFrame, dict[int, list[str]]]  # by line: the rows; those blank or ragged
 _OPTIONS: dict[str, Any] = {"header": None, "skip_blank_lines": False, "low_memory": False}
 _OPTIONS |= {"na_values": [""], "keep_default_na": False}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # since then, floats are always exact
@@ -49,9 +49,8 @@ def read_rows(
     with suppress(InputError):  # later rows may settle it
         mark = decimal or find_decimal(numbers, layout.delimiter)
     frame, odd = _parse(raw, layout, fitted, mark)
-    unused = {line for line, cells in odd.items() if is_blank(cells) or is_comment(cells)}
-    frame = frame.drop(list(unused)) if unused else frame
     lines, frame = frame.index, choice.kept(frame.reset_index(drop=True))
+    unused = _unused(odd)
     for line in sorted(odd.keys() - unused):
         if (row := lines.get_loc(line)) in frame.index:
             raise InputError(
@@ -78,13 +77,18 @@ def _parse(raw: bytes, layout: Layout, fitted: list[int], decimal: str) -> Parse
     try:
         with ThreadPoolExecutor(cpu_count()) as threads:
             for frame, found in threads.map(parse, _blocks(raw, start, layout.width)):
-                frames.append(frame.set_axis(frame.index + first))
+                used = frame.drop(list(unused)) if (unused := _unused(found)) else frame
+                frames.append(used.set_axis(used.index + first))
                 odd.update({first + line: cells for line, cells in found.items()})
                 first += len(frame)
     except (InputError, pd.errors.ParserError):
         list(split(raw[start:].decode(), layout.delimiter, first))  # this names the line
         raise InputError("a quotation in it is never closed.") from None
     return pd.concat(frames), odd
+
+
+def _unused(odd: dict[int, list[str]]) -> set[int]:
+    return {line for line, cells in odd.items() if is_blank(cells) or is_comment(cells)}
 
 
 def _blocks(raw: bytes, start: int, width: int) -> Iterator[memoryview]:
