@@ -6,24 +6,28 @@ from time import perf_counter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._drivers.loop import announce, interrupt
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.limits import limits
 from .._modeling.losses import Loss
+from .._modeling.projectors import Projectors
 from .._modeling.terms import Penalty, check_terms
 from .._modeling.views import SubspaceView, images_of
 from .._problem.problem import Problem
 from . import choosing
 from .base import MetricModel, is_word
+from .encoding import Encoded
 from .formula import between_subspaces
 from .learner import Settings, SubspaceLearner
 from .neighborhood import NeighborhoodObjective
 from .neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, Task, all_triplets, triplet_hinges
 from .preparing import COMPONENTS, INGREDIENTS, Preparer, Setup, ingredients
 from .printed import printed_steps
-from .recognition import Gallery, SetRecognizer
+from .recognition import Gallery
 from .rules import MAX_KERNEL_SAMPLES, RULES
 from .scaling import Recipe
 from .sets import check_sets, default_subspace_dim, weight_table
@@ -49,7 +53,7 @@ class _Plan(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class RLMNN(SetRecognizer, MetricModel):
+class RLMNN(ClassifierMixin, MetricModel):
     """Robust large-margin metric learning for sets of frames, on the Grassmann manifold.
 
     Each set becomes a subspace H. A map P is learned so that the subspaces PᵀH of one class are
@@ -147,8 +151,6 @@ class RLMNN(SetRecognizer, MetricModel):
     soft: bool | str = "auto"
     residual_test: bool = True
 
-    transform = SetRecognizer.transform  # set_output wraps only a transformer's own method
-
     @classmethod
     def as_printed(cls, n_components: int, subspace_dim: int, **changes: Any) -> Self:
         """Algorithm 1 as the paper prints it, with its η = 0.8, ϱ = 0.1, λ = 0.1 and μ = 0.5."""
@@ -218,6 +220,58 @@ class RLMNN(SetRecognizer, MetricModel):
         matrix = self.components_.T if self._fitted_with(start.shape) else start
         learner = SubspaceLearner(plan.task, plan.settings, start)
         return self._problem(learner, matrix, between_subspaces, choosing.middling(plan.strengths))
+
+    def transform(self, X: Any) -> Array:
+        """An embedding whose Euclidean distances are the learned ones.
+
+        If more than 100 dimensions were kept by default, it has one coordinate for each training
+        set (up to 1,000) and one more. Distances to those sets are exact; others are too small.
+        """
+        new = self._project(X)
+        return self._gallery.embed(new, self._n_features_out)
+
+    def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
+        """Learned distances (not squared) from each set of ``X`` to each of ``Y`` (or ``X``)."""
+        first = self._project(X)
+        second = first if Y is None else self._project(Y)
+        i, j = np.ogrid[: len(first), : len(second)]
+        return np.sqrt(first.refined(second, i, j, first.squares(second)))
+
+    def kneighbors(self, X: Any, n_neighbors: int = 5) -> tuple[Array, Array]:
+        """The distances to each set's nearest training sets, and their indices, nearest first."""
+        new = self._project(X)
+        return self._gallery.neighbors(new, n_neighbors)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each set, by ``classifier_``. Distrusted labels have no say."""
+        new = self._project(X)
+        found = self._gallery.classes(new)
+        return self.classes_[found]
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's score, highest for the predicted. Of two classes, the second's lead."""
+        new = self._project(X)
+        scores = self._gallery.scores(new)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability: a softmax of the scores, calibrated on held-out sets."""
+        new = self._project(X)
+        return self._gallery.probabilities(new)
+
+    def _encode(self, X: Any) -> Encoded:
+        check_is_fitted(self, "components_")
+        sets = check_sets(X, self.n_features_in_, type(self).__name__)
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return self._encoder(sets)
+
+    def _project(self, X: Any) -> Projectors:
+        encoded = self._encode(X)
+        new = encoded.projectors(self.components_.T)
+        lengths = np.array([len(each) for each in encoded.weights])
+        self._gallery.warn_of_unlike(new, lengths, [len(each) for each in self.frame_weights_])
+        return new
 
     def _plan(self, sets: list[Array], y: Any, triplets: Any, pairs: Any, resume: bool) -> _Plan:
         n, name = len(sets), type(self).__name__
