@@ -34,6 +34,11 @@ class Gallery:
         fitted, left_out = RULES[rule](known, labels, trust)
         return cls(known.roots, fitted, (held_out or left_out).sharpness())
 
+    @property
+    def _known(self) -> Projectors:
+        """Not cached, or a model would keep the large embedding after its first query."""
+        return Projectors(self.roots)
+
     def width(self, exact: bool) -> int:
         """Of ``transform``: a projector's upper triangle, or coordinates among landmarks."""
         n, _, size = self.roots.shape
@@ -42,7 +47,7 @@ class Gallery:
 
     def warn_of_unlike(self, new: Projectors, lengths: Array, seen: list[int]) -> None:
         """``lengths`` counts the frames of the new sets, and ``seen`` those of the known."""
-        least = Projectors(self.roots).sizes.min()
+        least = self._known.sizes.min()
         odd = (4 * lengths < min(seen)) | ((lengths > 1) & (max(seen) == 1))
         if len(unlike := np.flatnonzero(odd | (new.sizes < least - 0.5))):
             first = unlike[0]
@@ -58,10 +63,10 @@ class Gallery:
         if width == self.width(exact=True):
             return new.embedding
         landmarks = np.linspace(0, len(self.roots) - 1, width - 1).round().astype(int)
-        return new.coordinates(Projectors(self.roots)[landmarks])
+        return new.coordinates(self._known[landmarks])
 
     def neighbors(self, new: Projectors, count: int) -> tuple[Array, Array]:
-        known, indices, squares = Projectors(self.roots), [], []
+        known, indices, squares = self._known, [], []
         checks.check_integer("n_neighbors", count, 1, len(known))
         for _, block in new.blocks(known):
             indices.append(nearest(block, count))
@@ -81,5 +86,5 @@ class Gallery:
     def _by_rule(self, method: str, new: Projectors) -> Array:
         if self.rule is None:
             raise ValueError("This model was fitted without labels, so it cannot predict any.")
-        decide, known = getattr(self.rule, method), Projectors(self.roots)
+        decide, known = getattr(self.rule, method), self._known
         return np.concatenate([decide(squares) for _, squares in new.blocks(known)])

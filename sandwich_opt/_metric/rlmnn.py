@@ -12,31 +12,28 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._drivers.loop import announce, interrupt
 from .._modeling import checks
 from .._modeling.checks import Array
-from .._modeling.limits import limits
 from .._modeling.losses import Loss
 from .._modeling.projectors import Projectors
 from .._modeling.terms import Penalty, check_terms
 from .._modeling.views import SubspaceView, images_of
 from .._problem.problem import Problem
-from . import choosing
+from . import automatic, choosing
 from .base import MetricModel, is_word
 from .encoding import Encoded
 from .formula import between_subspaces
 from .learner import Settings, SubspaceLearner
-from .neighborhood import NeighborhoodObjective
-from .neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, Task, all_triplets, triplet_hinges
+from .neighbors import Task, all_triplets, triplet_hinges
 from .preparing import COMPONENTS, INGREDIENTS, Preparer, Setup, ingredients
 from .printed import printed_steps
 from .recognition import Gallery
-from .rules import MAX_KERNEL_SAMPLES, RULES
+from .rules import RULES
 from .scaling import Recipe
-from .sets import check_sets, default_subspace_dim, weight_table
+from .sets import check_sets, weight_table
 from .supervision import check_labels, check_supervision
 from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
-_MODELS = {"triplet": TRIPLETS, "pairwise": PAIRS, "neighborhood": NEIGHBORHOODS}
-_TEMPERATURE = 0.4  # of a neighbourhood's softmax, in margins
+_HINGE_ONLY = "margin", "push", "n_impostors", "method", "search", "subproblem", "objective"
 _FREE_WIDTH = 10  # stands for d in the strengths: a P of every dimension overfits sooner
 
 
@@ -169,7 +166,8 @@ class RLMNN(ClassifierMixin, MetricModel):
         plan = self._plan(sets, y, triplets, pairs, resume=self.warm_start)
         task, settings, setup, strengths, classes, preparer, model = plan
         on, encoder, encoded, spectrum, starts = setup
-        classifier, shape = self._classifier(len(sets)), next(iter(starts.values())).shape
+        classifier = automatic.classifier(self.classifier, len(sets))
+        shape = next(iter(starts.values())).shape
         # Subspaces reach better minima if the faintest directions are not boosted in full.
         rng = checks.make_rng(self.random_state)
         stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=0.3)
@@ -286,11 +284,12 @@ class RLMNN(ClassifierMixin, MetricModel):
         else:
             setup = preparer.best(choices)
         starts, shape = setup.starts, next(iter(setup.starts.values())).shape
-        model = self._model(preparer, given is not None, pairs is not None)
+        tuned = not all(np.array_equal(getattr(self, k), getattr(RLMNN, k)) for k in _HINGE_ONLY)
+        model = automatic.model(self.model, preparer, given is not None, pairs is not None, tuned)
         settings = self._settings(
             shape,
             self.n_neighbors,
-            **self._risk(model),
+            **automatic.risk(model, self.margin),
             push=checks.check_number("push", self.push),
             loss=losses["triplets"],
             entry_loss=None if losses["entries"].shape == "squared" else losses["entries"],
@@ -298,7 +297,10 @@ class RLMNN(ClassifierMixin, MetricModel):
         if settings.terms and self.method == "printed":
             raise ValueError("method='printed' takes no terms: its only regulariser is strength.")
         task = Task(setup.encoded.bases, labels, given, np.ones(n))
-        strengths = self._strengths(settings, _FREE_WIDTH if preparer.free else shape[1])
+        must_move = bool(settings.terms or self.subproblem) or self.method == "printed"
+        penalized = bool(self.objective) or any(isinstance(t, Penalty) for t in settings.terms)
+        width = _FREE_WIDTH if preparer.free else shape[1]
+        strengths = automatic.strengths(self.strength, width, must_move, penalized)
         strengths = strengths[:3] if model == "neighborhood" and preparer.free else strengths
         if resume and self._fitted_with(shape):
             starts = {self.whiten_: self.init_components_.T}
@@ -312,26 +314,6 @@ class RLMNN(ClassifierMixin, MetricModel):
             task = replace(task, trust=label_weights(best.blocks(best), labels, losses["labels"]))
         return _Plan(task, settings, setup, strengths, classes, preparer, model)
 
-    def _model(self, preparer: Preparer, given: bool, paired: bool) -> str:
-        """Given triplets or pairs choose their own."""
-        model = checks.check_choice("model", self.model, ("auto", *_MODELS))
-        if given and model == "neighborhood":
-            raise ValueError("model='neighborhood' learns from labels, not triplets or pairs.")
-        if given or model != "auto":
-            return "pairwise" if paired else "triplet" if given else model
-        hinge = "margin", "push", "n_impostors", "method", "search", "subproblem", "objective"
-        untouched = all(np.array_equal(getattr(self, key), getattr(RLMNN, key)) for key in hinge)
-        few_vectors = len(preparer.sets) <= ALL_PAIRS and max(map(len, preparer.sets)) == 1
-        return "neighborhood" if preparer.free and few_vectors and untouched else "triplet"
-
-    def _risk(self, model: str) -> dict[str, Any]:
-        """The settings that ``model`` stands for."""
-        margin = checks.check_number("margin", self.margin, positive=model == "neighborhood")
-        found: dict[str, Any] = {"comparison": _MODELS[model], "margin": margin}
-        if model == "neighborhood":
-            found["objective"] = partial(NeighborhoodObjective, temperature=_TEMPERATURE * margin)
-        return found
-
     def _preparer(
         self, sets: list[Array], labels: Any, similar: Any, losses: dict[str, Loss]
     ) -> tuple[Preparer, list[tuple[str, ...]]]:
@@ -342,31 +324,11 @@ class RLMNN(ClassifierMixin, MetricModel):
         choices = ingredients({name: getattr(self, name) for name in INGREDIENTS}, sets, free)
         if (size := sets[0].shape[1] + ("affine" in choices[0])) < 2:
             raise ValueError("X has n_features = 1, but subspaces need at least 2.")
-        wanted, rank = self._width(size, min(size, COMPONENTS), least=2), self.subspace_dim
-        soft = "soft" in choices[0]  # it reaches past subspace_dim, so leave it more room
-        room = max(2 * wanted // 3, min(wanted, 8)) if soft else wanted
-        rank = default_subspace_dim(sets, room) if rank is None else rank
-        why = f" (below n_components = {wanted}, or all subspaces would coincide)"
-        rank = checks.check_integer("subspace_dim", rank, 1, wanted - 1, why)
+        wanted = self._width(size, min(size, COMPONENTS), least=2)
+        rank = automatic.subspace_dim(self.subspace_dim, sets, wanted, "soft" in choices[0])
         start = None if open_width else wanted, self.init, self.whiten
         table = weight_table(losses["frames"])
         return Preparer(sets, labels, similar, rank, table, free, *start), choices
-
-    def _strengths(self, settings: Settings, width: int) -> list[float]:
-        must_move = bool(settings.terms or self.subproblem) or self.method == "printed"
-        if is_word(self.strength, "auto"):
-            own = self.objective or any(isinstance(term, Penalty) for term in settings.terms)
-            return [0.0] if own else [s / width for s in choosing.STRENGTHS[must_move:]]
-        if self.strength == np.inf and not must_move:
-            return [np.inf]
-        return [checks.check_number("strength (if not 'auto')", self.strength)]
-
-    def _classifier(self, n: int) -> str:
-        rule = checks.check_choice("classifier", self.classifier, ("auto", *RULES))
-        if rule == "kernel":
-            advice = "Use classifier='nearest'"
-            limits.require("kernel_entries", 4 * n**2, "The kernel rule", advice)
-        return rule if rule != "auto" else "kernel" if n <= MAX_KERNEL_SAMPLES else "nearest"
 
     def triplet_loss(self, X: Any, y: Any) -> float:
         """The mean of equation 11 over these sets' own nearest triplets, without weights.
