@@ -1,0 +1,63 @@
+"""Folds for cross-validation, in which the copies of a sample stay together.
+
+A held-out sample whose copy was trained on is not new, and flatters whatever it is meant to judge.
+"""
+
+from typing import Any
+
+import numpy as np
+from pandas.util import hash_array
+from scipy import sparse
+
+from .blocks import blocks
+from .checks import Array
+
+FOLDS = 5
+
+
+def fingerprints(rows: Any) -> Array:
+    """A 53-bit hash of each row of a dense or sparse matrix, as a float."""
+    salts = hash_array(np.arange(1, rows.shape[1] + 1)) | np.uint64(1)  # tell the columns apart
+
+    def mixed(values: Array) -> Array:  # adding 0 turns −0 into 0, whose hash is 0
+        return hash_array(np.ravel(values).astype(float) + 0.0).reshape(values.shape)
+
+    if sparse.issparse(rows):
+        rows = sparse.csr_array(rows)
+        sums = sparse.csr_array((mixed(rows.data), rows.indices, rows.indptr), rows.shape) @ salts
+    else:
+        sums = np.concatenate([mixed(rows[some]) @ salts for some in blocks(*rows.shape)])
+    return (sums >> np.uint64(11)).astype(float)
+
+
+def find_copies(samples: Any) -> Array:
+    """For each sample, the index of the first one that equals it.
+
+    ``samples`` is a vector, a matrix of rows, or a sequence of sets of frames (one matrix each).
+    The order of a set's frames does not count.
+    """
+    if getattr(samples, "ndim", 3) == 1 and samples.dtype != object:
+        keys = samples
+    elif getattr(samples, "ndim", 3) == 2:
+        keys = fingerprints(samples)
+    else:
+        keys = np.array([hash_array(fingerprints(frames)).sum() for frames in samples])
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts[which]
+
+
+def assign_folds(
+    copies: Array, rng: np.random.Generator, labels: Array | None = None, count: int = FOLDS
+) -> Array:
+    """Each sample's fold, from 0 to ``count`` − 1, given the answer of ``find_copies``.
+
+    The distinct samples get the folds that they would get without their copies. With ``labels``
+    (integers from 0) the folds are stratified, and the only distinct sample of a class gets −1:
+    it is never held out. Copies that differ in their labels go by the first one's.
+    """
+    _, firsts, which = np.unique(copies, return_index=True, return_inverse=True)
+    classes = np.zeros(len(firsts), dtype=int) if labels is None else labels[firsts]
+    order, folds = rng.permutation(len(firsts)), np.empty(len(firsts), dtype=int)
+    folds[order[np.argsort(classes[order], kind="stable")]] = np.arange(len(firsts)) % count
+    folds[np.bincount(classes)[classes] < 2] = -1
+    return folds[which]
