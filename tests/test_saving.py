@@ -152,7 +152,7 @@ def test_an_existing_file_survives_a_failed_write(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "newer"),
+        ({"version": 99}, "from a newer"),
         ({"format": "other"}, "not a saved model"),
         ({"model": "Popen"}, "damaged"),
         ({"state": {"__class__": 1}}, "damaged"),

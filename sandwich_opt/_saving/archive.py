@@ -16,7 +16,7 @@ from ..io._writing import atomic
 from . import metric, pipelines, sandwich
 from .values import NotSaved, decode, encode
 
-_FORMAT, _VERSION = "sandwich-opt model", 2
+_FORMAT, _VERSION = "sandwich-opt model", 3
 _SCHEMAS = sandwich.SCHEMAS | metric.SCHEMAS | pipelines.SCHEMAS
 _KINDS = {schema.model: kind for kind, schema in _SCHEMAS.items()}
 

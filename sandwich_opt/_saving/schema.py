@@ -8,8 +8,9 @@ from .._modeling.checks import InputError
 
 Entries = dict[str, Any]
 
-# What scikit-learn puts on any estimator, and the columns that the command line matches by.
+# A model's choices, what scikit-learn puts on any estimator, and the command line's columns.
 _SHARED = (
+    "choices_",
     *("n_features_in_", "feature_names_in_", "_sklearn_output_config"),
     *("_columns", "_frame_shape", "_group"),
 )

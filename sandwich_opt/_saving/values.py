@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._modeling.checks import Array
+from .._modeling.choices import Choice, Choices
 from .._modeling.losses import Loss
 from .._modeling.result import Record, Result, Status
 from .._modeling.terms import Bound, Constraint, Penalty, name_of
@@ -17,6 +18,8 @@ from . import metric, sandwich
 _RECORDS: dict[str, Any] = {
     "Result": Result,
     "Record": Record,
+    "Choice": Choice,
+    "Choices": Choices,
     "Loss": Loss,
     "Penalty": Penalty,
     "Bound": Bound,
