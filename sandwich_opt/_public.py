@@ -7,17 +7,17 @@ from ._compare.recording import record
 from ._compare.study import Study
 from ._drivers.descent import anneal, irls
 from ._drivers.loop import Step, run
-from ._metric.evaluation import Verification, generalization_bound
+from ._metric.learning.subproblems import MetricQP, MetricSDP, MetricSOCP
 from ._metric.lmnn import LMNN
-from ._metric.representations import (
+from ._metric.recognition.evaluation import Verification, generalization_bound
+from ._metric.rlmnn import RLMNN
+from ._metric.sets.representations import (
     GradientHistograms,
     ImagePatches,
     SpaceTimePatches,
     Subspaces,
     TimeLagged,
 )
-from ._metric.rlmnn import RLMNN
-from ._metric.subproblems import MetricQP, MetricSDP, MetricSOCP
 from ._modeling.checks import InputError, TooLargeError, UnsupportedError
 from ._modeling.forms import HingeQP, OneClassQP, SelectionQP
 from ._modeling.limits import limits

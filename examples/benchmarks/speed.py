@@ -23,7 +23,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 
 import sandwich_opt as so
-from sandwich_opt._metric.learner import Learner  # to hand the peer the very same objective
+from sandwich_opt._metric.learning.learner import (
+    Learner,  # to hand the peer the very same objective
+)
 
 
 def timed(work):

@@ -21,20 +21,20 @@ from .._modeling.result import Result, Summarized
 from .._modeling.terms import check_terms
 from .._problem.problem import Problem
 from .._solvers.ledger import Ledger
-from .custom import CustomObjective
-from .derived import Deriver
-from .evaluation import Verification
 from .formula import formula, large_margin, neighborhood
-from .learner import Learner, Settings
-from .neighborhood import NeighborhoodObjective
-from .neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS
-from .objective import State
-from .proximal import is_ridge
-from .spectrum import Spectrum
-from .steps import STEP_TOL, Basis, Blend, Stepper, Subgradient, Tuning, WholeSpace
-from .subproblems import MetricQP, MetricSOCP
+from .learning.custom import CustomObjective
+from .learning.derived import Deriver
+from .learning.learner import Learner, Settings
+from .learning.neighborhood import NeighborhoodObjective
+from .learning.neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS
+from .learning.objective import State
+from .learning.proximal import is_ridge
+from .learning.steps import STEP_TOL, Basis, Blend, Stepper, Subgradient, Tuning, WholeSpace
+from .learning.subproblems import MetricQP, MetricSOCP
+from .learning.surrogate import hinge_step
+from .recognition.evaluation import Verification
+from .sets.spectrum import Spectrum
 from .supervision import check_labels
-from .surrogate import hinge_step
 
 _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 

@@ -9,8 +9,8 @@ import numpy as np
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import robust, subspace_distances
 from .._problem.problem import Problem
-from .neighborhood import NeighborhoodObjective
-from .objective import Objective
+from .learning.neighborhood import NeighborhoodObjective
+from .learning.objective import Objective
 
 
 def between_subspaces(goal: Objective, P: cp.Expression) -> cp.Expression:

@@ -17,12 +17,12 @@ from .._problem.problem import Problem
 from .._solvers.ledger import Ledger
 from .base import MetricModel, check_init
 from .formula import between_vectors
-from .learner import VectorLearner
-from .neighbors import PAIRS, TRIPLETS_BY_PAIR, Task
-from .sdp import on_metric, sdp_steps
-from .spectrum import Spectrum
+from .learning.learner import VectorLearner
+from .learning.neighbors import PAIRS, TRIPLETS_BY_PAIR, Task
+from .learning.sdp import on_metric, sdp_steps
+from .learning.trust import label_weights
+from .sets.spectrum import Spectrum
 from .supervision import check_supervision
-from .trust import label_weights
 
 _INITS = ("auto", "pca", "identity", "random")
 _TRUNCATED = "some points have more impostors than were counted; raise n_impostors to count all"

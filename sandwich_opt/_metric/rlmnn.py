@@ -17,20 +17,20 @@ from .._modeling.projectors import Projectors
 from .._modeling.terms import Penalty, check_terms
 from .._modeling.views import SubspaceView, images_of
 from .._problem.problem import Problem
-from . import automatic, choosing
 from .base import MetricModel, is_word
-from .encoding import Encoded
+from .choosing import automatic, trials
+from .choosing.preparing import COMPONENTS, INGREDIENTS, Preparer, Setup, ingredients
 from .formula import between_subspaces
-from .learner import Settings, SubspaceLearner
-from .neighbors import Task, all_triplets, triplet_hinges
-from .preparing import COMPONENTS, INGREDIENTS, Preparer, Setup, ingredients
-from .printed import printed_steps
-from .recognition import Gallery
-from .rules import RULES
-from .scaling import Recipe
-from .sets import check_sets, weight_table
+from .learning.learner import Settings, SubspaceLearner
+from .learning.neighbors import Task, all_triplets, triplet_hinges
+from .learning.printed import printed_steps
+from .learning.trust import label_weights
+from .recognition.gallery import Gallery
+from .recognition.rules import RULES
+from .sets.encoding import Encoded
+from .sets.frames import check_sets, weight_table
+from .sets.scaling import Recipe
 from .supervision import check_labels, check_supervision
-from .trust import label_weights
 
 _LOSSES = {"frames": "welsch", "labels": "welsch", "triplets": "welsch", "entries": "squared"}
 _HINGE_ONLY = "margin", "push", "n_impostors", "method", "search", "subproblem", "objective"
@@ -171,14 +171,14 @@ class RLMNN(ClassifierMixin, MetricModel):
         # Subspaces reach better minima if the faintest directions are not boosted in full.
         rng = checks.make_rng(self.random_state)
         stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=0.3)
-        can_try = task.given is None and self.max_iter >= choosing.TRIAL_STEPS
+        can_try = task.given is None and self.max_iter >= trials.TRIAL_STEPS
         deadline = began + ((self.time_limit or np.inf) / 2 if can_try else 0)
         note, fold = stepper.ledger.note, partial(preparer.fold, setup)
         # The smooth loss mostly improves the distance, even where it changes few predictions.
         gentle = model == "neighborhood" and preparer.free
-        favorite = choosing.middling(strengths) if gentle else np.inf
-        trials = choosing.Trials(settings, rng, note, RULES[classifier], deadline, fold, favorite)
-        choice = trials.choose(task, list(starts), strengths, Recipe.of(on).uses_labels)
+        favorite = trials.middling(strengths) if gentle else np.inf
+        judge = trials.Trials(settings, rng, note, RULES[classifier], deadline, fold, favorite)
+        choice = judge.choose(task, list(starts), strengths, Recipe.of(on).uses_labels)
         start = starts[choice.whiten]
         first = self.components_.T if self.warm_start and self._fitted_with(shape) else start
         learner = SubspaceLearner(task, settings, start)
@@ -217,7 +217,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         start = next(iter(plan.setup.starts.values()))
         matrix = self.components_.T if self._fitted_with(start.shape) else start
         learner = SubspaceLearner(plan.task, plan.settings, start)
-        return self._problem(learner, matrix, between_subspaces, choosing.middling(plan.strengths))
+        return self._problem(learner, matrix, between_subspaces, trials.middling(plan.strengths))
 
     def transform(self, X: Any) -> Array:
         """An embedding whose Euclidean distances are the learned ones.
@@ -305,9 +305,9 @@ class RLMNN(ClassifierMixin, MetricModel):
         if resume and self._fitted_with(shape):
             starts = {self.whiten_: self.init_components_.T}
             strengths = [
-                self.strength_ if self.strength_ in strengths else choosing.middling(strengths)
+                self.strength_ if self.strength_ in strengths else trials.middling(strengths)
             ]
-        setup = setup._replace(starts=choosing.feasible_starts(starts, settings.terms))
+        setup = setup._replace(starts=trials.feasible_starts(starts, settings.terms))
         if labels is not None:
             setup = setup.shortlisted(labels)
             best = setup.encoded.projectors(next(iter(setup.starts.values())))

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from .._metric.encoding import Encoder
 from .._metric.lmnn import LMNN
-from .._metric.recognition import Gallery
-from .._metric.representations import (
+from .._metric.recognition.gallery import Gallery
+from .._metric.recognition.rules import KernelRule, NearestRule
+from .._metric.rlmnn import RLMNN
+from .._metric.sets.encoding import Encoder
+from .._metric.sets.representations import (
     GradientHistograms,
     ImagePatches,
     SpaceTimePatches,
     Subspaces,
     TimeLagged,
 )
-from .._metric.rlmnn import RLMNN
-from .._metric.rules import KernelRule, NearestRule
-from .._metric.scaling import Recipe, Scaling
+from .._metric.sets.scaling import Recipe, Scaling
 from .._modeling.projectors import Projectors
 from .._modeling.views import SubspaceView
 from .schema import Entries, Schema

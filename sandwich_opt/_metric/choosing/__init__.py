@@ -1,0 +1,1 @@
+"""RLMNN's automatic choices, all made on the training data before the fit."""

@@ -1,0 +1,247 @@
+"""The driver: rounds of reweighted descent, each with its own neighbours and loss scales."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._drivers.descent import anneal, descend
+from ..._drivers.loop import Step, Steps
+from ..._drivers.working import WorkingSet
+from ..._modeling.checks import Array
+from ..._modeling.losses import Loss
+from ..._modeling.result import Status
+from ..._modeling.terms import Term
+from ..._modeling.views import SubspaceView, VectorView, images_of
+from ..sets.spectrum import Span
+from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets
+from .objective import Objective, State
+from .opening import opening
+from .polish import MAX_ENTRIES, MAX_SETS, polished
+from .proximal import is_ridge
+from .steps import Stepper
+
+_MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
+_SMALL = 0.01  # an objective this far below the margin needs no more digits
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to minimise, and how far. The estimators document each field."""
+
+    comparison: Comparison
+    n_neighbors: int
+    n_impostors: int | None
+    margin: float
+    push: float
+    loss: Loss
+    terms: tuple[Term, ...]
+    n_rounds: int
+    tol: float
+    entry_loss: Loss | None = None
+    objective: Callable[..., Objective] = Objective
+    horizon: float = 1.0  # in margins: a gap below minus this adds nothing to the objective
+
+    @property
+    def plain(self) -> bool:
+        """Whether the terms need no proximal steps."""
+        return all(map(is_ridge, self.terms))
+
+
+class Learner(ABC):
+    """Learns P from ``task``. A subclass says how samples are compared, and with which others."""
+
+    view: Callable[[Array], VectorView]
+
+    def __init__(self, task: Task, settings: Settings, anchor: Array) -> None:
+        self.task, self.settings, self.anchor = task, settings, anchor
+
+    @abstractmethod
+    def _rows(self, seen: VectorView, last: State | None) -> Array:
+        """The triplets or pairs that the labels give a round."""
+
+    @abstractmethod
+    def _measure(self, seen: Any, hinges: Hinges, left: int) -> tuple[VectorView, float]:
+        """A round's view of the images, and its unit of distance."""
+
+    def hinges(self, seen: VectorView, last: State | None = None) -> Hinges:
+        rows = self._rows(seen, last) if self.task.given is None else self.task.given
+        return self.settings.comparison.hinges(rows, self.task.trust, self.settings.margin)
+
+    def objective(self, hinges: Hinges, view: Any, unit: float, strength: float) -> Objective:
+        settings, data, anchor = self.settings, self.task.data, self.anchor
+        # Under the gauge ‖P‖² = ‖P − P₀‖² + ‖P₀‖², so this penalty is only more strength.
+        ridge = sum(term.strength for term in settings.terms if is_ridge(term))
+        others = tuple(term for term in settings.terms if not is_ridge(term))
+        terms = strength + ridge, others, ridge * float(np.sum(anchor**2))
+        risk = hinges, unit, settings.push, settings.loss
+        return settings.objective(data, view, *risk, anchor, *terms)
+
+    def state(
+        self, matrix: Array, strength: float = 0.0, left: int = 1, last: State | None = None
+    ) -> State:
+        """The start of a round at ``matrix``. With it, ``left`` rounds remain."""
+        seen = self.view(images_of(self.task.data, matrix))
+        hinges = self.hinges(seen, last)
+        seen, unit = self._measure(seen, hinges, left)
+        goal = self.objective(hinges, seen.of, unit, strength)
+        return goal.started(matrix, seen, goal.loss.schedule[-left:][0])
+
+    def keepsake(self, goal: Objective) -> dict[str, Any]:
+        """What ``recalled`` needs of a round, beside the members of its rows."""
+        signs = goal.hinges.rows[:, goal.hinges.members.shape[1] :]
+        return {"sums": self._sums(), "signs": signs, "unit": goal.unit, "scales": goal.scales()}
+
+    def recalled(self, kept: Any, members: Array, trust: Array) -> Objective | None:
+        """That round again, or None if it was one of other data or settings."""
+        if kept is None or not np.allclose(kept["sums"], self._sums(), rtol=1e-9, atol=0):
+            return None
+        rows, settings = np.hstack([members, kept["signs"]]), self.settings
+        hinges = settings.comparison.hinges(rows, trust, settings.margin)
+        return self.objective(hinges, self.view, kept["unit"], 0.0).with_scales(kept["scales"])
+
+    def _sums(self) -> list[float]:
+        task, settings = self.task, self.settings
+        sizes = np.sum((task.data @ np.cos(np.arange(task.data.shape[2]))) ** 2, axis=1)
+        parts = [np.ravel(0 if part is None else part) for part in (sizes, task.labels, task.given)]
+        sums = [float(part @ (2 + np.cos(np.arange(len(part))))) for part in parts]
+        kind = COMPARISONS.index(settings.comparison)
+        return [
+            *sums,
+            kind,
+            settings.n_neighbors,
+            settings.n_impostors or 0,
+            settings.loss.scale or 0,
+        ]
+
+    def steps(
+        self, stepper: Stepper, matrix: Array, strength: float = 0.0, opens: bool = False
+    ) -> Steps:
+        """Anneal over the number of rounds left, so that every schedule ends with the last.
+
+        An infinite ``strength`` stays at ``matrix``.
+        """
+        if np.isinf(strength):
+            state = self.state(matrix)
+            yield Step(state, state.value, "start")
+            return Status.CONVERGED
+        settings = self.settings
+        schedules = [len(loss.schedule) for loss in (settings.loss, settings.entry_loss) if loss]
+        rounds = max(settings.n_rounds, *schedules, 1 if settings.plain else 2)
+
+        def descent(last: State | None, left: float) -> Steps:
+            state = self.state(last.matrix if last else matrix, strength, int(left), last)
+            state = stepper.begin(state, again=last is not None)
+            tol = settings.tol * (3 if left > 1 else 1) / stepper.shortfall(state)
+            size = partial(_size, _SMALL * state.objective.scale)
+            first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
+            yield first
+            for step in opening(state, stepper.spectrum, tol / 10) if opens else ():
+                first, stepper.damping = replace(step, phase=first.phase), 1.0
+                yield step
+            steps = descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=size)
+            next(steps)  # its start has been yielded
+            return (yield from steps)
+
+        return (yield from anneal(None, descent, range(rounds, 0, -1)))
+
+
+class SubspaceLearner(Learner):
+    """Subspaces are gauged to the start ``anchor``, and get new neighbours in each round."""
+
+    view = SubspaceView
+    _unit = 0.0
+
+    def _rows(self, seen: VectorView, last: State | None) -> Array:
+        counts = self.settings.n_neighbors, self.settings.n_impostors
+        return self.settings.comparison.rows(self.task, seen, *counts)
+
+    def _measure(self, seen: SubspaceView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
+        if loss := self.settings.entry_loss:
+            targets = hinges.pairs[hinges.targets]
+            entries = seen.differences(*targets[:: 1 + len(targets) // 500].T) ** 2
+            seen = SubspaceView(seen.images, loss.fixed(entries, loss.schedule[-left:][0]))
+        if loss or not self._unit:  # the mean target distance at the start
+            costs = seen.of(images_of(self.task.data, self.anchor)).costs(hinges.pairs)
+            self._unit = max(costs[hinges.targets].mean(), 1e-3 * costs.mean(), 1e-12)
+        return seen, self._unit
+
+    def final_steps(
+        self, stepper: Stepper, matrix: Array, strength: float, max_iter: int
+    ) -> tuple[Steps, Callable[[Array], Array]]:
+        """The fit's steps, and the map from their coordinates to P."""
+        cheap = matrix.size <= MAX_ENTRIES and len(self.task.data) <= MAX_SETS
+        if cheap and np.isfinite(strength) and self.settings.tol <= 1e-3:
+            return polished(self.steps(stepper, matrix, strength), stepper, max_iter), np.asarray
+        spectrum, opens = stepper.spectrum, stepper.tuning.opens  # every step lies in its span
+        smaller = len(spectrum.values) < max(len(matrix) / 2, matrix.shape[1])
+        span = Span.of(spectrum, self.anchor) if smaller and self.settings.plain else None
+        if span is None or not np.allclose(span.outward(span.inward(matrix)), matrix):
+            return self.steps(stepper, matrix, strength, opens), np.asarray
+        inner = SubspaceLearner(self.task.along(span.axes), self.settings, span.inward(self.anchor))
+        stepper = replace(stepper, spectrum=spectrum.diagonal())
+        return inner.steps(stepper, span.inward(matrix), strength, opens), span.outward
+
+
+class VectorLearner(Learner):
+    """Vectors are free, and keep their targets: the rounds renew one problem's working set."""
+
+    view = VectorView
+
+    def __init__(self, task: Task, settings: Settings, shape: tuple[int, int]) -> None:
+        super().__init__(task, settings, np.zeros(shape))
+        self.working, self._targets = WorkingSet(), np.zeros(0)
+        self.truncated = False  # whether the working set has left out broken margins
+
+    def _measure(self, seen: VectorView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
+        return seen, 1.0
+
+    def _rows(self, seen: VectorView, last: State | None) -> Array:
+        rows, cube = self._near_triplets(seen), (len(seen.images),) * 3
+        if last is not None:
+            close = last.slacks > -self.settings.margin / 2
+            rows = np.vstack([rows, last.objective.hinges.members[close]])
+        wanted = np.unique(np.ravel_multi_index(tuple(rows.T), cube))
+        self.working.capacity = len(wanted)  # the rest are far from the margin
+        self.working.add(wanted)
+        return np.column_stack(np.unravel_index(self.working.rows, cube)) if last else rows
+
+    def _near_triplets(self, seen: VectorView) -> Array:
+        """With each point's nearest impostors, and any others that break the margin."""
+        task, n = self.task, len(seen.images)
+        neighbors = partial(task.neighbors, n_targets=self.settings.n_neighbors)
+        if not self._targets.size:
+            self._targets = neighbors(VectorView(task.data), n_impostors=1)[0]
+        least = self.settings.n_impostors or n
+        count = max(least, _MAX_TRIPLETS // self._targets.size)
+        impostors = neighbors(seen, n_impostors=count)[1]
+
+        def costs(others: Array) -> Array:
+            anchors = np.repeat(np.arange(n), others.shape[1])
+            return seen.costs(np.column_stack([anchors, others.ravel()])).reshape(n, -1)
+
+        reach = np.where(self._targets < 0, 0, costs(self._targets)).max(axis=1, keepdims=True)
+        idle = costs(impostors) > self.settings.horizon * self.settings.margin + reach
+        impostors[:, least:][idle[:, least:]] = -1
+        self.truncated = count < n and bool(np.any(~idle[:, -1] & (impostors[:, -1] >= 0)))
+        return all_triplets(self._targets, impostors)
+
+    def scaled(self, matrix: Array) -> Array:
+        """The best multiple of ``matrix``, so that the data's units do not matter."""
+        state = self.state(matrix)
+        hinges = state.objective.hinges
+        typical = state.distances[hinges.targets].mean() or state.distances.mean() or 1.0
+        pull, push = hinges.mass @ (hinges.pull @ state.distances), hinges.push @ state.distances
+
+        def cost(factor: float) -> float:
+            hinged = hinges.mass @ np.maximum(hinges.margins + factor * push, 0)
+            return factor * pull + self.settings.push * hinged
+
+        return matrix * np.sqrt(min(np.geomspace(1, 100, 9) / typical, key=cost))
+
+
+def _size(least: float, objective: float) -> float:
+    return max(abs(objective), least)

@@ -1,0 +1,130 @@
+"""The true objective of a metric P, and its fixed-weight surrogate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..._modeling.losses import Loss
+from ..._modeling.terms import Term, total_penalty
+from ..._modeling.views import VectorView, images_of
+from .neighbors import Hinges
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """Σ mass·ρ(hinge costs) + strength·‖P − anchor‖² + penalties.
+
+    Distances are divided by ``unit``. A non-zero ``anchor`` P₀ fixes the gauge ⟨P, P₀⟩ = ‖P₀‖²,
+    under which ‖P − P₀‖² is ‖P‖² less a constant. ``scale`` is the risk's order of magnitude.
+    """
+
+    data: Array
+    view: Callable[[Array], VectorView]
+    hinges: Hinges
+    unit: float
+    push: float
+    loss: Loss
+    anchor: Array
+    strength: float
+    terms: tuple[Term, ...] = ()
+    constant: float = 0.0
+    scale: float = 1.0
+
+    def at(self, matrix: Array) -> "State":
+        return self.state(matrix, self.view(images_of(self.data, matrix)))
+
+    def state(self, matrix: Array, view: VectorView) -> "State":
+        return State(self, matrix, view)
+
+    def started(self, matrix: Array, view: VectorView, multiple: float) -> "State":
+        """The first state of a round, where the loss takes its scale."""
+        loss = self.loss.fixed(self.state(matrix, view).costs, multiple)
+        return replace(self, loss=loss).state(matrix, view)
+
+    def scales(self) -> list[float]:
+        """What the round has taken from its first costs."""
+        return [float(self.loss.scale or 1.0)]
+
+    def with_scales(self, scales: Sequence[float]) -> "Objective":
+        return replace(self, loss=replace(self.loss, scale=scales[0], schedule=(1.0,)))
+
+    def tangent(self, direction: Array) -> Array:
+        """The part of a direction that keeps the gauge."""
+        size = np.vdot(self.anchor, self.anchor)
+        return direction - self.anchor * (np.vdot(direction, self.anchor) / size if size else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The objective's parts at one ``matrix`` P."""
+
+    objective: Objective
+    matrix: Array
+    view: VectorView
+
+    @cached_property
+    def distances(self) -> Array:
+        return self.view.costs(self.objective.hinges.pairs) / self.objective.unit
+
+    @cached_property
+    def slacks(self) -> Array:
+        """Positive where a hinge is active."""
+        return self.objective.hinges.margins + self.objective.hinges.push @ self.distances
+
+    @cached_property
+    def costs(self) -> Array:
+        pull = self.objective.hinges.pull @ self.distances
+        return pull + self.objective.push * np.maximum(self.slacks, 0)
+
+    @cached_property
+    def risk(self) -> float:
+        """The data's share of the objective."""
+        return float(self.objective.hinges.mass @ self.objective.loss(self.costs))
+
+    @cached_property
+    def value(self) -> float:
+        goal = self.objective
+        pull = goal.strength * np.sum((self.matrix - goal.anchor) ** 2) if goal.strength else 0.0
+        return float(self.risk + pull + self.penalty + goal.constant)
+
+    @cached_property
+    def penalty(self) -> float:
+        return total_penalty(self.objective.terms, self.matrix)
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """The IRLS weight of each cost."""
+        return self.objective.loss.weight(self.costs)
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.objective.hinges.mass * self.row_weights
+
+    @cached_property
+    def give(self) -> float:
+        """The squared move of the images that changes the risk by about 1."""
+        return self.view.typical_size() * self.objective.unit / self.objective.scale
+
+    @cached_property
+    def slope(self) -> Array:
+        """The gradient, within the gauge."""
+        return self.objective.tangent(self.gradient())
+
+    def pair_weights(self, width: float) -> Array:
+        """The risk's derivative in each pair's distance, averaged over a ``width`` of slacks."""
+        goal = self.objective
+        active = np.clip(0.5 + self.slacks / width, 0, 1) if width else self.slacks > 0
+        return goal.hinges.to_pairs @ np.append(self.weights, goal.push * self.weights * active)
+
+    def gradient(self, width: float = 0.0) -> Array:
+        """A subgradient in P without the ``terms``. With no ``width``, it zigzags at the kinks."""
+        return self.gradient_of(self.pair_weights(width))
+
+    def gradient_of(self, pair_weights: Array) -> Array:
+        goal, rows = self.objective, self.objective.data.reshape(-1, len(self.matrix))
+        moves = self.view.gradient(goal.hinges.pairs, pair_weights / goal.unit)
+        pull = 2 * goal.strength * (self.matrix - goal.anchor)
+        return rows.T @ moves.reshape(len(rows), -1) + pull

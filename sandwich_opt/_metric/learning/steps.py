@@ -1,0 +1,209 @@
+"""The ways to pose a P-step: choose directions, solve the surrogate over them, and propose it."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space
+
+from ..._drivers.descent import Proposal
+from ..._modeling.checks import Array
+from ..._modeling.result import Status
+from ..._modeling.terms import total_penalty, worst_violation
+from ..._modeling.views import images_of
+from ..._solvers.ledger import Ledger
+from ..sets.spectrum import Spectrum
+from .objective import Objective, State
+from .proximal import Threshold, is_named
+from .subproblems import Proximal
+from .surrogate import Directions, Surrogate
+
+FEASIBLE = 1e-6
+#: A step is judged on the true objective, so its subproblem needs few digits.
+STEP_TOL = 1e-4
+_MEMORY = 12
+
+
+class Tuning(NamedTuple):
+    """``floor`` keeps directions nearer the gradient. ``opens`` allows quasi-Newton steps."""
+
+    learn_rate: float
+    floor: float
+    opens: bool
+
+
+@dataclass
+class Stepper(ABC):
+    """Proposes P-steps to ``descend``. ``pose`` declares the step over some directions."""
+
+    ledger: Ledger
+    spectrum: Spectrum
+    rng: np.random.Generator
+    pose: Callable[[State, Directions, float, float], Surrogate]
+    tuning: Tuning
+
+    def __post_init__(self) -> None:
+        self.damping, self._width = 30.0, 0.1  # the width is how far the slacks last moved
+        self._recent: deque = deque(maxlen=_MEMORY)
+        self._last: State | None = None
+
+    @abstractmethod
+    def _propose(self, state: State) -> Proposal: ...
+
+    def propose(self, state: State, damping: float) -> Proposal:
+        last, self._last, self.damping = self._last, state, damping
+        if last is not None and last is not state and last.objective is state.objective:
+            self._width = max(float(np.mean(np.abs(state.slacks - last.slacks))), 1e-9)
+        return self._propose(state)
+
+    def begin(self, state: State, again: bool) -> State:
+        """A round's start, within the terms. A proximal step clears what blends have left of P₀."""
+        self.damping = float(np.clip(self.damping, 0.1, 30))
+        goal, found = state.objective, None
+        if again and goal.terms:
+            self._recent.clear()
+            gradient, length = self._step_length(state)
+            found = self._proximal(goal, state.matrix - length * gradient, length)
+        if found is None and worst_violation(goal.terms, state.matrix) <= FEASIBLE:
+            return state
+        if found is None and (found := self._proximal(goal, state.matrix, 0.0)) is None:
+            gauge = " together with the gauge ⟨P, P₀⟩ = d" if goal.anchor.any() else ""
+            raise ValueError(f"No P was found that satisfies {list(goal.terms)}{gauge}.")
+        return goal.at(found)
+
+    def shortfall(self, state: State) -> float:
+        """The factor by which a promise understates the gain: proximal steps are short."""
+        return 5 if state.objective.terms else 1
+
+    def _step_length(self, state: State) -> tuple[Array, float]:
+        """A gradient, and the length of the proximal step that the damping suggests for it."""
+        goal, gradient = state.objective, state.objective.tangent(state.gradient(self._width))
+        stretch = np.sum(images_of(goal.data, gradient) ** 2) / np.sum(gradient**2).clip(1e-300)
+        stretch = stretch / len(goal.data) or self.spectrum.values.mean()
+        return gradient, 1 / (self.damping / state.give * stretch + 2 * goal.strength)
+
+    def _proximal(self, goal: Objective, target: Array, length: float) -> Array | None:
+        """The proximal point of the terms, or None if no feasible one was found."""
+        if not goal.terms:
+            return goal.anchor + goal.tangent(target - goal.anchor)
+        solver = Threshold() if all(map(is_named, goal.terms)) else None
+        solution = self.ledger.solve(Proximal(target, goal.anchor, length, goal.terms), solver)
+        if not solution.values or not solution.status.ok:
+            return None
+        found = solution["matrix"] if solver else _dusted(solution["matrix"], 1e-8)
+        return found if worst_violation(goal.terms, found) <= FEASIBLE else None
+
+
+class Subgradient(Stepper):
+    """Equation 15: a proximal subgradient step, with no surrogate."""
+
+    def _propose(self, state: State) -> Proposal:
+        length = self.tuning.learn_rate / self.damping
+        matrix = self._proximal(state.objective, state.matrix - length * state.slope, length)
+        promised = np.inf if matrix is None else np.sum((matrix - state.matrix) ** 2) / length
+        return _trial(state.objective, matrix, promised, Status.CONVERGED)
+
+
+class _Search(Stepper):
+    """Solves the surrogate for the shares of some directions."""
+
+    @abstractmethod
+    def _directions(self, state: State) -> Directions: ...
+
+    @abstractmethod
+    def _moved(self, state: State, shares: Array, steps: Array) -> Array: ...
+
+    def _propose(self, state: State) -> Proposal:
+        directions = self._directions(state)
+        if not np.any(directions.steps**2 > 1e-280):  # what underflows is no direction
+            return Proposal(state, state.value, 0.0) if len(directions.steps) else Proposal(None)
+        model = self.pose(state, directions, self.damping, self._width)
+        solution = self.ledger.solve(model.subproblem)
+        if not solution.values:
+            return Proposal(None, status=solution.status)
+        matrix = self._moved(state, model.coefficients @ solution["x"], directions.steps)
+        promised = model.level * (model.at_rest - solution.objective)
+        return _trial(state.objective, matrix, promised, solution.status)
+
+
+class Basis(_Search):
+    """Δ combines recent gradients and steps. It suits a P with no terms."""
+
+    def _directions(self, state: State) -> Directions:
+        goal, factor, tuning = state.objective, self.damping / state.give, self.tuning
+        shift = 2 * goal.strength + tuning.floor * factor * self.spectrum.values.mean()
+        for gradient in (state.slope, goal.tangent(state.gradient(self._width))):
+            self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
+        steps, moves = zip(*self._recent, strict=True)
+        return Directions(np.stack(steps), np.stack(moves, axis=1))
+
+    def _moved(self, state: State, shares: Array, steps: Array) -> Array:
+        self._remember(state.objective, step := (shares @ steps).reshape(state.matrix.shape))
+        return state.matrix + step
+
+    def _remember(self, goal: Objective, step: Array) -> None:
+        self._recent.append((step.ravel(), _move(goal, step)))
+
+
+class Blend(_Search):
+    """P + Δ blends recent proximal points, which all meet the terms."""
+
+    def _directions(self, state: State) -> Directions:
+        goal, (gradient, length) = state.objective, self._step_length(state)
+        for multiple in (1, 8, 64) if all(map(is_named, goal.terms)) else (8,):
+            reach = multiple * length
+            if (found := self._proximal(goal, state.matrix - reach * gradient, reach)) is not None:
+                self._recent.append((found, total_penalty(goal.terms, found)))
+        steps = np.array([(found - state.matrix).ravel() for found, _ in self._recent])
+        charges = np.array([penalty - state.penalty for _, penalty in self._recent])
+        moving = np.abs(steps).max(axis=-1, initial=0) > 1e-12 * np.abs(state.matrix).max()
+        if not moving.any():
+            return Directions(0 * steps, 0 * steps)
+        return Directions(steps[moving], _moves(goal, steps[moving]), charges=charges[moving])
+
+    def _moved(self, state: State, shares: Array, steps: Array) -> Array:
+        shares = np.where(shares > 1e-6, shares, 0)
+        shares /= shares.sum() if shares.sum() > 1 - 1e-6 else 1
+        return _dusted(state.matrix + (shares @ steps).reshape(state.matrix.shape), 1e-14)
+
+
+class WholeSpace(_Search):
+    """All of Δ is the variable, and the terms are declared in the step."""
+
+    def begin(self, state: State, again: bool) -> State:
+        return super().begin(state, again=False)
+
+    def shortfall(self, state: State) -> float:
+        return 1
+
+    def _directions(self, state: State) -> Directions:
+        goal = state.objective
+        steps = null_space(goal.anchor.reshape(1, -1)).T
+        return Directions(steps, _moves(goal, steps), goal.terms)
+
+    def _moved(self, state: State, shares: Array, steps: Array) -> Array:
+        matrix = state.matrix + (shares @ steps).reshape(state.matrix.shape)
+        return _dusted(matrix, 1e-6) if state.objective.terms else matrix
+
+
+def _trial(goal: Objective, matrix: Any, promised: float, status: Status) -> Proposal:
+    if matrix is None or worst_violation(goal.terms, matrix) > FEASIBLE:
+        return Proposal(None, promised=promised, status=status)
+    trial = goal.at(matrix)
+    return Proposal(trial, trial.value, promised, status)
+
+
+def _dusted(matrix: Array, share: float) -> Array:
+    """Round-off and solvers leave dust where the terms ask for zeros."""
+    return np.where(np.abs(matrix) < share * np.abs(matrix).max(), 0, matrix)
+
+
+def _move(goal: Objective, step: Array) -> Array:
+    return images_of(goal.data, step.reshape(goal.anchor.shape)).reshape(len(goal.data), -1)
+
+
+def _moves(goal: Objective, steps: Array) -> Array:
+    return np.stack([_move(goal, step) for step in steps], axis=1)

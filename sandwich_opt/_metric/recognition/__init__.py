@@ -1,0 +1,1 @@
+"""Using a learned distance: decision rules, retrieval and verification."""

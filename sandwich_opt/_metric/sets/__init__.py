@@ -1,0 +1,1 @@
+"""From raw data to subspaces: frames, their weights and scaling, and their leading directions."""

@@ -1,0 +1,78 @@
+"""From sets of frames to subspaces, and from those to projectors under a map P."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..._modeling.projectors import Projectors
+from ..._modeling.views import SubspaceView, images_of
+from .frames import directions, frame_weights, in_unit_range
+from .scaling import Scaling
+
+
+class Encoded(NamedTuple):
+    """Each set's leading ``directions`` (n, q, D) and singular ``values``, and its frames'
+    ``weights``. A set that has fewer directions gets zeros. The first ``rank`` are its subspace."""
+
+    directions: Array
+    values: Array
+    weights: list[Array]
+    rank: int
+
+    @property
+    def bases(self) -> Array:
+        """Each Hᵢᵀ."""
+        return np.ascontiguousarray(self.directions[:, : self.rank])
+
+    def subset(self, rows: Array) -> "Encoded":
+        weights = [self.weights[row] for row in rows]
+        return Encoded(self.directions[rows], self.values[rows], weights, self.rank)
+
+    def projectors(self, matrix: Array) -> Projectors:
+        """Under P. With directions past ``rank`` they are soft: Π ∝ L(LᵀL + κI)⁻¹Lᵀ.
+
+        L = PᵀH·diag(s), and κ is the first s² past ``rank``, stretched as L is. At an orthonormal
+        P a direction weighs s²/(s² + κ), and with κ = 0 this is the plain projector.
+        """
+        images = images_of(self.directions, matrix)
+        if self.values.shape[1] == self.rank:
+            return Projectors(SubspaceView(images).bases)
+        roots, soft = np.zeros_like(images), self.values[:, self.rank] > 0
+        roots[~soft] = SubspaceView(images[~soft]).bases
+        scaled, squares = images[soft] * self.values[soft, :, None], self.values[soft] ** 2
+        values, vectors = np.linalg.eigh(scaled @ scaled.mT)
+        values = np.maximum(values, 0)
+        knees = (squares[:, self.rank] * values.sum(axis=1) / squares.sum(axis=1))[:, None]
+        inverse = 1 / np.maximum(values + knees, 1e-100)
+        sizes = np.linalg.norm(values * inverse, axis=1, keepdims=True).clip(1e-100)
+        roots[soft] = (vectors * np.sqrt(inverse * np.sqrt(self.rank) / sizes)[:, None]).mT @ scaled
+        return Projectors(roots)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Weighs frames by ``table``, scales them, and keeps ``depth`` directions of each set."""
+
+    rank: int
+    depth: int
+    table: Array | None
+    residual_test: bool
+    scaling: Scaling | None = None
+
+    def __call__(self, sets: list[Array]) -> Encoded:
+        scaled: Iterable[Array] = map(self.scaling, sets) if self.scaling else sets
+        if self.scaling and max(map(len, sets)) == 1:  # one product is faster
+            scaled = self.scaling(np.vstack(sets))[:, None]
+        size = self.scaling(sets[0][:1]).size if self.scaling else sets[0].shape[1]
+        found = np.zeros((len(sets), self.depth, size))
+        values, weights = np.zeros(found.shape[:2]), []
+        for index, (raw, frames) in enumerate(zip(sets, scaled, strict=True)):
+            frames = in_unit_range(frames)
+            tested = in_unit_range(raw) if self.scaling else frames
+            weights.append(frame_weights(tested, self.table, self.residual_test))
+            sizes, rows = directions(frames * np.sqrt(weights[-1])[:, None], self.depth)
+            values[index, : len(rows)], found[index, : len(rows)] = sizes, rows
+        return Encoded(found, values, weights, self.rank)

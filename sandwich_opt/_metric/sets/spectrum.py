@@ -1,0 +1,84 @@
+"""The data's principal directions: they give the start, and steer the steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..._modeling.linalg import complete, leading_signs
+
+LEADING = 256  # directions that steer the steps
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The non-zero eigenpairs of the data's second moment ΣHᵢHᵢᵀ/n."""
+
+    values: Array
+    vectors: Array
+
+    @classmethod
+    def of(cls, data: Array) -> "Spectrum":
+        rows = data.reshape(-1, data.shape[2])
+        wide = len(rows) < rows.shape[1]
+        values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+        kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
+        values, vectors = values[kept], vectors[:, kept]
+        return cls(values / len(data), rows.T @ vectors / np.sqrt(values) if wide else vectors)
+
+    def leading(self, count: int) -> "Spectrum":
+        return Spectrum(self.values[:count], self.vectors[:, :count])
+
+    def diagonal(self) -> "Spectrum":
+        """The spectrum of the data's coordinates along the eigenvectors."""
+        return _Diagonal(self.values, np.eye(len(self.values)))
+
+    def principal(self, count: int) -> Array:
+        """The leading directions. Past those that the data reach, any will do."""
+        vectors = self.vectors[:, :count] * leading_signs(self.vectors[:, :count])
+        return complete(vectors, count) if count > len(self.values) else vectors
+
+    def whitening(self, count: int, power: float, floor: float) -> Array:
+        """Each eigenvalue, plus ``floor`` times their mean, to the power −``power``/2."""
+        missing = [0 if floor else self.values[-1]] * (count - len(self.values))
+        values = np.append(self.values[:count], missing)
+        values = values + floor * self.values.sum() / len(self.vectors)
+        return np.maximum(values / values[0], 1e-6) ** (-power / 2)
+
+    def solve(self, right: Array, factor: float, shift: float) -> Array:
+        """About (factor·moment + shift·I)⁻¹·right: the eigenvalues left out count as the least."""
+        top = self.leading(LEADING)
+        inverse = 1 / (factor * top.values + shift)
+        change = (inverse - inverse[-1])[:, None] * (top.vectors.T @ right)
+        return inverse[-1] * right + top.vectors @ change
+
+
+class _Diagonal(Spectrum):
+    def solve(self, right: Array, factor: float, shift: float) -> Array:
+        return right / (factor * self.values + shift)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Coordinates along ``axes`` for the first ``live`` columns of P. The rest do not move."""
+
+    axes: Array
+    start: Array
+    live: int
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, start: Array) -> "Span | None":
+        """None unless the first columns lie in the spectrum's span, and the rest outside it."""
+        sizes = np.sum(start**2, axis=0).clip(1e-300)
+        shares = np.sum((spectrum.vectors.T @ start) ** 2, axis=0) / sizes
+        live = int(np.sum(shares > 0.5))
+        clean = live and np.allclose(shares, np.arange(len(shares)) < live, rtol=0, atol=1e-9)
+        return cls(spectrum.vectors, start, live) if clean else None
+
+    def inward(self, matrix: Array) -> Array:
+        return self.axes.T @ matrix[:, : self.live]
+
+    def outward(self, inner: Array) -> Array:
+        matrix = self.start.copy()
+        matrix[:, : self.live] += self.axes @ (inner - self.inward(self.start))
+        return matrix
