@@ -28,10 +28,11 @@ from ._modeling.terms import Bound, Constraint, Penalty
 from ._problem.atoms import robust, select, subspace_distances, trimmed
 from ._problem.orthonormal import Orthonormal
 from ._problem.problem import Problem
-from ._sandwich.moments import SandwichMoments, SlabMoments
+from ._sandwich.certificates.moments import SandwichMoments, SlabMoments
+from ._sandwich.certificates.semidefinite import SandwichSDP
+from ._sandwich.fitting.subproblems import SandwichQCQP, SandwichQP
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.slab import Slab
-from ._sandwich.subproblems import SandwichQCQP, SandwichQP, SandwichSDP
 from ._saving.archive import load, save
 from ._solvers.base import Solver
 from ._solvers.choice import get_solver, solve

@@ -20,19 +20,19 @@ from .._modeling.checks import Array
 from .._modeling.result import Status, Summarized
 from .._modeling.terms import Term
 from .._problem.problem import Problem
-from . import annealing, passes, selection
+from .certificates.exact import wants_exact
+from .certificates.relaxations import RELAXATIONS
+from .data.margin import Margin
+from .data.rows import is_dask, rows_of
+from .data.task import Outcome, Task
 from .deadline import Deadline
-from .exact import wants_exact
+from .fitting import annealing, passes, selection
+from .fitting.search import Plan, gap_closed
+from .fitting.steps import choose_step
 from .formula import problem_at, solve_as_written
-from .kernels import Kernel, choose_kernel
-from .margin import Margin
 from .novelty import check_contamination, conformal_threshold, split_into_folds
-from .refine import choose_step
-from .relaxations import RELAXATIONS
-from .rows import is_dask, rows_of
-from .search import Plan, gap_closed
-from .spaces import Attributes
-from .task import Outcome, Task
+from .spaces.kernels import Kernel, choose_kernel
+from .spaces.linear import Attributes
 
 _METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 _NAMES = ("n_features_in_", "feature_names_in_")
@@ -80,7 +80,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
     novelty = True  # as in LocalOutlierFactor: contamination is the rate among new points
 
     def _space(self, kernel: Kernel | None) -> Any:
-        """One of the classes of ``spaces.py``."""
+        """One of the classes of ``spaces``."""
         raise NotImplementedError
 
     def _variant(self, task: Task) -> tuple[tuple[Term, ...], Any]:

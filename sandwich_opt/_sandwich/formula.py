@@ -11,8 +11,8 @@ from .._problem.atoms import Robust, trimmed
 from .._problem.orthonormal import Orthonormal
 from .._problem.problem import Problem
 from .._problem.vocabulary import walk
-from .geometry import Cloud, Flat
-from .task import Outcome, Task, require_feasible
+from .data.geometry import Cloud, Flat
+from .data.task import Outcome, Task, require_feasible
 
 
 def formula(cloud: Cloud, at: Flat, terms: tuple[Term, ...], objective: Any) -> tuple[Any, ...]:

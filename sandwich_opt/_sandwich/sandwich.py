@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._modeling.checks import Array, check_array
 from .._modeling.terms import Term, check_terms
 from .base import MarginModel
-from .kernels import Kernel
-from .spaces import KernelSandwich, LinearSandwich
-from .task import Task
+from .data.task import Task
+from .spaces.kernelized import KernelSandwich
+from .spaces.kernels import Kernel
+from .spaces.linear import LinearSandwich
 
 _BUILT_IN = ("nu", "trim", "method", "subproblem", "schedule", "certificate")
 

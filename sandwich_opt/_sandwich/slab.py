@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from .base import MarginModel
-from .kernels import Kernel
-from .spaces import KernelSlab, LinearSlab
+from .spaces.kernelized import KernelSlab
+from .spaces.kernels import Kernel
+from .spaces.linear import LinearSlab
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -1,6 +1,6 @@
 """The saved form of Sandwich and Slab."""
 
-from .._sandwich.geometry import Flat
+from .._sandwich.data.geometry import Flat
 from .._sandwich.sandwich import Sandwich
 from .._sandwich.slab import Slab
 from .schema import Schema

@@ -10,7 +10,7 @@ from scipy.spatial import ConvexHull, QhullError
 from .._drivers.working import WorkingSet
 from .._modeling.checks import Array
 from .._modeling.linalg import row_squares
-from .._sandwich.geometry import Flat
+from .._sandwich.data.geometry import Flat
 from ._shell import radii
 
 _ROUNDS = 40

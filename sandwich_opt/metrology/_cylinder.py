@@ -7,10 +7,10 @@ import numpy as np
 
 from .._modeling.checks import Array
 from .._modeling.linalg import complete, leading_signs, row_squares
-from .._sandwich.boxes import Boxes
+from .._sandwich.certificates.boxes import Boxes
+from .._sandwich.data.geometry import Flat
 from .._sandwich.deadline import Deadline
-from .._sandwich.geometry import Flat
-from .._sandwich.search import GAP
+from .._sandwich.fitting.search import GAP
 from ._annulus import lift, widths
 from ._shell import algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone

@@ -10,8 +10,8 @@ from .._modeling.checks import Array
 from .._modeling.linalg import leading_signs, row_squares
 from .._modeling.result import Status
 from .._sandwich.deadline import Deadline
+from .._sandwich.fitting.search import GAP
 from .._sandwich.sandwich import Sandwich
-from .._sandwich.search import GAP
 from .._sandwich.slab import Slab
 from ._zone import Scan, Zone
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._modeling.checks import Array
 from .._modeling.linalg import leading_signs
+from .._sandwich.data.geometry import Flat
 from .._sandwich.deadline import Deadline
-from .._sandwich.geometry import Flat
 from ._annulus import thinnest_annulus
 from ._polar import cartesian
 from ._shell import algebraic_centers, least_squares, radii, thinnest_shell

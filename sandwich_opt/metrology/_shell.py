@@ -18,8 +18,8 @@ from .._modeling.linalg import complete, orthonormalize, row_squares
 from .._modeling.result import Status
 from .._problem.orthonormal import Orthonormal
 from .._problem.problem import Problem
+from .._sandwich.data.geometry import Flat
 from .._sandwich.deadline import Deadline
-from .._sandwich.geometry import Flat
 
 _GRID = 4  # cells along each side of the points' box; each gives its extreme points
 

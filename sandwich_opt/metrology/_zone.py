@@ -8,7 +8,7 @@ import numpy as np
 
 from .._modeling.checks import Array, check_array, check_number
 from .._modeling.result import Status
-from .._sandwich.search import GAP
+from .._sandwich.fitting.search import GAP
 
 _ROUND_OFF = 1e-14  # of the largest coordinate
 

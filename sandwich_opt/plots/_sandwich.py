@@ -7,8 +7,8 @@ from scipy.linalg import null_space
 from sklearn.base import clone
 
 from .._modeling.checks import Array, check_array, check_schedule, make_rng
-from .._sandwich.geometry import Flat
-from .._sandwich.selection import SCHEDULE, longest, mean_field
+from .._sandwich.data.geometry import Flat
+from .._sandwich.fitting.selection import SCHEDULE, longest, mean_field
 from .._solvers.ledger import Ledger
 from ._style import BLUE, GREY, ORANGE, RED, axes, legend_below
 

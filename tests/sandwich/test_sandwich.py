@@ -19,9 +19,9 @@ from sklearn.preprocessing import scale
 
 import sandwich_opt as so
 from sandwich_opt._modeling.linalg import orthonormalize
-from sandwich_opt._sandwich.annealing import SoftMaximum
-from sandwich_opt._sandwich.geometry import Cloud
-from sandwich_opt._sandwich.margin import Margin
+from sandwich_opt._sandwich.data.geometry import Cloud
+from sandwich_opt._sandwich.data.margin import Margin
+from sandwich_opt._sandwich.fitting.annealing import SoftMaximum
 
 DATA = {
     "iris": datasets.load_iris().data,

@@ -30,7 +30,7 @@ def words(n, size, density):
 
 @pytest.mark.parametrize("settings", [{}, {"nu": 0.1}, {"trim": 0.05}, {"center": False}], ids=str)
 def test_sparse_points_give_the_dense_model(settings, monkeypatch):
-    monkeypatch.setattr("sandwich_opt._sandwich.task._SMALL", 0)
+    monkeypatch.setattr("sandwich_opt._sandwich.data.task._SMALL", 0)
     X = words(200, 60, 0.05)[:, "center" in settings :]
     found, dense = (so.Sandwich(2, n_init=2, **settings).fit(x) for x in (X.tocoo(), X.toarray()))
     assert found.result_.objective == pytest.approx(dense.result_.objective, rel=0.01)

@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from .._drivers.descent import Proposal, descend, with_momentum
-from .._drivers.loop import Step, Steps
-from .._drivers.working import WorkingSet
-from .._modeling.checks import Array
-from .._modeling.forms import OneClassQP, fill_largest
-from .._modeling.limits import limits
-from .._modeling.linalg import orthonormalize, row_squares
-from .._modeling.result import Status
-from .._modeling.subproblem import Subproblem
-from .._modeling.terms import Term, total_penalty, worst_violation
-from .._solvers.ledger import Ledger
-from .geometry import Cloud, Flat
-from .margin import capped_softmax, into_simplex
+from ..._drivers.descent import Proposal, descend, with_momentum
+from ..._drivers.loop import Step, Steps
+from ..._drivers.working import WorkingSet
+from ..._modeling.checks import Array
+from ..._modeling.forms import OneClassQP, fill_largest
+from ..._modeling.limits import limits
+from ..._modeling.linalg import orthonormalize, row_squares
+from ..._modeling.result import Status
+from ..._modeling.subproblem import Subproblem
+from ..._modeling.terms import Term, total_penalty, worst_violation
+from ..._solvers.ledger import Ledger
+from ..data.geometry import Cloud, Flat
+from ..data.margin import capped_softmax, into_simplex
+from ..data.task import FEASIBLE
 from .subproblems import SandwichQCQP, SandwichQP
-from .task import FEASIBLE
 
 _MAX_BAND = 200  # rows on each side of the margin that one subproblem sees
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._drivers.loop import announce
-from .._modeling.checks import Array
-from .._modeling.linalg import complete
-from .._modeling.result import Result, Status
-from .._modeling.terms import Term, worst_violation
+from ..._drivers.loop import announce
+from ..._modeling.checks import Array
+from ..._modeling.linalg import complete
+from ..._modeling.result import Result, Status
+from ..._modeling.terms import Term, worst_violation
 from .geometry import Cloud, Flat
 from .margin import Margin
 from .rows import Rows, SparseRows

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._drivers.loop import Follower, Step, Steps
-from .._modeling.checks import Array
-from .._modeling.result import Status
-from .._modeling.terms import Term, worst_violation
-from .._solvers.ledger import Ledger
+from ..._drivers.loop import Follower, Step, Steps
+from ..._modeling.checks import Array
+from ..._modeling.result import Status
+from ..._modeling.terms import Term, worst_violation
+from ..._solvers.ledger import Ledger
+from ..certificates.ascent import ascend, balanced, trimmed_bound
+from ..certificates.exact import exact_search
+from ..certificates.relaxations import Relaxation
+from ..data.geometry import Cloud, Flat
+from ..data.task import FEASIBLE
+from ..deadline import Deadline
 from . import annealing
 from .annealing import Finalists
-from .certificate import ascend, balanced, trimmed_bound
-from .deadline import Deadline
-from .exact import exact_search
-from .geometry import Cloud, Flat
-from .refine import DualStep, PrimalStep, Refiner
-from .relaxations import Relaxation
-from .task import FEASIBLE
+from .steps import DualStep, PrimalStep, Refiner
 
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.
 GAP = 1e-6

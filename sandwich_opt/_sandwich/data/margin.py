@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._modeling.checks import Array
-from .._modeling.forms import fill_largest
+from ..._modeling.checks import Array
+from ..._modeling.forms import fill_largest
 
 _SLOP = 1 + 1e-9  # so that 0.05·100 points are five points, whatever the round-off
 

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from .._modeling.blocks import blocks
-from .._modeling.checks import Array
-from .._modeling.linalg import EPS, complete, row_squares
+from ..._modeling.blocks import blocks
+from ..._modeling.checks import Array
+from ..._modeling.linalg import EPS, complete, row_squares
 from .margin import Margin
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import null_space
 
-from .._modeling.checks import Array
+from ..._modeling.checks import Array
+from ..data.geometry import Cloud, Flat
 from .boxes import TOLERANCE, Boxes
-from .geometry import Cloud, Flat
 
 _MAX_OPEN = 2_000_000  # boxes, for the sake of memory
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._modeling.limits import limits
-from .._modeling.linalg import row_squares
-from .._solvers.base import BuiltinSolver
-from .._solvers.ledger import Ledger
-from .deadline import Deadline
-from .geometry import Cloud, Flat
-from .margin import into_simplex
+from ..._modeling.limits import limits
+from ..._modeling.linalg import row_squares
+from ..._solvers.base import BuiltinSolver
+from ..._solvers.ledger import Ledger
+from ..data.geometry import Cloud, Flat
+from ..data.margin import into_simplex
+from ..data.task import Task
+from ..deadline import Deadline
 from .moments import SlabMoments, moment_relaxation
-from .subproblems import SandwichSDP
-from .task import Task
+from .semidefinite import SandwichSDP
 
 
 class Relaxation(ABC):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import null_space
 
-from .._drivers.descent import Proposal, anneal, descend
-from .._drivers.loop import Step, Steps
-from .._modeling.checks import Array
-from .._modeling.linalg import row_squares
-from .geometry import Cloud, Flat
-from .margin import capped_softmax
+from ..._drivers.descent import Proposal, anneal, descend
+from ..._drivers.loop import Step, Steps
+from ..._modeling.checks import Array
+from ..._modeling.linalg import row_squares
+from ..data.geometry import Cloud, Flat
+from ..data.margin import capped_softmax
 
 SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008, 0.003)
 FINISH = (0.003, 0.0005)  # for a flat that is nearly right already

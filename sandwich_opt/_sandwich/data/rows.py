@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._modeling.blocks import blocks
-from .._modeling.checks import Array, check_finite
-from .._modeling.limits import limits
+from ..._modeling.blocks import blocks
+from ..._modeling.checks import Array, check_finite
+from ..._modeling.limits import limits
 from .geometry import Flat, squared_lengths
 from .margin import Margin
 

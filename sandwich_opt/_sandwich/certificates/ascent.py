@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from .._modeling.checks import Array
-from .._modeling.linalg import row_squares
-from .geometry import Cloud, Flat
-from .margin import Margin, capped_softmax
+from ..._modeling.checks import Array
+from ..._modeling.linalg import row_squares
+from ..data.geometry import Cloud, Flat
+from ..data.margin import Margin, capped_softmax
 
 _WORK = 6e8  # multiplications for the whole ascent
 _CUTS = np.linspace(-5, 5, 41)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from .._drivers.descent import anneal
-from .._drivers.loop import Step
-from .._modeling.checks import Array
-from .._modeling.forms import HingeQP, SelectionQP
-from .._modeling.linalg import complete, row_squares
-from .._solvers.ledger import Ledger
+from ..._drivers.descent import anneal
+from ..._drivers.loop import Step
+from ..._modeling.checks import Array
+from ..._modeling.forms import HingeQP, SelectionQP
+from ..._modeling.linalg import complete, row_squares
+from ..._solvers.ledger import Ledger
+from ..data.geometry import Cloud, Flat
 from .annealing import Finalists, starting_flats
-from .geometry import Cloud, Flat
 
 SCHEDULE = (2.0, 1.0, 0.5, 0.25, 0.12, 0.05, 0.02)
 _MAX_POINTS = 150

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._modeling.checks import Array
-from .._modeling.linalg import EPS
+from ..._modeling.checks import Array
+from ..._modeling.linalg import EPS
 from .geometry import Cloud, Flat
 
 _GROUP = 1500  # rows of one Gram matrix

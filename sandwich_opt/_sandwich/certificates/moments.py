@@ -11,11 +11,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from .._modeling.checks import Array
-from .._modeling.linalg import row_squares
-from .._modeling.subproblem import Subproblem
-from .certificate import ascend
-from .geometry import Cloud, Flat
+from ..._modeling.checks import Array
+from ..._modeling.linalg import row_squares
+from ..._modeling.subproblem import Subproblem
+from ..data.geometry import Cloud, Flat
+from .ascent import ascend
 
 _ENTRIES = 3.5e6  # points × (D + 1)⁴ in one relaxation
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .._drivers.loop import Follower, Step, Steps, run
-from .._drivers.working import WorkingSet
-from .._modeling.checks import Array
-from .._modeling.result import Status
-from .._solvers.ledger import Ledger
+from ..._drivers.loop import Follower, Step, Steps, run
+from ..._drivers.working import WorkingSet
+from ..._modeling.checks import Array
+from ..._modeling.result import Status
+from ..._solvers.ledger import Ledger
+from ..data.geometry import Cloud, Flat
+from ..data.margin import Margin
+from ..data.task import Outcome, Task, require_feasible
 from . import annealing
-from .geometry import Cloud, Flat
-from .margin import Margin
 from .search import Plan, Search
-from .task import Outcome, Task, require_feasible
 
 _WORKING_SET, _OUTERMOST = 1500, 3500  # rows
 _SAMPLE = 600_000  # entries

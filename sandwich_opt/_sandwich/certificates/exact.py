@@ -7,13 +7,13 @@ import numpy as np
 from scipy.linalg import null_space, qr
 from scipy.spatial import ConvexHull, QhullError
 
-from .._modeling.checks import Array
-from .._modeling.linalg import row_squares
+from ..._modeling.checks import Array
+from ..._modeling.linalg import row_squares
+from ..data.geometry import Cloud, Flat
+from ..data.margin import Margin
+from ..data.task import Task
 from .boxes import TOLERANCE, Boxes
-from .geometry import Cloud, Flat
-from .margin import Margin
 from .secants import branch_on_secants
-from .task import Task
 
 _MAX_SLAB_FEATURES, _MAX_LINE_FEATURES = 20, 4
 _MAX_HULL_FEATURES = 5  # past that a hull has too many facets

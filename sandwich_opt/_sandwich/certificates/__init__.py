@@ -1,0 +1,1 @@
+"""Proving that no sandwich is thinner: weighted PCA, relaxations and global searches."""
