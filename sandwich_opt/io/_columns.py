@@ -20,6 +20,10 @@ _IDENTIFIER = re.compile(  # of a name's words
     r"(row|point|pt|sample|serial|name|step|frame|subject|part)( ?id)?|id .*|unnamed"
     r"|(.* )?(#|id|no|nr|num|number|idx|index|label)"
 )
+_ANSWER = re.compile(  # a word in the name of a column of 0 and ±1
+    r"(is)?(anomal(y|ies|ous)|outliers?|inliers?|(ab)?normal|novel(ty)?|fraud|attack|faulty?"
+    r"|fail(ed|ure)?|defect(ive)?|targets?|labels?|class|truth|outcome)"
+)
 REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|range|count"
@@ -35,23 +39,28 @@ class Table:
     The values of a sparse file are a SciPy CSR array.
 
     ``carried`` holds identifier, label and text columns, as text. ``notes`` lists whatever the
-    reader skipped or decided.
+    reader skipped or decided, and ``preamble`` has the cells of any lines above the data.
     """
 
     values: Any = field(repr=False)
     names: list[str] | None
     carried: pd.DataFrame = field(repr=False)
     notes: list[str]
+    preamble: list[list[str]] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The user's choice of columns and rows. See ``read_table``."""
+    """The user's choice of columns and rows. See ``read_table``.
+
+    ``categorical`` are the positions of columns that the file itself declares not to be numbers.
+    """
 
     columns: Any = None
     carry: Any = None
     rows: Any = None
     prefer: Sequence[Sequence[str]] = ()
+    categorical: Sequence[int] = ()
 
     def roles(
         self, names: list[str] | None, samples: list[list[str]], notes: list[str]
@@ -63,6 +72,7 @@ class Choice:
         carried = positions(self.carry, names, width)
         empty = {j for j in range(width) if not keys[j] and not any(samples[j])}
         marked = {j for j in range(width) if _is_identifier(j, names, samples[j])} - empty
+        marked |= {*self.categorical}
         if wanted is None:
             fitted = sorted(set(range(width)) - {*carried, *marked, *empty})
         elif clash := set(fitted := positions(wanted, names, width)) & set(carried):
@@ -94,7 +104,7 @@ class Choice:
         self, cells: Any, names: Any, notes: list[str], decimal: str = ".", lines: Any = None
     ) -> Table:
         """From the kept rows, with columns named by position. ``lines`` places a text's rows."""
-        fitted, carried = self.roles(names, _samples(cells), notes)
+        fitted, carried = self.roles(names, sample_cells(cells), notes)
         numbers = cells[fitted]
         for j in numbers.select_dtypes(exclude="number"):
             numbers[j] = np.array([_number(cell, decimal) for cell in numbers[j].tolist()], float)
@@ -110,9 +120,15 @@ class Choice:
                 f"is {'missing' if missing else 'not a finite number'}. "
                 "Mend it, or choose other `columns` or `rows`."
             )
+        flags = _lone_flag(fitted, values)
         for j, column in zip(fitted, values.T, strict=True):
             coordinate = names is not None and _COORDINATE.match(names[j].lower())
             rest = values[:100, 1:] if j == 0 else values[:0, :0]
+            if not coordinate and self.columns is None and j in flags:
+                notes.append(
+                    f"column {title(j, names)} holds only 0 and 1, and is taken as a coordinate. "
+                    "If it is a label, name it in `carry`"
+                )
             if coordinate or not _counts(column, rest):
                 continue
             doubt = f"column {title(j, names)} counts the rows, so it may be an identifier"
@@ -131,7 +147,7 @@ class Choice:
         return Table(values, names and [names[j] for j in fitted], frame, notes)
 
 
-def _samples(cells: pd.DataFrame) -> list[list[str]]:
+def sample_cells(cells: pd.DataFrame) -> list[list[str]]:
     """Some cells of each column, from all along it."""
     words, step = set(cells.select_dtypes(exclude="number")), 1 + len(cells) // 200
     samples = cells.iloc[::step].to_numpy(str).T.tolist()
@@ -159,6 +175,14 @@ def _counts(column: Array, rest: Array) -> bool:
     return bool((steps == 1).all() or (fractions and (steps > 0).all()))
 
 
+def _lone_flag(fitted: list[int], values: Array) -> list[int]:
+    """The only column of 0 and 1 among measurements, if there is one: it may be their answer."""
+    head = values[:1000]
+    binary = np.flatnonzero(((head == 0) | (head == 1)).all(axis=0))
+    lone = len(binary) == 1 and (head % 1).any() and set(np.unique(values[:, binary])) == {0, 1}
+    return [fitted[binary[0]]] if lone else []
+
+
 def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> bool:
     present = [cell for cell in cells if cell.lower() not in MISSING]
     if present and not any(is_number(cell) or _WITH_UNIT.fullmatch(cell) for cell in present):
@@ -168,6 +192,9 @@ def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> 
     if (name := names[position]).lower() in LABEL_NAMES | REMARKS:
         return True
     words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    numbers = (to_number(cell.replace(",", "."), ".") for cell in present)
+    if any(map(_ANSWER.fullmatch, words)) and set(numbers) <= {-1, 0, 1}:
+        return True
     numbered = len(words) == 1 and name.lower().rstrip(".") != words[0] != "unnamed"  # as in pt1
     named = bool(_IDENTIFIER.fullmatch(" ".join(words))) and not numbered
     named |= name.lower() in GROUP_NAMES or (position == 0 and not name)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from os import cpu_count
@@ -18,10 +19,11 @@ from ._columns import Choice, Table
 from ._layout import Layout, find_layout
 
 Parsed = tuple[pd.DataFrame, dict[int, list[str]]]  # by line: the rows; those blank or ragged
-_OPTIONS: dict[str, Any] = {"header": None, "skip_blank_lines": False, "low_memory": False}
-_OPTIONS |= {"na_values": [""], "keep_default_na": False}
+#: The options for pandas to read cells as they are written.
+EXACT: dict[str, Any] = {"header": None, "low_memory": False}
+EXACT |= {"na_values": [""], "keep_default_na": False}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # since then, floats are always exact
-    _OPTIONS["float_precision"] = "round_trip"
+    EXACT["float_precision"] = "round_trip"
 _HEAD_LINES, _HEAD_BYTES, _BLOCK_BYTES = 300, 200_000, 2**22
 
 
@@ -67,7 +69,7 @@ def read_rows(
         return read_rows(raw, layout, choice, found, notes)
     if comments := sorted(line for line in unused if not is_blank(odd[line])):
         notes.append(f"skipped {len(comments)} comment lines, from line {comments[0]}")
-    return choice.table(frame, layout.names, notes, mark, lines)
+    return replace(choice.table(frame, layout.names, notes, mark, lines), preamble=layout.preamble)
 
 
 def _parse(raw: bytes, layout: Layout, fitted: list[int], decimal: str) -> Parsed:
@@ -103,7 +105,8 @@ def _blocks(raw: bytes, start: int, width: int) -> Iterator[memoryview]:
 def _block(view: memoryview, layout: Layout, **options: Any) -> Parsed:
     width, delimiter = layout.width, layout.delimiter
     text = delimiter.join("0" * width).encode() + b"\n" + view  # a first row sets the width
-    options |= _OPTIONS | {"sep": delimiter.replace(" ", r"\s+"), "skipinitialspace": b" " in text}
+    options |= EXACT | {"skip_blank_lines": False, "skipinitialspace": b" " in text}
+    options["sep"] = delimiter.replace(" ", r"\s+")
     try:
         frame, doubtful = pd.read_csv(io.BytesIO(text), **options), False
     except pd.errors.ParserError:  # a line is too long

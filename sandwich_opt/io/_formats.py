@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from plyfile import PlyData, PlyParseError
 from scipy import sparse
+from scipy.io.arff import loadarff
 
 from .._modeling.checks import InputError
 from ._arrays import as_text
 from ._columns import Choice, Table, parts, positions
+from ._delimited import EXACT
 from ._files import Source, choose, library, require_size
 
-# After any comments, and rows with no features: a label, and then index:value pairs.
+# After any comments, and rows that lack features or labels: labels, and then index:value pairs.
 LIBSVM = re.compile(
-    rb"(?>\s*(#.*|[-+\d.eE]+ *)\r?\n){0,99}\s*[-+\d.eE]+([ \t]+qid:\d+)?"
-    rb"([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r|\n|$)"
+    rb"(?>\s*(#.*|[-+\d.eE,]+ *|(\d+:[-+\d.eE]+ *)+)\r?\n){0,99}\s*[-+\d.eE]+(, ?[-+\d.eE]+)*"
+    rb"([ \t]+qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r|\n|$)"
 )
+ARFF = re.compile(rb"(?>.*\n){0,2000}?[ \t]*@attribute\s", re.IGNORECASE)
 
 
 def from_arrays(arrays: dict[str, Any], key: str | None, choice: Choice) -> Table:
@@ -56,17 +58,65 @@ def from_parquet(raw: bytes, path: Source, choice: Choice) -> Table:
     file = library("pyarrow.parquet", "parquet", "Parquet files").ParquetFile(io.BytesIO(raw))
     require_size(path, 8 * file.metadata.num_rows * file.metadata.num_columns)
     frame = file.read().to_pandas()
-    return from_frame(frame.reset_index() if any(frame.index.names) else frame, choice)
+    frame = frame.reset_index() if any(frame.index.names) else frame
+    return from_frame(pd.concat([_unpacked(each) for _, each in frame.items()], axis=1), choice)
+
+
+def _unpacked(column: pd.Series) -> Any:
+    """A column of lists of numbers becomes the columns name_1, name_2, ... Other lists are text."""
+    cells = column.dropna()
+    if column.dtype != object or not any(
+        isinstance(c, np.ndarray | dict | bytes) for c in cells[:1]
+    ):
+        return column
+    if not all(isinstance(cell, np.ndarray) and cell.dtype.kind in "fiu" for cell in cells):
+        return column.map(str)
+    lengths = np.array([0 if cell is None else len(cell) for cell in column])
+    if (odd := lengths != lengths[0]).any():
+        raise InputError(
+            f"row {odd.argmax() + 1}, column {column.name}: the list has {lengths[odd][0]} "
+            f"numbers, but that of row 1 has {lengths[0]}."
+        )
+    names = [f"{column.name}_{j + 1}" for j in range(lengths[0])]
+    return pd.DataFrame(np.stack(column.tolist()), column.index, names)
+
+
+def from_arff(raw: bytes, choice: Choice) -> Table:
+    """Only numeric attributes are coordinates.
+
+    SciPy reads the header, and pandas the rows: SciPy takes no strings, and drops extra values.
+    """
+    header, *rest = re.split(r"(?im)^\s*@data\b.*", raw.decode(), maxsplit=1)
+    if not (data := re.sub(r"(?m)^\s*%.*", "", "".join(rest)).strip()):
+        raise InputError("it has no rows after @data.")
+    if re.search(r"(?m)^\s*\{", data):
+        raise InputError("it is sparse ARFF, which is not read. Save it dense, or as LIBSVM text.")
+    attribute = r"""(?im)^(@attribute\s+('.*?'|".*?"|\S+)\s+)(string|date)\b.*"""
+    header = re.sub(attribute, r"\1{text}", re.sub(r"(?m)^\s+", "", header))
+    declared = loadarff(io.StringIO(f"{header}\n@data\n"))[1]
+    texts = [j for j, kind in enumerate(declared.types()) if kind != "numeric"]
+    quotes = {"quotechar": "'" if re.search(r"(?m)(^|,)\s*'", data) else '"', "escapechar": "\\"}
+    cells = {"dtype": dict.fromkeys(texts, object), "skipinitialspace": True, "comment": "%"}
+    frame = pd.read_csv(
+        io.StringIO(data), sep="," if "," in data else r"\s+", **EXACT | quotes | cells
+    )
+    if frame.shape[1] != len(names := [name.strip("'\"") for name in declared.names()]):
+        raise InputError(f"it declares {len(names)} attributes, but has {frame.shape[1]} columns.")
+    return from_frame(frame.set_axis(names, axis=1), replace(choice, categorical=texts))
 
 
 def from_ply(raw: bytes, choice: Choice) -> Table:
     """The vertices. Their other properties, such as normals and colours, are columns too."""
+    plyfile, (header, *rest) = library("plyfile", "ply", "PLY files"), raw.partition(b"end_header")
+    header = re.sub(rb"(?m)^(comment|obj_info)\b.*\n", b"", header)  # they may not be ASCII
+    if b"format ascii" in header:  # keep every digit that was written
+        header = re.sub(rb"(?m)^property\s+float(32)?\b", b"property double", header)
     with TemporaryFile() as file:  # plyfile is far quicker on what it can map
-        file.write(raw)
+        file.writelines([header, *rest])
         file.seek(0)
         try:
-            ply = PlyData.read(file)
-        except PlyParseError as error:
+            ply = plyfile.PlyData.read(file)
+        except plyfile.PlyParseError as error:
             raise InputError(f"its data and its PLY header disagree: {error}.") from None
         if ply.text:
             lines = raw.partition(b"end_header")[2].strip().count(b"\n") + 1
@@ -87,10 +137,12 @@ def from_ply(raw: bytes, choice: Choice) -> Table:
 def from_libsvm(raw: bytes, choice: Choice) -> Table:
     from sklearn.datasets import load_svmlight_file
 
+    several = bool(re.search(rb"(?m)^[ \t]*[-+\d.eE]+[,:]", raw))  # or a row has no label
     try:
-        matrix, labels = load_svmlight_file(io.BytesIO(raw), zero_based=True)
+        matrix, labels = load_svmlight_file(io.BytesIO(raw), zero_based=True, multilabel=several)
     except ValueError as error:
         raise InputError(f"it opens as LIBSVM text, but a line breaks that form: {error}") from None
+    labels = np.array([",".join(as_text(each)) for each in labels]) if several else labels
     first = int(not (matrix.indices == 0).any())
     indices = np.arange(first, matrix.shape[1])
     return _from_sparse(sparse.csr_array(matrix[:, first:]), indices, {"label": labels}, choice)

@@ -16,7 +16,7 @@ _UNIT = re.compile(
 @dataclass(frozen=True)
 class Layout:
     """``names`` is None without a header. ``data`` is the sample's rows of data, and ``count``
-    the number of points, if the file opens with one.
+    the number of points, if the file opens with one. ``preamble`` is the lines that were skipped.
     """
 
     names: list[str] | None
@@ -24,6 +24,7 @@ class Layout:
     data: list[Line]
     delimiter: str
     count: int | None
+    preamble: list[list[str]]
 
 
 def find_layout(lines: list[Line], delimiter: str, header: bool | None, notes: list[str]) -> Layout:
@@ -64,9 +65,9 @@ def find_layout(lines: list[Line], delimiter: str, header: bool | None, notes: l
         notes.append(f"skipped as preamble: line{'s' * (len(skipped) > 1)} {', '.join(skipped)}")
     if first == len(lines):
         raise InputError("it has a header but no rows.")
-    return Layout(
-        None if chosen is None else before[chosen], width, lines[first:], delimiter, count
-    )
+    names = None if chosen is None else before[chosen]
+    preamble = [cells for i, (_, cells) in enumerate(lines[:first]) if i != chosen]
+    return Layout(names, width, lines[first:], delimiter, count, preamble)
 
 
 def _best_header(

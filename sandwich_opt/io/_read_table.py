@@ -11,7 +11,7 @@ from ._cells import DELIMITERS
 from ._columns import Choice, Table
 from ._delimited import find_table, read_rows
 from ._files import Source, as_utf8, read_bytes, reading
-from ._formats import LIBSVM, from_arrays, from_libsvm, from_parquet, from_ply
+from ._formats import ARFF, LIBSVM, from_arff, from_arrays, from_libsvm, from_parquet, from_ply
 from ._unread import naming_the_format, require_text
 from ._workbooks import read_sheet
 
@@ -30,8 +30,9 @@ def read_table(
     encoding: str | None = None,
     key: str | None = None,
 ) -> Table:
-    """Read delimited text (``"-"`` is standard input), a workbook, arrays, Parquet, PLY or LIBSVM.
+    """Read delimited text, a workbook, arrays, Parquet, PLY, ARFF or LIBSVM text.
 
+    The path ``"-"`` is standard input.
     What is left as None is worked out from the file. Where it is ambiguous or a value is bad,
     ``InputError`` gives the place, and the argument that settles it.
 
@@ -66,10 +67,9 @@ def read_table(
             return from_parquet(raw, path, choice)
         elif raw[:4].lower() in (b"ply\n", b"ply\r"):
             return from_ply(raw, choice)
-        elif (
-            LIBSVM.match(raw := require_text(as_utf8(raw, encoding, notes), suffix))
-            and not delimiter
-        ):
+        elif ARFF.match(raw := require_text(as_utf8(raw, encoding, notes), suffix)):
+            return from_arff(raw, choice)
+        elif LIBSVM.match(raw) and not delimiter:
             return from_libsvm(raw, choice)
         layout = find_table(raw, header, skip, delimiter, notes)
         if suffix == ".pts" and layout.count and layout.width in (4, 6, 7) and columns is None:

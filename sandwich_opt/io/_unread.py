@@ -7,7 +7,7 @@ from pathlib import Path
 from .._modeling.checks import InputError
 from ._files import Source
 
-_READ = "Tables may be delimited text, .xlsx, .npy, .npz, .mat, Parquet, PLY or LIBSVM files."
+_READ = "Tables may be delimited text, .xlsx, .npy, .npz, .mat, Parquet, PLY, ARFF or LIBSVM files."
 _NOT_READ = {
     "an old or binary Excel workbook": ".xls .xlsb",
     "an OpenDocument or Numbers spreadsheet": ".ods .numbers",
@@ -18,7 +18,7 @@ _NOT_READ = {
     "an archive": ".zip .tar .tgz .7z .rar .zst",
     "a document": ".pdf .doc .docx",
     "a file of Python objects": ".pkl .pickle .joblib .pt",
-    "a statistics package's own file": ".rds .rdata .rda .sav .dta .sas7bdat .arff",
+    "a statistics package's own file": ".rds .rdata .rda .sav .dta .sas7bdat",
     "a database or an Arrow file": ".db .sqlite .feather .arrow",
     "a picture or a video": ".png .jpg .jpeg .tif .tiff .gif .bmp .mp4 .avi .mov",
 }

@@ -64,6 +64,8 @@ FACES = "element face 2\nproperty list uchar int vertex_indices\n"
     ids=range(12),
 )
 def test_point_files(file, name, content):
+    if name.lower().endswith(".ply"):
+        pytest.importorskip("plyfile")
     assert read_table(file(name, content)).values.tolist() == POINTS.tolist()
 
 
@@ -85,6 +87,8 @@ def test_point_files(file, name, content):
     ids=range(11),
 )
 def test_wrong_counts_and_other_formats_are_named(file, name, content, message):
+    if name.endswith(".ply"):
+        pytest.importorskip("plyfile")
     with pytest.raises(so.InputError, match=message):
         read_table(file(name, content))
 
@@ -190,3 +194,83 @@ def test_axes_offsets_and_rows_of_sets(tmp_path):
 def test_labels_are_never_lost(tmp_path, X, shape):
     np.savez(path := tmp_path / "a.npz", X=X, y=np.reshape([7, 8, 7, 9], shape))
     assert read_sets(path).labels.tolist() == ["7", "8", "7", "9"]
+
+
+@pytest.mark.parametrize("comment", ["Müller".encode(), "Müller".encode("cp1252")])
+def test_text_ply_keeps_its_digits_whatever_its_comments(file, comment):
+    pytest.importorskip("plyfile")
+    header = (
+        ply("ascii", 2).replace("double", "float").encode().replace(b"t a\n", b"t %s\n" % comment)
+    )
+    table = read_table(file("a.ply", header + b"1500.0000123 0 1\n2 3 0.1\n"))
+    assert table.values.tolist() == [[1500.0000123, 0, 1], [2, 3, 0.1]]
+
+
+def test_ply_names_its_extra(file, monkeypatch):
+    monkeypatch.setitem(sys.modules, "plyfile", None)
+    with pytest.raises(so.InputError, match=r"sandwich-opt\[ply\]"):
+        read_table(file("a.ply", ply("ascii") + LINES))
+
+
+ARFF = """% Müller's plates
+@RELATION 'two plates'
+
+@attribute grade {1,2}
+@ATTRIBUTE 'a b'\tREAL
+@attribute b numeric
+  @attribute c integer
+@attribute maker string
+@attribute day date "yyyy"
+@data
+% first
+""" + "".join(f"{1 + i % 2}, {x},{y},{z:.0f},'Ö, {i}',2020\n" for i, (x, y, z) in enumerate(POINTS))
+
+
+def test_arff_carries_what_is_not_numeric(file):
+    table = read_table(file("a.arff", ARFF))
+    assert table.values.tolist() == POINTS.tolist() and table.names == ["a b", "b", "c"]
+    assert table.carried.iloc[1].tolist() == ["2", "Ö, 1", "2020"]
+    assert read_table(file("a.txt", ARFF), "grade").values.ravel().tolist() == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.125", "?", r"row 2, column 3 \(b\).*missing"),
+        ("@attribute b numeric", "", "declares 5 attributes, but has 6"),
+        ("% first", "{1 2.5}", "sparse ARFF"),
+    ],
+)
+def test_faults_of_arff_are_named(file, old, new, message):
+    with pytest.raises(so.InputError, match=message):
+        read_table(file("a.arff", ARFF.replace(old, new)))
+
+
+@pytest.mark.parametrize("labels", [["1,2", "3"], ["3", "1,2"], ["", "1,2,10"]], ids=str)
+def test_libsvm_with_several_labels(file, labels):
+    table = read_table(file("a", "{} 1:1 2:3\n{} 2:5\n".format(*labels)))
+    assert table.values.toarray().tolist() == [[1, 3], [0, 5]]
+    assert table.carried["label"].tolist() == labels
+
+
+def test_parquet_with_a_list_in_each_row(tmp_path):
+    pytest.importorskip("pyarrow")
+    frame = pd.DataFrame({"p": POINTS.tolist(), "tags": [["a", "b"], [], ["c"], None]})
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    assert (table := read_table(path)).values.tolist() == POINTS.tolist()
+    assert table.names == ["p_1", "p_2", "p_3"] and list(table.carried) == ["tags"]
+    frame.assign(p=[[1.0], [2.0], [3.0, 4.0], [5.0]]).to_parquet(path)
+    with pytest.raises(so.InputError, match="row 3, column p: the list has 2"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    "name", ["anomaly", "Outlier", "target", "is_anomaly", "isFraud", "kaputt"]
+)
+def test_an_answer_column_is_carried_or_pointed_out(file, name):
+    rows = "".join(f"{x},{y},{int(z == 7)}\n" for x, y, z in POINTS)
+    table = read_table(file("a.csv", f"heat,flow,{name}\n{rows}"))
+    if name == "kaputt":
+        assert "holds only 0 and 1" in table.notes[0]
+    else:
+        assert table.names == ["heat", "flow"] and list(table.carried) == [name]
