@@ -1,6 +1,7 @@
 """One file of measured points, from its text to its verdict."""
 
-import re
+import hashlib
+import os
 import warnings
 from argparse import Namespace
 from dataclasses import dataclass, field
@@ -13,12 +14,15 @@ from .. import metrology
 from .._modeling.checks import Array
 from ..io import read_table
 from ..io._read_sets import densified
-from ..metrology._polar import cartesian, polar_columns
+from ..metrology._columns import preferred_names, sizes_for
+from ..metrology._datum import RULES
+from ..metrology._polar import cartesian
 from .report import with_flags
 from .samples import beside, reading_options
+from .units import Tolerance, stated_unit, unit_of
 
-_WIDTHS = {"straightness": (2, 3), "roundness": (2, 3)}
-_UNIT = re.compile(r"[\s_(\[/]([nµμumc]?m|in|inch|mil)[)\]]?$", re.IGNORECASE)
+#: The flags that are arguments of the same name, where a zone takes them.
+OPTIONS = ("axis", "diameter", "datum_rule", "datum_outward")
 _SHOWN = (
     *("kind", "width", "lower_bound", "status", "least_squares_width", "least_squares_diameter"),
     *("center", "normal", "direction", "radius"),
@@ -36,11 +40,11 @@ class Points:
     carried: pd.DataFrame
     units: str | None
     notes: list[str]
+    sha256: str
 
 
 def read_points(path: str, args: Namespace, **overrides: Any) -> Points:
-    wanted = _WIDTHS.get(args.kind, (3,))
-    prefer = ["xyz", "xy"][: len(wanted)]
+    wanted, prefer = sizes_for(args.kind), preferred_names(args.kind)
     table = densified(read_table(path, prefer=prefer, **reading_options(args) | overrides), path)
     table.notes[:] = map(with_flags, table.notes)
     if (width := table.values.shape[1]) not in wanted:
@@ -57,27 +61,35 @@ def read_points(path: str, args: Namespace, **overrides: Any) -> Points:
         zip(names if len({*names} - {""}) == width else plain, table.values.T, strict=True)
     )
     columns |= dict(zip(usual, values.T, strict=True)) if notes else {}
-    lengths = np.delete(names, polar_columns(names)[:1] or [0] * bool(notes and names))
-    units = {found[1].lower() for name in lengths if (found := _UNIT.search(name))}
-    if len(units) > 1:
-        raise ValueError(
-            f"{path} mixes the units {' and '.join(sorted(units))} in its coordinates."
-        )
-    if args.units and units - {args.units.lower()}:
-        notes.append(
-            f"the header says {min(units)}, but --units says {args.units}; nothing was converted"
-        )
-    unit = args.units or min(units, default=None)
-    return Points(path, values, columns, table.names, table.carried, unit, table.notes + notes)
+    stated, unit = stated_unit(table, path), args.units and unit_of(args.units)
+    if stated and unit and stated != unit:
+        clash = f"the header says {stated}, but --units says {args.units}"
+        if args.tolerance is not None:
+            raise ValueError(f"{path}: {clash}. To convert, write the tolerance as in 0.03mm.")
+        notes.append(f"{clash}; nothing was converted")
+    found = table.names, table.carried, unit or stated, table.notes + notes
+    return Points(path, values, columns, *found, _checksum(path))
+
+
+def _checksum(path: str) -> str:
+    if not os.path.isfile(path):
+        return "none: the points came from a stream"
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(eq=False)
 class Inspection:
-    """A file with its ``points`` and ``zone``, or with the ``error`` that stopped it."""
+    """A file with its ``points`` and ``zone``, or with the ``error`` that stopped it.
+
+    ``tolerance`` is what was ``asked``, in the file's unit. ``options`` went to the zone.
+    """
 
     path: str
-    tolerance: float | None
+    asked: Tolerance | None
     datum: Points | None
+    options: dict[str, Any]
+    tolerance: float | None = None
     points: Any = None
     zone: Any = None
     error: str = ""
@@ -97,13 +109,19 @@ class Inspection:
             "points": len(self.points.values),
             "columns": self.points.names,
             "contact_points": self.zone.contacts + 1,
+            "sha256": self.points.sha256,
         }
+        facts |= {f"nominal_{k}": v for k, v in self.options.items() if k in ("axis", "diameter")}
         notes = [*self.points.notes, *self.cautions]
         if self.datum:
             facts |= {"datum": self.datum.path, "datum_flatness": self.zone.datum.width}
+            facts |= {"datum_rule": self.zone.datum_rule, "datum_sha256": self.datum.sha256}
+            notes.append(f"the datum plane is {RULES[self.zone.datum_rule]}")
             notes += [f"datum: {note}" for note in self.datum.notes]
         if self.tolerance is not None:
             facts |= {"tolerance": self.tolerance, "verdict": self.verdict}
+        if self.asked and self.asked.unit not in (None, self.points.units):
+            notes.append(f"the tolerance was given as {self.asked}")
         return facts | {"notes": notes}
 
     def deviations(self, with_file: bool = False) -> pd.DataFrame:
@@ -126,7 +144,8 @@ class Inspection:
 
 def inspect(path: str, args: Namespace, datum: Points | None) -> Inspection:
     """Warnings are printed, and also kept for the record."""
-    part = Inspection(path, args.tolerance, datum)
+    options = {name: value for name in OPTIONS if (value := getattr(args, name)) is not None}
+    part = Inspection(path, args.tolerance, datum, options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
@@ -135,8 +154,11 @@ def inspect(path: str, args: Namespace, datum: Points | None) -> Inspection:
                 raise ValueError(
                     f"It is in {part.points.units}, but the datum is in {datum.units}."
                 )
+            part.tolerance = args.tolerance and args.tolerance.within(part.points.units, path)
             surfaces = [each.values for each in (part.points, datum) if each]
-            part.zone = getattr(metrology, args.kind)(*surfaces, time_limit=args.time_limit)
+            part.zone = getattr(metrology, args.kind)(
+                *surfaces, time_limit=args.time_limit, **options
+            )
         except (ValueError, OSError, MemoryError) as error:
             part.error = with_flags(str(error)) or "out of memory"
     part.cautions = [str(each.message) for each in caught]

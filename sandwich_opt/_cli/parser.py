@@ -81,10 +81,23 @@ def make_parser() -> ArgumentParser:
     add = zone.add_argument
     add("kind", choices=ZONES)
     add("input", nargs="+", help="tables of points, one for each part; - is standard input")
-    add("--tolerance", type=float, help="pass if the zone is at most this wide")
+    add("--tolerance", help="pass if the zone is at most this wide: 0.03, or with its unit 0.03mm")
+    add("--axis", type=_direction, metavar="X,Y,Z", help="the nominal axis or normal, or just z")
+    add("--diameter", type=float, help="the nominal diameter, in the file's unit")
     add("--datum", metavar="FILE", help="the datum plane's points (parallelism, perpendicularity)")
+    add(
+        "--datum-rule",
+        choices=["minimum-zone", "constrained-least-squares"],
+        help="how the datum plane is fitted; default: minimum-zone",
+    )
+    add(
+        "--datum-outward",
+        type=_direction,
+        metavar="X,Y,Z",
+        help="out of the material at the datum; default: away from the surface",
+    )
     add("--polar", choices=["degrees", "radians"], help="the columns are angle and radius")
-    add("--units", help="the unit of length to state, such as mm; nothing is converted")
+    add("--units", help="the files' unit of length, such as mm, if they state none")
     add("--time-limit", type=float, metavar="SECONDS", help="for each file")
     add("--output", "-o", metavar="FILE", help="write each point and its deviation as CSV")
     add("--html", metavar="FILE", help="write a self-contained inspection record")
@@ -197,6 +210,15 @@ def _components(text: str) -> int | str:
         return "auto" if text.lower() == "auto" else int(text)
     except ValueError:
         raise ArgumentTypeError(f"expected a whole number or auto; got {text!r}") from None
+
+
+def _direction(text: str) -> list[float]:
+    if (name := text.lower().lstrip("+-")) in ("x", "y", "z"):
+        return [(-1.0 if text[0] == "-" else 1.0) if name == each else 0.0 for each in "xyz"]
+    try:
+        return [float(each) for each in text.strip("[]()").replace(",", " ").split()]
+    except ValueError:
+        raise ArgumentTypeError(f"expected a direction, such as 0,0,1 or z; got {text!r}") from None
 
 
 def _size(text: str) -> Any:

@@ -6,6 +6,8 @@ from html import escape
 from io import BytesIO
 from typing import Any
 
+import numpy as np
+
 from .. import __version__
 from ..io._writing import atomic
 from .inspection import Inspection
@@ -21,9 +23,38 @@ th, td { border-bottom: 1px solid #ccc; padding: .25em .8em; text-align: left }
 _MEANING = (
     "The width is that of the narrowest zone found that holds every point, and no zone is narrower "
     "than the lower bound. A part passes if the width is within the tolerance, and fails if the "
-    "lower bound is not. Measurement uncertainty is not included. Points count from 1."
+    "lower bound is not. It cannot pass if its points do not determine the feature. Measurement "
+    "uncertainty is not included. Points count from 1."
 )
 _MAX_CONTACTS = 50
+_LENGTHS = (
+    *("width", "lower_bound", "least_squares_width", "least_squares_diameter"),
+    *("center", "radius", "datum_flatness", "tolerance"),
+)
+
+
+def decimals(part: Inspection) -> int:
+    """For four digits of the width or the tolerance, and more if the verdict would not show."""
+    zone, limit = part.zone, part.tolerance
+    size = max(zone.width, (limit or 0) / 10, 1e7 * zone.resolution)
+    count = max(3 - int(np.floor(np.log10(size))), 0)
+    while (
+        limit and part.verdict == "fail" and round(zone.lower_bound, count) <= round(limit, count)
+    ):
+        count += 1
+    return count
+
+
+def _fixed(value: Any, count: int) -> str:
+    return ", ".join(f"{each:z.{count}f}" for each in np.ravel(value))
+
+
+def rounded(part: Inspection) -> dict[str, Any]:
+    """The facts, with every length to the same decimal place."""
+    facts = {name: value for name, value in part.facts().items() if value is not None}
+    lengths = {name: _fixed(facts[name], decimals(part)) for name in _LENGTHS if name in facts}
+    turns = {name: _fixed(facts[name], 7) for name in ("normal", "direction") if name in facts}
+    return facts | lengths | turns
 
 
 def summary(parts: list[Inspection]) -> list[list[str]]:
@@ -31,8 +62,8 @@ def summary(parts: list[Inspection]) -> list[list[str]]:
     names = ("width", "units", "lower_bound", "status", "tolerance", "verdict")
     rows = [["file", *(name.replace("_", " ") for name in names), "note"]]
     for part in parts:
-        cells = [part.facts().get(name) for name in names]
-        texts = ["" if cell is None else as_text(cell) for cell in cells]
+        facts = rounded(part)
+        texts = [as_text(facts.get(name, "")) for name in names]
         rows.append([part.path, *texts, part.error or "; ".join(part.cautions)])
     used = [j for j in range(len(rows[0])) if any(row[j] for row in rows[1:])]
     return [[row[j] for j in used] for row in rows]
@@ -56,11 +87,18 @@ def _section(part: Inspection) -> str:
     title = f'<h2>{escape(part.path)}: <span class="{part.verdict}">{verdict}</span></h2>'
     if part.error:
         return f"<section>{title}<p>{escape(part.error)}</p></section>"
-    facts = {"file": part.path} | part.facts() | {"units": part.points.units or "not stated"}
+    facts, unit = {"file": part.path} | rounded(part), part.points.units
+    facts |= {name: f"{facts[name]} {unit}" for name in _LENGTHS if unit and name in facts}
+    if not unit and "tolerance" in facts:
+        facts["tolerance"] += " in the file's own unit, which it does not state"
     notes = [["note", note] for note in facts.pop("notes")]
-    rows = [[name.replace("_", " "), value] for name, value in facts.items() if value is not None]
+    facts["units"] = unit or "not stated"
+    rows = [[name.replace("_", " "), value] for name, value in facts.items()]
     contacts = part.deviations().iloc[part.zone.contacts[:_MAX_CONTACTS], :-1]
-    listed = [[row + 1, *cells] for row, *cells in contacts.itertuples(name=None)]
+    listed = [
+        [row + 1, *(_fixed(c, decimals(part)) if isinstance(c, float) else c for c in cells)]
+        for row, *cells in contacts.itertuples(name=None)
+    ]
     figure_of(part.draw, polar=part.zone.kind == "roundness").savefig(png := BytesIO(), dpi=130)
     return (
         f"<section>{title}{_table([['item', 'value'], *rows, *notes])}"

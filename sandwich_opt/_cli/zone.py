@@ -2,15 +2,18 @@
 
 from argparse import Namespace
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import pandas as pd
 
+from .. import metrology
 from .._modeling.checks import check_number
 from ..io._writing import write_csv
-from .inspection import Inspection, inspect, read_points
+from .inspection import OPTIONS, Inspection, inspect, read_points
 from .record import summary, write_record
 from .report import MISTAKE, OUT_OF_TOLERANCE, UNFINISHED, check_outputs, picture, printable, show
+from .units import Tolerance
 
 _CODES = {"error": MISTAKE, "fail": OUT_OF_TOLERANCE, "undecided": UNFINISHED, "pass": 0}
 
@@ -18,18 +21,30 @@ _CODES = {"error": MISTAKE, "fail": OUT_OF_TOLERANCE, "undecided": UNFINISHED, "
 def run(args: Namespace) -> int:
     check_outputs(args)
     if args.tolerance is not None:
-        check_number("--tolerance", args.tolerance)
+        args.tolerance = Tolerance.parse(args.tolerance)
     if args.time_limit is not None:
         check_number("--time-limit", args.time_limit, positive=True)
     if (args.kind in ("parallelism", "perpendicularity")) != bool(args.datum):
         raise ValueError(
             "parallelism and perpendicularity need --datum, and no other zone takes it."
         )
+    for name in OPTIONS:
+        takes = signature(getattr(metrology, args.kind)).parameters
+        if getattr(args, name) is not None and name not in takes:
+            raise ValueError(f"{args.kind} takes no --{name.replace('_', '-')}.")
     datum = read_points(args.datum, args, rows=None) if args.datum else None
     parts = [inspect(path, args, datum) for path in args.input]
     if len(parts) == 1 and parts[0].error:
         raise ValueError(parts[0].error)
     measured = [part for part in parts if not part.error]
+    units = {part.points.units for part in measured} - {None}
+    if len(units) > 1 and args.tolerance and not args.tolerance.unit:
+        raise ValueError(
+            f"The files are in {' and '.join(sorted(units))}, so the tolerance needs its unit, "
+            f"as in --tolerance {args.tolerance}{max(units)}."
+        )
+    if len(units) > 1 and args.diameter:
+        raise ValueError(f"One --diameter cannot serve files in {' and '.join(sorted(units))}.")
     if args.output and measured:
         tables = [part.deviations(with_file=len(parts) > 1) for part in measured]
         write_csv(pd.concat(tables), args.output)
@@ -49,7 +64,7 @@ def run(args: Namespace) -> int:
 
 
 def _outcome(part: Inspection) -> str:
-    return part.verdict or ("pass" if part.zone.status.ok else "undecided")
+    return part.verdict or ("pass" if part.zone.status.ok and not part.zone.doubts else "undecided")
 
 
 def _print_rows(parts: list[Inspection]) -> None:

@@ -12,42 +12,105 @@ from .._sandwich.data.geometry import Flat
 from .._sandwich.deadline import Deadline
 from .._sandwich.fitting.search import GAP
 from ._annulus import lift, widths
-from ._shell import algebraic_centers, least_squares, radii, thinnest_shell
+from ._coverage import TILT, Nominal, angle, spread_doubts
+from ._shell import Shell, algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone
 
 _SAMPLE, _DIRECTIONS, _FITS, _STARTS = 400, 400, 8, 3
-_HELD, _MAX_BOXES = 6, 40_000  # a box's bound rests on so many points
+_MAX_BOXES = 40_000
 _SPARE, _LARGE = 120, 200_000  # further batches of boxes in all, for a scan of fewer points
+_FEW = 12  # points; on fewer, some wrong cylinder often fits by chance
+_FAULTY = 0.1  # of the radius: the largest form error that a machined part may have
 
 
-def cylindricity(points: Any, *, solver: Any = "PIQP", time_limit: float | None = None) -> Zone:
+def cylindricity(
+    points: Any,
+    *,
+    axis: Any = None,
+    diameter: float | None = None,
+    solver: Any = "PIQP",
+    time_limit: float | None = None,
+) -> Zone:
     """The narrowest pair of coaxial cylinders that holds the (n, 3) ``points``.
 
+    A nominal ``axis`` (a direction) or ``diameter`` says which cylinder is meant, where several
+    fit. The zone is then the narrowest near that one; its axis and its size are still free.
     ``solver`` takes the convex steps, and a global search follows. A QP solver keeps more digits
     of a thin zone than a conic one.
     """
-    deadline, scan = Deadline(time_limit), Scan(points, "cylindricity", (3,), 5)
+    deadline, nominal = Deadline(time_limit), Nominal.given(axis, diameter)
+    scan = Scan(points, "cylindricity", 5)
     scan.require_span(3)
-    points = scan.principal.T
+    points, count = scan.principal.T, min(len(scan.points), _SAMPLE)
+    sample = points[np.random.default_rng(0).choice(len(points), count, replace=False)]
+
+    def differences(core: Flat) -> list[str]:
+        size = 2 * radii(sample, core).mean() * scan.unit
+        return nominal.doubts(core.basis.T @ scan.axes, size)
+
+    def admits(core: Flat) -> bool:
+        return not nominal or (_is_cylinder(radii(sample, core)) and not differences(core))
+
+    fits = _local_fits(sample, [] if nominal.axis is None else [scan.axes @ nominal.axis])
+    fits = [fit for fit in fits if admits(fit[0])] or fits
+    starts = _starts(points, fits)
     spare = iter(range(_SPARE if len(points) < _LARGE else 0))  # else keep pace with flatness
-    prove = partial(_search_axes, deadline=deadline, spare=spare)
-    plain = radii(points, (starts := _starts(points))[0])
-    shell = thinnest_shell(points, scan.principal, starts, solver, prove, deadline)
+    prove = partial(
+        _search_axes, cone=TILT if nominal else np.pi / 2, deadline=deadline, spare=spare
+    )
+    shell = thinnest_shell(points, scan.principal, starts, solver, prove, deadline, admits)
     if np.ptp(scan.principal[2]) < np.ptp(shell.radii):
         raise ValueError(
             "A flat slab fits the points better than any cylinder that was found. For a single "
             "ring, measure roundness."
         )
-    axis, center = scan.axes.T @ shell.core.basis, shell.core.center @ scan.axes
+    doubts = differences(shell.core) or spread_doubts(scan.principal, 6, first=3)
+    doubts = doubts or _rivals(scan, sample, shell, [core for core, _ in fits])
+    along, center = scan.axes.T @ shell.core.basis, shell.core.center @ scan.axes
     return scan.zone(
         shell.radii,
         shell.bound,
-        np.ptp(plain),
-        center - axis @ (center @ axis),
+        np.ptp(plain := radii(points, starts[0])),
+        center - along @ (center @ along),
         shell.status,
-        direction=axis[:, 0] * leading_signs(axis),
+        doubts,
+        direction=along[:, 0] * leading_signs(along),
         least_squares_diameter=2 * float(plain.mean()),
     )
+
+
+def _is_cylinder(r: Array) -> bool:
+    return bool(np.ptp(r) <= _FAULTY * r.mean())
+
+
+def _rivals(scan: Scan, sample: Array, shell: Shell, cores: list[Flat]) -> list[str]:
+    """A doubt if the points may as well come from a cylinder on another axis.
+
+    That is so if it fits about as closely. It is also so if it could be a faulty part, unless
+    many points surround the narrowest cylinder clearly better.
+    """
+    width, few = np.ptp(shell.radii), len(np.unique(sample, axis=0)) < _FEW
+    if not _is_cylinder(shell.radii):
+        return ["the narrowest zone is so wide for its radius that they outline no cylinder"]
+
+    def surrounded(core: Flat) -> float:
+        outline = (sample - sample.mean(axis=0)) @ complete(core.basis, 3)[:, 1:]
+        wide, narrow = np.linalg.svd(outline, compute_uv=False)
+        return float(narrow / wide)
+
+    for core in (each for each in cores if angle(each.basis, shell.core.basis) > TILT / 3):
+        r = radii(sample, core)
+        close = np.ptp(r) <= 2 * width + 1e3 * scan.resolution
+        likely = few or surrounded(core) > 0.9 * surrounded(shell.core)
+        if close or (likely and _is_cylinder(r)):
+            along = scan.axes.T @ core.basis
+            return [
+                f"they also fit a cylinder of diameter {2 * r.mean() * scan.unit:.4g} along "
+                f"{((along[:, 0] * leading_signs(along)).round(2) + 0).tolist()}, within "
+                f"{np.ptp(r) * scan.unit:.3g}. Give the nominal axis or diameter, or measure more "
+                "sections"
+            ]
+    return []
 
 
 def _frames(polar: Array, azimuth: Array) -> Array:
@@ -61,27 +124,32 @@ def _frames(polar: Array, azimuth: Array) -> Array:
     return np.array(rows).T
 
 
-def _starts(points: Array) -> list[Flat]:
-    """The least-squares axis, then other local ones that are nearly as good.
+def _local_fits(sample: Array, nominal: list[Array]) -> list[tuple[Flat, float]]:
+    """Local least-squares axes, each with its variance, the best first.
 
-    They descend from the principal axes, and from the directions that show the roundest outline.
+    They descend from any nominal axis, from the principal axes, and from the directions that
+    show the roundest outline.
     """
-    count = min(len(points), _SAMPLE)
-    sample = points[np.random.default_rng(0).choice(len(points), count, replace=False)]
     turns, mean = np.arange(_DIRECTIONS) + 0.5, sample.mean(axis=0)
     frames = _frames(np.arccos(turns / _DIRECTIONS), turns * np.pi * (3 - np.sqrt(5)))
-    frames = np.concatenate([[np.roll(np.eye(3), i, axis=0) for i in range(3)], frames])
+    given = [complete(axis[:, None], 3)[:, ::-1] for axis in (*nominal, *np.eye(3))]
+    frames = np.concatenate([given, frames])
     seen = (sample - mean) @ frames[:, :, :2]
     centers = algebraic_centers(seen)
-    chosen = [0, 1, 2]
+    chosen = list(range(len(given)))
     for i in np.argsort(np.sqrt(row_squares(seen - centers[:, None])).std(axis=1)):
-        if np.abs(frames[chosen, :, 2] @ frames[i, :, 2]).max() < (0.98 if len(chosen) > 3 else 1):
+        nearest = np.abs(frames[chosen, :, 2] @ frames[i, :, 2]).max()
+        if nearest < (0.98 if len(chosen) > len(given) else 1):
             chosen.append(i)
-        if len(chosen) >= _FITS * (3 if count < 30 else 1):
+        if len(chosen) >= _FITS * (3 if len(sample) < 30 else 1):
             break
     guesses = [Flat(frames[i, :, 2:], mean + frames[i, :, :2] @ centers[i]) for i in chosen]
     guesses.append(_leaning(sample))
-    fits = sorted((least_squares(sample, guess, 25) for guess in guesses), key=lambda fit: fit[1])
+    return sorted((least_squares(sample, guess, 30) for guess in guesses), key=lambda fit: fit[1])
+
+
+def _starts(points: Array, fits: list[tuple[Flat, float]]) -> list[Flat]:
+    """The least-squares axis, then other local ones that are nearly as good."""
     starts = [least_squares(points, fits[0][0])[0]]
     for core, variance in fits[1:]:
         if variance < 4 * fits[0][1] and all(abs(core.basis.T @ s.basis) < 0.999 for s in starts):
@@ -98,8 +166,10 @@ def _leaning(points: Array) -> Flat:
     return Flat(axis[:, None] / np.linalg.norm(axis), np.append(0, center))
 
 
-def _search_axes(points: Array, best: Flat, deadline: Deadline, spare: Any) -> tuple[Flat, float]:
-    """Branch and bound in polar angles about the best axis.
+def _search_axes(
+    points: Array, best: Flat, cone: float, deadline: Deadline, spare: Any
+) -> tuple[Flat, float]:
+    """Branch and bound in polar angles about the best axis, up to the angle ``cone`` from it.
 
     Seen along an axis the zone is an annulus, which is found exactly for a few points. Turning
     the axis within a box moves them a little, and narrows the annulus by at most twice that.
@@ -108,18 +178,21 @@ def _search_axes(points: Array, best: Flat, deadline: Deadline, spare: Any) -> t
     local, r = (points - origin) @ world, radii(points, best)
     width, order = float(np.ptp(r)), np.argsort(-np.abs(r - (r.max() + r.min()) / 2))
     watched = np.union1d(order[:24], np.append(local.argmin(axis=0), local.argmax(axis=0)))
-    middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * np.pi / 4
-    boxes, noise = Boxes(middles, np.full(2, np.pi / 4), np.resize(order, _HELD)), 1e-14 * r.max()
+    held = 6 + (len(points) < 2 * _FEW)  # points behind a box's bound; few points often tie
+    middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * (
+        half := np.array([cone / 2, np.pi / 4])
+    )
+    boxes, noise = Boxes(middles, half, np.resize(order, held)), 1e-14 * r.max()
     while boxes.bound < (enough := width * (1 - GAP / 2) - noise):
         if (boxes.visited > _MAX_BOXES and next(spare, None) is None) or not deadline.allows(0):
             break
         angles, halves, rows = boxes.take()
         frames = _frames(*angles.T)
         moved, costs = _movement(local[rows], frames, angles[:, 0], halves)
-        held, seen = local[rows] @ frames[:, :, :2], local[watched] @ frames[:, :, :2]
-        normals, least = _annuli(held)
+        own, seen = local[rows] @ frames[:, :, :2], local[watched] @ frames[:, :, :2]
+        normals, least = _annuli(own)
         rows = _exchange(
-            rows, watched, *((lift(each) @ normals.mT)[..., 0] for each in (held, seen))
+            rows, watched, *((lift(each) @ normals.mT)[..., 0] for each in (own, seen))
         )
         i = (reached := widths(seen, normals)[:, 0]).argmin()
         if (
@@ -136,11 +209,12 @@ def _search_axes(points: Array, best: Flat, deadline: Deadline, spare: Any) -> t
 
 
 def _exchange(rows: Array, watched: Array, heights: Array, others: Array) -> Array:
-    """Keep each annulus's four contacts, and add the two watched points that it fits worst."""
-    outward = np.abs(2 * heights - (heights.max(axis=1) + heights.min(axis=1))[:, None])
+    """Swap each annulus's least needed point for the watched one that it fits worst."""
+    middles = (heights.max(axis=1) + heights.min(axis=1))[:, None] / 2
+    outward = np.abs(heights - middles)
     outward[np.triu(rows[:, :, None] == rows[:, None], 1).any(axis=1)] = -1  # repeats
     rows = np.take_along_axis(rows, np.argsort(-outward), axis=1)
-    rows[:, -2], rows[:, -1] = watched[others.argmin(axis=1)], watched[others.argmax(axis=1)]
+    rows[:, -1] = watched[np.abs(others - middles).argmax(axis=1)]
     return rows
 
 

@@ -1,110 +1,152 @@
 """Zones round planes and lines: each is a sandwich."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
 
-from .._modeling.checks import Array
+from .._modeling.checks import Array, check_choice
 from .._modeling.linalg import leading_signs, row_squares
-from .._modeling.result import Status
 from .._sandwich.deadline import Deadline
 from .._sandwich.fitting.search import GAP
 from .._sandwich.sandwich import Sandwich
 from .._sandwich.slab import Slab
+from ._coverage import NARROW, Nominal, spread_doubts
+from ._datum import RULES, against, outward_normal, touching_plane
 from ._zone import Scan, Zone
 
 _SEARCH: dict[str, Any] = {"tol": 1e-9, "n_init": 4}
 
 
 def flatness(
-    points: Any, *, solver: Any = "auto", method: str = "exact", time_limit: float | None = None
+    points: Any,
+    *,
+    axis: Any = None,
+    solver: Any = "auto",
+    method: str = "exact",
+    time_limit: float | None = None,
 ) -> Zone:
     """The narrowest pair of parallel planes that holds the (n, 3) ``points``.
 
-    ``solver`` takes the convex steps. If their certificate does not close, ``"exact"`` goes on
-    with a global search; any other ``method`` of ``Slab`` stops there. After ``time_limit``
-    seconds the best zone so far is returned.
+    ``axis`` is the nominal normal, which the planes' own must be near. It tells a narrow strip
+    from one scan line. ``solver`` takes the convex steps. If their certificate does not close,
+    ``"exact"`` goes on with a global search; any other ``method`` of ``Slab`` stops there. After
+    ``time_limit`` seconds the best zone so far is returned.
     """
-    deadline = Deadline(time_limit)
-    return _slab_zone(Scan(points, "flatness", (3,), 3), solver, method, deadline)
+    deadline, nominal, scan = Deadline(time_limit), Nominal.given(axis), Scan(points, "flatness", 3)
+    normal, *verdict = _slab(scan, solver, method, deadline)
+    # A scan line's own bow lies along the normal, so a breadth across the nominal one is real.
+    doubts = spread_doubts(scan.principal[:2], 4, NARROW / 10 if nominal else NARROW)
+    return _zone(scan, normal, verdict, doubts + nominal.doubts(normal))
 
 
 def straightness(
-    points: Any, *, solver: Any = "auto", method: str = "exact", time_limit: float | None = None
+    points: Any,
+    *,
+    axis: Any = None,
+    solver: Any = "auto",
+    method: str = "exact",
+    time_limit: float | None = None,
 ) -> Zone:
     """The narrowest strip that holds (n, 2) ``points``, or cylinder that holds (n, 3) ones.
 
-    A cylinder's width is its diameter. The options are as for ``flatness``.
+    A cylinder's width is its diameter. ``axis`` is the line's nominal direction, and the other
+    options are as for ``flatness``.
     """
-    deadline, scan = Deadline(time_limit), Scan(points, "straightness", (2, 3), 2)
-    if scan.points.shape[1] == 2:
-        zone = _slab_zone(scan, solver, method, deadline)
-        return replace(zone, direction=np.asarray(zone.normal)[::-1] * [1, -1])
+    deadline, scan = Deadline(time_limit), Scan(points, "straightness", 2)
     scan.require_span(1)
+    nominal, doubts = (
+        Nominal.given(axis, size=len(scan.origin)),
+        spread_doubts(scan.principal[:1], 3),
+    )
+    if len(scan.origin) == 2:
+        normal, *verdict = _slab(scan, solver, method, deadline)
+        direction = normal[::-1] * [1, -1]
+        return _zone(scan, normal, verdict, doubts + nominal.doubts(direction), direction=direction)
     line = Sandwich(1, solver=solver, method=method, time_limit=deadline.left, **_SEARCH)
     found = line.fit(scan.points).distance(scan.points), line.center_, line.components_[0]
     plain = np.sqrt(row_squares(scan.principal[1:].T)), np.zeros(3), scan.axes[0]
     distances, center, direction = min(found, plain, key=lambda each: each[0].max())
-    verdict = line.lower_bound_, 2 * plain[0].max(), center, line.result_.status
-    return scan.zone(distances, *verdict, signed=False, direction=direction)
+    proof = line.lower_bound_, 2 * plain[0].max(), center, line.result_.status
+    doubts += nominal.doubts(direction)
+    return scan.zone(distances, *proof, doubts, signed=False, direction=direction)
 
 
 def parallelism(
-    points: Any, datum: Any, *, solver: Any = "auto", time_limit: float | None = None
+    points: Any,
+    datum: Any,
+    *,
+    datum_rule: str = "minimum-zone",
+    datum_outward: Any = None,
+    solver: Any = "auto",
+    time_limit: float | None = None,
 ) -> Zone:
     """The narrowest pair of planes, parallel to the datum plane, that holds the (n, 3) ``points``.
 
-    The datum plane is the minimum-zone plane of the (m, 3) points ``datum``.
+    The datum plane is fitted to the (m, 3) points ``datum`` by the ``datum_rule``:
+    ``"minimum-zone"``, or ``"constrained-least-squares"``, which touches them from outside the
+    material. ``datum_outward`` points to that side; by default it is away from ``points``.
     """
-    deadline, scan = Deadline(time_limit), Scan(points, "parallelism", (3,), 2)
-    base = _datum(datum, solver, deadline)
-    heights = scan.points @ base.normal
-    width = float(np.ptp(heights))
-    zone = scan.zone(heights, width, width, np.zeros(3), base.status, normal=base.normal)
-    return _against(zone, base)
+    deadline, scan = Deadline(time_limit), Scan(points, "parallelism", 2)
+    scan.require_span(1)
+    base, normal = _datum(datum, scan, datum_rule, datum_outward, solver, deadline)
+    width, doubts = float(np.ptp(scan.points @ normal)), spread_doubts(scan.principal[:2], 3)
+    return against(_zone(scan, normal, [width, width, base.status], doubts), base, datum_rule)
 
 
 def perpendicularity(
-    points: Any, datum: Any, *, solver: Any = "auto", time_limit: float | None = None
+    points: Any,
+    datum: Any,
+    *,
+    datum_rule: str = "minimum-zone",
+    datum_outward: Any = None,
+    solver: Any = "auto",
+    time_limit: float | None = None,
 ) -> Zone:
     """The narrowest pair of parallel planes, square to the datum plane, that holds a surface.
 
-    ``points`` (n, 3) are the surface's, and ``datum`` is as for ``parallelism``.
+    ``points`` (n, 3) are the surface's, and the datum is as for ``parallelism``.
     """
-    deadline, scan = Deadline(time_limit), Scan(points, "perpendicularity", (3,), 3)
+    deadline, scan = Deadline(time_limit), Scan(points, "perpendicularity", 3)
     scan.require_span(2)
-    base = _datum(datum, solver, deadline)
-    plane = null_space(np.atleast_2d(base.normal))  # seen from above the datum, the zone is a strip
-    strip = straightness(scan.points @ plane, solver=solver, time_limit=deadline.left)
-    normal = plane @ strip.normal
-    verdict = strip.lower_bound, strip.least_squares_width, np.zeros(3), strip.status
-    return _against(scan.zone(scan.points @ normal, *verdict, normal=normal), base)
+    base, normal = _datum(datum, scan, datum_rule, datum_outward, solver, deadline)
+    plane = null_space(normal[None])  # seen from above the datum, the zone is a strip
+    shadow = Scan(scan.points @ plane, "straightness", 3)
+    across, bound, plain, status = _slab(shadow, solver, "exact", deadline)
+    verdict = [bound * shadow.unit, plain * shadow.unit, status]
+    doubts = spread_doubts(scan.principal[:2], 3)
+    return against(_zone(scan, plane @ across, verdict, doubts), base, datum_rule)
 
 
-def _datum(points: Any, solver: Any, deadline: Deadline) -> Any:
-    scan = Scan(points, "flatness", (3,), 3, name="datum")
-    return _slab_zone(scan, solver, "exact", deadline)
+def _datum(
+    points: Any, surface: Scan, rule: str, outward: Any, solver: Any, deadline: Deadline
+) -> tuple[Zone, Array]:
+    """The datum's flatness zone, and the normal of the datum plane."""
+    check_choice("datum_rule", rule, RULES)
+    scan = Scan(points, "flatness", 3, name="datum")
+    normal, *verdict = _slab(scan, solver, "exact", deadline)
+    zone = _zone(scan, normal, verdict, spread_doubts(scan.principal[:2], 3))
+    if rule == "minimum-zone":
+        return zone, normal
+    touching = touching_plane(scan, outward_normal(zone, surface, outward))
+    return zone, touching * np.sign(touching @ normal)
 
 
-def _against(zone: Zone, datum: Zone) -> Zone:
-    """Nothing is proved against a datum that is not."""
-    if datum.status is Status.OPTIMAL:
-        return replace(zone, datum=datum)
-    return replace(zone, datum=datum, status=datum.status, lower_bound=0.0)
-
-
-def _slab_zone(scan: Scan, solver: Any, method: str, deadline: Deadline) -> Zone:
-    points, size = scan.points, len(scan.origin)
-    scan.require_span(size - 1)
+def _slab(scan: Scan, solver: Any, method: str, deadline: Deadline) -> tuple[Any, ...]:
+    """The normal, a lower bound on the width, the least-squares width, and the status."""
+    points = scan.points
+    scan.require_span(len(scan.origin) - 1)
     slab = Slab(solver=solver, method=method, time_limit=deadline.left, **_SEARCH).fit(points)
     normal, plain = _polished(points, slab.normal_), float(np.ptp(scan.principal[-1]))
-    if np.ptp(heights := points @ normal) > plain:  # the search was cut short
-        (sign,) = leading_signs(scan.axes[-1, :, None])
-        normal, heights = sign * scan.axes[-1], sign * scan.principal[-1]
-    verdict = slab.lower_bound_, plain, np.zeros(size), slab.result_.status
-    return scan.zone(heights, *verdict, normal=normal)
+    if np.ptp(points @ normal) > plain:  # the search was cut short
+        normal = scan.axes[-1] * leading_signs(scan.axes[-1, :, None])
+    return normal, slab.lower_bound_, plain, slab.result_.status
+
+
+def _zone(scan: Scan, normal: Array, verdict: list[Any], doubts: list[str], **more: Any) -> Zone:
+    (bound, plain, status), heights = verdict, scan.points @ normal
+    plain = max(plain, np.ptp(heights))  # they may differ by round-off
+    return scan.zone(heights, bound, plain, 0 * normal, status, doubts, normal=normal, **more)
 
 
 def _polished(points: Array, normal: Array) -> Array:

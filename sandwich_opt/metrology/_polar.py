@@ -33,23 +33,28 @@ def cartesian(points: Any, polar: str | None) -> tuple[Any, list[str]]:
     """x, y and any third column, with a note on how they were read; other points as they are."""
     names = list(getattr(points, "columns", ()))
     if not (found := polar_columns(names)) and polar is None:
+        if angles := [str(name) for name in names if _words(name) & _ANGLE]:
+            raise ValueError(
+                f"The column {angles[0]} is named like an angle, but the columns are not one angle "
+                "and one radius. Convert the points to x, y and z, or rename the columns."
+            )
         return points, []
     values, (angle, radius) = check_array("points", points, 2), found or (0, 1)
     if values.shape[1] < 2:
         raise ValueError("A polar trace needs two columns: the angle and the radius.")
-    angles, radii = values[:, angle], values[:, radius]
-    unit = polar or _unit(_words(names[angle]), float(np.ptp(angles)), float(np.abs(angles).max()))
+    turns, radii = values[:, angle], values[:, radius]
+    unit = polar or _unit(_words(names[angle]), float(np.ptp(turns)), float(np.abs(turns).max()))
     if radii.min() < 0:
         raise ValueError(
             f"A radius is negative, {radii.min():g}. If the trace holds deviations, add the "
             "nominal radius to them."
         )
     if check_choice("polar", unit, ("degrees", "radians")) == "degrees":
-        angles = np.radians(angles)
+        turns = np.radians(turns)
     rest = np.delete(values, [angle, radius], axis=1)
     titles = [str(names[j]) if names else f"column {j + 1}" for j in (angle, radius)]
     note = f"read as a polar trace: {titles[0]} is the angle in {unit}, and {titles[1]} the radius"
-    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), rest]), [note]
+    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), rest]), [note]
 
 
 def _unit(words: set[str], span: float, largest: float) -> str:

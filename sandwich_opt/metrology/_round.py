@@ -1,6 +1,5 @@
 """Roundness and sphericity."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,54 +9,75 @@ from .._modeling.linalg import leading_signs
 from .._sandwich.data.geometry import Flat
 from .._sandwich.deadline import Deadline
 from ._annulus import thinnest_annulus
-from ._polar import cartesian
+from ._coverage import Nominal, spread_doubts
 from ._shell import algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone
 
 
-def roundness(points: Any, *, polar: str | None = None, time_limit: float | None = None) -> Zone:
+def roundness(
+    points: Any,
+    *,
+    polar: str | None = None,
+    axis: Any = None,
+    diameter: float | None = None,
+    time_limit: float | None = None,
+) -> Zone:
     """The narrowest pair of concentric circles that holds the (n, 2) or (n, 3) ``points``.
 
     Points in 3-D are projected onto their least-squares plane. With ``polar="degrees"`` or
-    ``"radians"`` the columns are angle and radius; a data frame need only name them so.
+    ``"radians"`` the columns are angle and radius; a data frame need only name them so. The
+    circles must be near the nominal ``axis`` and ``diameter``, if those are given.
     """
-    deadline, (points, notes) = Deadline(time_limit), cartesian(points, polar)
-    for note in notes if polar is None else ():
-        warnings.warn(note, stacklevel=2)
-    scan = Scan(points, "roundness", (2, 3), 3)
+    deadline, nominal = Deadline(time_limit), Nominal.given(axis, diameter)
+    scan = Scan(points, "roundness", 3, polar=polar)
     scan.require_span(2)
     if len(scan.origin) == 2:
-        return _zone(scan, None, deadline)
-    _, narrow, off = np.ptp(scan.principal, axis=1)
+        return _zone(scan, 2, nominal, [], None, deadline)
+    (_, narrow, off), doubts = np.ptp(scan.principal, axis=1), []
     if off > 0.1 * narrow:
-        warnings.warn(
-            f"The points stray over {off * scan.unit:.3g} from one plane, onto which they were "
-            "projected. For a shaft or a ball, measure cylindricity or sphericity.",
-            stacklevel=2,
+        doubts.append(
+            f"they stray over {off * scan.unit:.3g} from one plane, onto which they were "
+            "projected. For a shaft or a ball, measure cylindricity or sphericity"
         )
-    return _zone(scan, None, deadline, 2, normal=scan.axes[2] * leading_signs(scan.axes[2:].T))
+    normal = scan.axes[2] * leading_signs(scan.axes[2:].T)
+    return _zone(scan, 2, nominal, doubts, None, deadline, normal=normal)
 
 
-def sphericity(points: Any, *, solver: Any = "PIQP", time_limit: float | None = None) -> Zone:
+def sphericity(
+    points: Any,
+    *,
+    diameter: float | None = None,
+    solver: Any = "PIQP",
+    time_limit: float | None = None,
+) -> Zone:
     """The narrowest pair of concentric spheres that holds the (n, 3) ``points``.
 
     The options are as for ``cylindricity``.
     """
-    deadline, scan = Deadline(time_limit), Scan(points, "sphericity", (3,), 4)
+    deadline, scan = Deadline(time_limit), Scan(points, "sphericity", 4)
     scan.require_span(3)
-    return _zone(scan, solver, deadline)
+    return _zone(scan, 3, Nominal.given(diameter=diameter), [], solver, deadline)
 
 
 def _zone(
-    scan: Scan, solver: Any, deadline: Deadline, size: int | None = None, **more: Any
+    scan: Scan,
+    size: int,
+    nominal: Nominal,
+    doubts: list[str],
+    solver: Any,
+    deadline: Deadline,
+    **more: Any,
 ) -> Zone:
     """In the first ``size`` principal coordinates."""
     principal = scan.principal[:size]
     points, starts = principal.T, _starts(principal.T)
     plain = radii(points, starts[0])
     shell = thinnest_shell(points, principal, starts, solver, thinnest_annulus, deadline)
-    verdict = shell.bound, np.ptp(plain), shell.core.center @ scan.axes[:size], shell.status
-    return scan.zone(shell.radii, *verdict, least_squares_diameter=2 * float(plain.mean()), **more)
+    doubts = doubts + spread_doubts(principal, size + 2)
+    doubts += nominal.doubts(more.get("normal", np.eye(3)[2]), 2 * shell.radii.mean() * scan.unit)
+    proof = shell.bound, np.ptp(plain), shell.core.center @ scan.axes[:size], shell.status
+    diameter = 2 * float(plain.mean())
+    return scan.zone(shell.radii, *proof, doubts, least_squares_diameter=diameter, **more)
 
 
 def _starts(points: Array) -> list[Flat]:

@@ -5,16 +5,18 @@ The core is a ``Flat``: a point, or a cylinder's axis.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from scipy.optimize import leastsq
 
 from .._drivers.loop import announce
 from .._drivers.working import WorkingSet
 from .._modeling.blocks import blocks
 from .._modeling.checks import Array
-from .._modeling.linalg import complete, orthonormalize, row_squares
+from .._modeling.linalg import complete, row_squares
 from .._modeling.result import Status
 from .._problem.orthonormal import Orthonormal
 from .._problem.problem import Problem
@@ -51,41 +53,52 @@ def algebraic_centers(points: Array) -> Array:
 
 
 def least_squares(points: Array, core: Flat, steps: int = 100) -> tuple[Flat, float]:
-    """The nearby core of least variance of the radii, by Gauss-Newton; and that variance."""
-    rank, length = core.basis.shape[1], 1.0
-    across, sums = _linearised(points, core)
-    for _ in range(steps):
-        units = np.sqrt(sums.diagonal()[:-1]) + 1e-300
-        scaled = sums[:-1, :-1] / np.outer(units, units)
-        move = np.linalg.lstsq(scaled, sums[:-1, -1] / units, 1e-15)[0] / units
-        if length * move @ sums[:-1, -1] <= 1e-13 * sums[-1, -1] or length < 1e-4:
-            break
-        change = length * across @ move.reshape(-1, rank + 1)
-        trial = Flat(orthonormalize(core.basis + change[:, :rank]), core.center + change[:, rank])
-        trial = Flat(trial.basis, trial.center - trial.basis @ (trial.center @ trial.basis))
-        if (there := _linearised(points, trial))[1][-1, -1] < sums[-1, -1]:
-            core, (across, sums), length = trial, there, min(2 * length, 1.0)
-        else:
-            length /= 4
-        if np.abs(core.center).max() > 1e7 * np.abs(points[:1000]).max():  # it is becoming flat
-            break
-    return core, float(sums[-1, -1])
+    """The nearby core of least variance of the radii, by Levenberg-Marquardt; and that variance.
+
+    Across the first core, the unknowns are a shift of the centre, and then a tilt of the axis.
+    """
+    rank, size = core.basis.shape[1], len(core.center)
+    frame = np.roll(complete(core.basis, size), -rank, axis=1)  # the axis comes last
+    origin, free = core.center @ frame, size - rank
+
+    def core_at(move: Array) -> Flat:
+        axis = np.append(move[free:], 1.0)[:, None] if rank else core.basis
+        return Flat(axis / np.linalg.norm(axis, axis=0), origin + np.pad(move[:free], (0, rank)))
+
+    root = lru_cache(1)(lambda *move: _root(points, frame, core_at(np.array(move))))
+    start = np.zeros(free * (1 + rank))
+    options = {"full_output": True, "maxfev": steps, "ftol": 1e-13, "xtol": 1e-13}
+    move, _, found, *_ = leastsq(
+        lambda move: root(*move)[:, -1].copy(),
+        start,
+        Dfun=lambda move: root(*move)[:, :-1].copy(),
+        diag=np.ones_like(start),
+        **options,
+    )
+    basis, center = frame @ core_at(move).basis, frame @ core_at(move).center
+    return Flat(basis, center - basis @ (center @ basis)), float(np.sum(found["fvec"] ** 2))
 
 
-def _linearised(points: Array, core: Flat) -> tuple[Array, Array]:
-    """The directions across the core, and the covariance of (−∂r/∂move, r)."""
-    rank, frame = core.basis.shape[1], complete(core.basis, len(core.center))
-    frame[:, :rank] = core.basis
-    first, second, pilot = 0.0, 0.0, None
+def _root(points: Array, frame: Array, core: Flat) -> Array:
+    """A square root of the covariance of (∂r/∂move, r), for a ``core`` given in ``frame``.
+
+    Its few rows stand for those of all the points: they give the same sum of squares and step.
+    """
+    first, second, shift, free = 0.0, 0.0, None, len(frame) - core.basis.shape[1]
     for rows in blocks(len(points), 32):
-        along, across = np.split(frame.T @ points[rows].T - (core.center @ frame)[:, None], [rank])
-        r = np.linalg.norm(across, axis=0)
-        outward = across / np.maximum(r, 1e-300)
-        terms = np.stack([*(n * z for n in outward for z in (*along, 1)), r])
-        pilot = terms.mean(axis=1, keepdims=True) if pilot is None else pilot
-        terms -= pilot  # keeps the digits of a small variance
+        across = frame.T @ points[rows].T - core.center[:, None]
+        along = core.basis.T @ across
+        across -= core.basis * along if len(along) else 0
+        r = np.sqrt(row_squares(across.T))
+        inward = across[:free] / -np.maximum(r, 1e-300)
+        terms = np.vstack([inward, *(inward * z for z in along * core.basis[-1, :, None]), r])
+        shift = terms.mean(axis=1, keepdims=True) if shift is None else shift
+        terms -= shift  # keeps the digits of a small variance
         first, second = first + terms.sum(axis=1), second + terms @ terms.T
-    return frame[:, rank:], (second - np.outer(first, first) / len(points)) / len(points)
+    covariance = (second - np.outer(first, first) / len(points)) / len(points)
+    units = np.sqrt(covariance.diagonal().clip(1e-300))  # round-off can make a variance negative
+    values, vectors = np.linalg.eigh((covariance / units / units[:, None]).clip(-1, 1))
+    return np.sqrt(values.clip(0))[:, None] * vectors.T * units
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +118,13 @@ def thinnest_shell(
     solver: Any,
     prove: Callable[[Array, Flat], tuple[Flat, float]],
     deadline: Deadline,
+    admits: Callable[[Flat], bool] = lambda core: True,
 ) -> Shell:
     """Solve for a few extreme points, add those that the answer leaves outside, and repeat.
 
     The ``formula`` is solved from each start, unless ``solver`` is None. Then ``prove(points,
     core)`` searches globally, and returns a core and a bound. The first start is never beaten by
-    a wider shell.
+    a wider shell, and a descent counts only if it ends at a core that ``admits`` accepts.
     """
     cells = _cells(principal)
     best = Shell(starts[0], radii(points, starts[0]), 0.0, Status.CONVERGED)
@@ -129,7 +143,8 @@ def thinnest_shell(
             break
         few = points[rows]
         if solver is not None:
-            starts = [_descend(few, start, solver, deadline) for start in starts]
+            ends = [_descend(few, start, solver, deadline) for start in starts]
+            starts = list(filter(admits, ends)) or starts
         starts = [min(starts, key=lambda core: np.ptp(radii(few, core)))]
         if solver is None or holds_all(starts[0], rows):
             core, proved = prove(few, starts[0])

@@ -1,5 +1,6 @@
 """A measured zone, and the points that it is measured from."""
 
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from .._modeling.checks import Array, check_array, check_number
 from .._modeling.result import Status
 from .._sandwich.fitting.search import GAP
+from ._columns import coordinates, sizes_for
 
 _ROUND_OFF = 1e-14  # of the largest coordinate
 
@@ -33,8 +35,10 @@ class Zone:
         Each point's signed distance from that feature. From a line in 3-D it has no sign.
     resolution
         A length below this is round-off.
-    datum
-        The flatness zone of the datum, for parallelism and perpendicularity.
+    datum, datum_rule
+        For parallelism and perpendicularity: the datum's flatness zone, and how its plane was set.
+    doubts
+        Why the points do not determine the feature. If there are any, the part cannot pass.
     """
 
     kind: str
@@ -50,6 +54,8 @@ class Zone:
     least_squares_diameter: float | None = None
     resolution: float = field(default=0.0, repr=False)
     datum: "Zone | None" = field(default=None, repr=False)
+    datum_rule: str | None = field(default=None, repr=False)
+    doubts: tuple[str, ...] = ()
 
     @property
     def contacts(self) -> Array:
@@ -60,10 +66,10 @@ class Zone:
     def verdict(self, tolerance: float) -> str:
         """``"pass"`` if this zone is within it, ``"fail"`` if none can be, or ``"undecided"``."""
         allowed = check_number("tolerance", tolerance) + self.resolution
-        if self.datum is not None and self.datum.status is not Status.OPTIMAL:
+        if self.datum is not None and (self.datum.doubts or self.datum.status != "OPTIMAL"):
             return "undecided"
         if self.width <= allowed:
-            return "pass"
+            return "undecided" if self.doubts else "pass"
         return "fail" if self.lower_bound > allowed else "undecided"
 
 
@@ -71,10 +77,11 @@ class Scan:
     """Checked points, centred and scaled by a power of two, so that their units do not matter."""
 
     def __init__(
-        self, points: Any, kind: str, sizes: tuple[int, ...], least: int, name: str = "points"
+        self, points: Any, kind: str, least: int, name: str = "points", polar: str | None = None
     ) -> None:
-        points, self.kind, self.name = check_array(name, points, 2), kind, name
-        if points.shape[1] not in sizes:
+        points = check_array(name, coordinates(points, kind, polar), 2)
+        self.kind, self.subject = kind, "points" if name == "points" else f"points of the {name}"
+        if points.shape[1] not in (sizes := sizes_for(kind)):
             wanted = " or ".join(map(str, sizes))
             raise ValueError(
                 f"{name} must have {wanted} columns for {kind}, got {points.shape[1]}."
@@ -106,8 +113,7 @@ class Scan:
     def require_span(self, rank: int) -> None:
         if np.ptp(self.principal[rank - 1]) <= 100 * self.resolution:
             shape = ("coincide", "lie on one line", "lie in one plane")[rank - 1]
-            points = "points" if self.name == "points" else f"points of the {self.name}"
-            raise ValueError(f"The {points} {shape}, so their {self.kind} is undefined.")
+            raise ValueError(f"The {self.subject} {shape}, so their {self.kind} is undefined.")
 
     def zone(
         self,
@@ -116,13 +122,17 @@ class Scan:
         least_squares_width: float,
         center: Array,
         unfinished: Status,
+        doubts: list[str],
         signed: bool = True,
         **feature: Any,
     ) -> Zone:
         """The zone that holds ``values``: heights or radii, or unsigned distances from a line.
 
-        It is ``OPTIMAL`` if the bound proves it, and else ``unfinished``.
+        It is ``OPTIMAL`` if the bound proves it, and else ``unfinished``. Each doubt is a warning.
         """
+        doubts = [f"The {self.subject} do not determine the feature: {each}." for each in doubts]
+        for each in doubts:
+            warnings.warn(f"{each} No part can pass on them.", stacklevel=3)
         high = float(values.max())
         low = float(values.min()) if signed else -high
         width, middle = high - low, (high + low) / 2
@@ -142,5 +152,6 @@ class Scan:
             (center + self.origin) * self.unit,
             (values - middle) * self.unit,
             resolution=resolution * self.unit,
+            doubts=tuple(doubts),
             **feature,
         )

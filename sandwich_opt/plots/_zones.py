@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.linalg import null_space
 
 from .._modeling.checks import Array, check_array
-from ..metrology._polar import cartesian
+from ..metrology._columns import coordinates
 from ._sandwich import column_names
 from ._style import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain
 
@@ -17,13 +17,15 @@ _VERDICT_COLORS = {"pass": GREEN, "fail": RED, "undecided": ORANGE}
 def deviations(
     zone: Any, points: Any, ax: Any = None, *, tolerance: float | None = None, units: str = ""
 ) -> Any:
-    """A Zone's deviations over its ``points``, with the contact points ringed.
+    """A Zone's deviations over its ``points``, in their own coordinates. Contacts are ringed.
 
     Roundness is a magnified polar plot, unless ``ax`` is not polar. With a ``tolerance`` the
     title gives the verdict.
     """
-    points = cartesian(points, None)[0]
-    centred = check_array("points", points, 2) - zone.center
+    points = coordinates(points, zone.kind, quiet=True)
+    values = check_array("points", points, 2)
+    names = column_names(points) if hasattr(points, "columns") else list("xyz")
+    centred = values - zone.center
     if len(centred) != len(zone.deviations):
         raise ValueError(
             f"points has {len(centred)} rows, but the zone has {len(zone.deviations)}."
@@ -32,9 +34,10 @@ def deviations(
     if zone.kind == "roundness":
         ax, spots = _trace(zone, centred, ax, tolerance)
     elif zone.kind == "straightness":
-        ax, spots = _profile(zone, centred @ zone.direction, ax, "position along the line")
+        along = np.abs(zone.direction).argmax()
+        ax, spots = _profile(zone, values[:, along], ax, names[along])
     else:
-        spots, labels = _unrolled(zone, centred, column_names(points))
+        spots, labels = _unrolled(zone, centred, names)
         ax, every = axes(ax, *labels), slice(None, None, 1 + len(spots) // 20_000)
         colors = {"cmap": "PuOr_r", "vmin": -zone.width / 2, "vmax": zone.width / 2}
         style = {"s": 36 if len(spots) < 2000 else 6, "edgecolors": GREY, "linewidths": 0.3}
@@ -44,7 +47,7 @@ def deviations(
         )
     rings = {"s": 130, "facecolors": "none", "edgecolors": "black", "zorder": 3}
     ax.scatter(*spots[zone.contacts[:200]].T, label="contact points", **rings)
-    title, style = f"{zone.kind} {zone.width:.6g}{units}", {}
+    title, style = f"{zone.kind} {zone.width:.4g}{units}", {}
     if tolerance is not None:
         verdict = zone.verdict(tolerance)
         title += f"\n{verdict.upper()} at tolerance {tolerance:g}{units}"
@@ -61,15 +64,16 @@ def _across(direction: Array, centred: Array) -> Array:
 
 
 def _angles(planar: Array) -> Array:
-    return np.arctan2(planar[:, 1], planar[:, 0]) % (2 * np.pi)
+    return (np.arctan2(planar[:, 1], planar[:, 0]) + 1e-3) % (2 * np.pi) - 1e-3  # 0° stays 0°
 
 
 def _unrolled(zone: Any, centred: Array, names: list[str]) -> tuple[Array, list[str]]:
     """A surface's points on a flat map, and the names of its axes."""
     if zone.kind == "cylindricity":
         around = np.degrees(_angles(_across(zone.direction, centred)))
-        labels = ["angle round the axis (degrees)", "position along the axis"]
-        return np.column_stack([around, centred @ zone.direction]), labels
+        along = np.abs(zone.direction).argmax()
+        labels = [f"angle round the axis from {'xy'[int(along == 0)]} (degrees)", names[along]]
+        return np.column_stack([around, (centred + zone.center)[:, along]]), labels
     if zone.kind == "sphericity":
         latitude = np.arctan2(centred[:, 2], np.hypot(*centred.T[:2]))
         labels = ["longitude (degrees)", "latitude (degrees)"]

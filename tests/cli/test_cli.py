@@ -1,5 +1,6 @@
 """The command line, as a user meets it."""
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -116,6 +117,46 @@ def test_many_zones_and_their_record(run):
     assert page.count("data:image/png") == 2 and "&lt;bad&gt;" in page and "one line" in page
     assert "<td>mm</td>" in page and {"file", "x", "y", "deviation"} <= set(table)
     assert table.groupby("file")["deviation"].max().tolist() == pytest.approx([0.005, 0.1])
+
+
+PLATE = "0,0,0\n9,0,0\n0,9,0\n3,3,0.02\n"
+
+
+@pytest.mark.parametrize(
+    "header", ["x (in),y (in),z (in)", "x,y,z\ninch,inch,inch", "Units: Inches\nx,y,z"]
+)
+def test_one_tolerance_for_files_in_two_units(run, header):
+    Path("mm.csv").write_text(f"x_mm,y_mm,z_mm\n{PLATE}")
+    Path("in.csv").write_text(f"{header}\n{PLATE}")
+    assert "needs its unit" in run("zone flatness mm.csv in.csv --tolerance 0.03", 2)
+    files = run("zone flatness mm.csv in.csv --tolerance 30um --json", 1)["files"]
+    assert [each["verdict"] for each in files] == ["pass", "fail"]
+    assert [each["tolerance"] for each in files] == pytest.approx([0.03, 0.03 / 25.4])
+    assert "header says in" in run("zone flatness in.csv --tolerance 0.03 --units mm", 2)
+    assert "--units" in run("zone flatness points.csv --tolerance 0.03mm", 2)
+
+
+def test_the_record_states_its_unit_rule_and_checksums(run):
+    Path("base.csv").write_text("x,y,z\n0,0,0\n9,0,0\n0,9,0\n")
+    Path("top.csv").write_text("x,y,z\n0,0,5\n9,0,5\n0,9,5.0300004\n")
+    line = "zone parallelism top.csv --datum base.csv --units mm --html r.html --tolerance"
+    run(f"{line} 0.05mm --datum-rule constrained-least-squares")
+    page = Path("r.html").read_text("utf-8")
+    assert "<td>0.03000 mm</td>" in page and "<td>0.05000 mm</td>" in page and "Y14.5.1" in page
+    for name in ("base.csv", "top.csv"):
+        assert hashlib.sha256(Path(name).read_bytes()).hexdigest() in page
+    run(f"{line} 0.03", 1)  # rounding must not hide why it fails
+    assert "<td>0.0300004 mm</td>" in Path("r.html").read_text("utf-8")
+
+
+def test_the_nominal_feature_as_flags(run):
+    ring = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
+    np.savetxt("shaft.txt", np.c_[np.vstack([10 * ring, 10.05 * ring]), np.repeat([0, 30], 4)])
+    line = "zone cylindricity shaft.txt --json"
+    assert "do not determine" in run(line, 3)["notes"][-1]
+    for flag in ("--axis z", "--axis 0,0,1", "--diameter 20"):
+        assert run(f"{line} --tolerance 0.03 {flag}", 1)["width"] == pytest.approx(0.05)
+    assert "takes no --diameter" in run("zone flatness shaft.txt --diameter 20", 2)
 
 
 def test_an_unproved_zone_is_undecided(run):

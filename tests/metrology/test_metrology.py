@@ -92,6 +92,7 @@ def test_cylindricity_of_a_short_ring_a_long_shaft_and_an_arc(length, arc):
     assert abs(zone.direction @ TURN[2]) == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore:The points do not determine")
 def test_a_narrow_helical_track_on_a_long_shaft():
     rng = np.random.default_rng(0)
     angles, radii = rng.uniform(0, 0.5, 300), 10 + rng.uniform(-1e-5, 1e-5, 300)
@@ -101,6 +102,7 @@ def test_a_narrow_helical_track_on_a_long_shaft():
     assert zone.width < 3e-5 and zone.least_squares_diameter == pytest.approx(20, rel=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The points do not determine")
 def test_no_cylinder_beats_the_lower_bound():
     points = shaft(15)[18:28] + np.random.default_rng(1).normal(0, 0.5, (10, 3))
 

@@ -1,0 +1,86 @@
+"""Whether points determine the feature that is fitted to them. Each doubt is a sentence."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._modeling.checks import Array, check_array, check_number
+
+#: An extent below this share of the next larger one may be the form error itself, or probe noise.
+NARROW = 0.015
+#: How far a feature may lie from the nominal one: an angle, and a share of the diameter.
+TILT, OVERSIZE = np.radians(15), 0.1
+
+_SHAPES = {2: "along one line", 3: "in one plane"}
+
+
+def spread_doubts(
+    principal: Array, least: int, narrow: float = NARROW, first: int = 2
+) -> list[str]:
+    """Points must lie at ``least`` separate places, and extend along each row of ``principal``.
+
+    Rows before the ``first`` (counting from 1) may be any amount shorter, as for a long shaft.
+    """
+    extents = np.ptp(principal, axis=1)
+    for rank in range(first, len(extents) + 1):
+        if (share := extents[rank - 1] / extents[rank - 2]) <= narrow:
+            return [
+                f"they lie nearly {_SHAPES[rank]}, and spread across it by only {share:.2%} of "
+                "their extent. Measure more of the surface"
+            ]
+    for some in (principal[:, :: 1 + principal.shape[1] // 1000], principal):
+        if (count := _places(some / extents[:, None], least)) == least:
+            return []
+    return [
+        f"they lie at only {count} separate places, which cannot show a form error. Measure at "
+        f"{least} or more"
+    ]
+
+
+def _places(columns: Array, most: int) -> int:
+    """How many of the points lie apart, up to ``most``, by farthest-point traversal."""
+    apart = np.full(columns.shape[1], np.inf)
+    for count in range(most):
+        if apart.max() <= NARROW:
+            return count
+        apart = np.minimum(apart, np.abs(columns - columns[:, [apart.argmax()]]).max(axis=0))
+    return most
+
+
+def angle(a: Array, b: Array) -> float:
+    """Between two lines, given by unit vectors."""
+    return float(np.arccos(np.abs(np.vdot(a, b)).clip(max=1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Nominal:
+    """The feature on the drawing, as far as the user gave it. ``axis`` is a unit vector."""
+
+    axis: Array | None = None
+    diameter: float | None = None
+
+    @classmethod
+    def given(cls, axis: Any = None, diameter: Any = None, size: int = 3) -> "Nominal":
+        if diameter is not None:
+            diameter = check_number("diameter", diameter, positive=True)
+        return cls(None if axis is None else unit_vector("axis", axis, size), diameter)
+
+    def __bool__(self) -> bool:
+        return self.axis is not None or self.diameter is not None
+
+    def doubts(self, axis: Any, diameter: float = 0.0) -> list[str]:
+        """How a fitted feature differs from this one."""
+        found = []
+        if self.axis is not None and (tilt := angle(axis, self.axis)) > TILT:
+            found.append(f"its axis is {np.degrees(tilt):.0f}° from the nominal one")
+        if self.diameter is not None and abs(diameter / self.diameter - 1) > OVERSIZE:
+            found.append(f"its diameter is {diameter:.4g}, and the nominal one {self.diameter:g}")
+        return [f"the feature that fits them is not the nominal one: {each}" for each in found]
+
+
+def unit_vector(name: str, vector: Any, size: int) -> Array:
+    if (vector := check_array(name, vector, 1)).shape != (size,) or not vector.any():
+        raise ValueError(f"{name} must be a non-zero vector of {size} numbers, got {vector}.")
+    vector = vector / np.abs(vector).max()
+    return vector / np.linalg.norm(vector)
