@@ -108,9 +108,10 @@ def from_arff(raw: bytes, choice: Choice) -> Table:
 def from_ply(raw: bytes, choice: Choice) -> Table:
     """The vertices. Their other properties, such as normals and colours, are columns too."""
     plyfile, (header, *rest) = library("plyfile", "ply", "PLY files"), raw.partition(b"end_header")
+    if b"format ascii" in header:  # keep every digit that was written, and any line ends
+        header = re.sub(rb"(?m)^property\s+float(32)?\b", b"property double", _tidy(header))
+        rest = [_tidy(b"".join(rest))]
     header = re.sub(rb"(?m)^(comment|obj_info)\b.*\n", b"", header)  # they may not be ASCII
-    if b"format ascii" in header:  # keep every digit that was written
-        header = re.sub(rb"(?m)^property\s+float(32)?\b", b"property double", header)
     with TemporaryFile() as file:  # plyfile is far quicker on what it can map
         file.writelines([header, *rest])
         file.seek(0)
@@ -119,7 +120,7 @@ def from_ply(raw: bytes, choice: Choice) -> Table:
         except plyfile.PlyParseError as error:
             raise InputError(f"its data and its PLY header disagree: {error}.") from None
         if ply.text:
-            lines = raw.partition(b"end_header")[2].strip().count(b"\n") + 1
+            lines = rest[0].count(b"\n") - 1
             is_longer = lines > sum(element.count for element in ply.elements)
         else:
             is_longer = bool(file.read().strip())
@@ -132,6 +133,10 @@ def from_ply(raw: bytes, choice: Choice) -> Table:
         n: vertices[n].astype(float) for n in vertices.dtype.names if vertices[n].dtype != object
     }
     return from_frame(pd.DataFrame(columns), replace(choice, prefer=[*choice.prefer, "xyz"]))
+
+
+def _tidy(text: bytes) -> bytes:
+    return b"".join(line.strip() + b"\n" for line in text.splitlines() if line.strip())
 
 
 def from_libsvm(raw: bytes, choice: Choice) -> Table:

@@ -65,7 +65,7 @@ def read_table(
             raw, delimiter = read_sheet(path, key, decimal or "."), "\t"
         elif (raw := read_bytes(path)).startswith(b"PAR1") and b"\0" in raw:
             return from_parquet(raw, path, choice)
-        elif raw[:4].lower() in (b"ply\n", b"ply\r"):
+        elif raw[:9].lower().split()[:1] == [b"ply"] and b"end_header" in raw:
             return from_ply(raw, choice)
         elif ARFF.match(raw := require_text(as_utf8(raw, encoding, notes), suffix)):
             return from_arff(raw, choice)

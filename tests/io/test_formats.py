@@ -42,6 +42,7 @@ FACES = "element face 2\nproperty list uchar int vertex_indices\n"
     [
         ("a.ply", ply("ascii") + LINES),
         ("A.PLY", (ply("ascii") + LINES).replace("\n", "\r\n")),
+        ("a.ply", (ply("ascii") + LINES).replace("\n", " \r")),
         ("a.ply", ply("ascii", more=FACES) + LINES + "3 0 1 2\n4 0 1 2 3\n"),
         ("a.ply", ply("ascii", more="property uchar red\n") + LINES.replace("\n", " 9\n")),
         ("a.ply", ply("binary_little_endian").encode() + POINTS.astype("<f8").tobytes()),
@@ -61,7 +62,7 @@ FACES = "element face 2\nproperty list uchar int vertex_indices\n"
         ("a.pts", " 4\n\n" + LINES.replace("\n", " -90 255 0 31\n")),
         ("really text.xls", LINES.replace(" ", "\t")),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_point_files(file, name, content):
     if name.lower().endswith(".ply"):
