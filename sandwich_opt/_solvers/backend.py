@@ -16,6 +16,7 @@ from .._modeling.subproblem import Subproblem, evaluate, named_variables, own
 from .base import BuiltinSolver, judge
 from .cones import CONE_NAMES, able_solvers, cone_of, psd_orders
 from .dialects import CUT_SHORT, DIALECTS, OTHER, Dialect
+from .interrupts import LONG_SETUP, call_scs
 from .residuals import dual_side
 
 # Past this, CVXPY's parameters cost more time and memory than compiling again.
@@ -117,6 +118,8 @@ class Backend(BuiltinSolver):
         verbose = bool(options.get("verbose"))
         options = {name: value for name, value in options.items() if name != "verbose"}
         with _HANDLER if self._dialect.catches_ctrl_c else nullcontext():
+            if self.name == "SCS" and data["A"].nnz >= LONG_SETUP:
+                return call_scs(data, problem._solver_cache, verbose, options)
             return chain.solve_via_data(problem, data, True, verbose, options)
 
     @np.errstate(invalid="ignore", over="ignore")

@@ -135,10 +135,11 @@ def test_only_the_last_successful_fit_is_stored():
     [
         ({"method": "exact"}, (200, 16), "branch_on_secants"),
         ({"certificate": "moments"}, (60, 9), "SCS.solve"),
+        ({"certificate": "moments"}, (100, 10), "_keeping_ctrl_c"),
         ({"certificate": "sdp"}, (130, 60), "SCS.solve"),
         ({"contamination": 0.1}, (200, 16), "MarginModel._cross_fit"),
     ],
-    ids=["exact", "moments", "sdp", "contamination"],
+    ids=["exact", "moments", "set-up", "sdp", "contamination"],
 )
 def test_ctrl_c_stores_the_best_model_and_is_raised(settings, shape, inside):
     points = np.random.default_rng(0).normal(size=shape)
