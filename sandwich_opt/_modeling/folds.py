@@ -46,6 +46,17 @@ def find_copies(samples: Any) -> Array:
     return firsts[which]
 
 
+def find_near_copies(rows: Array) -> Array:
+    """As ``find_copies``, but rows count as equal if they share a cell of a fine grid.
+
+    The grid lies in four random directions, and a cell is a hundredth of the rows' spread.
+    """
+    copies = find_copies(rows)  # round-off must not part the exact ones
+    seen = rows @ np.random.default_rng(0).standard_normal((rows.shape[1], 4))
+    low, high = np.quantile(seen[np.unique(copies)], [0.25, 0.75], axis=0)
+    return find_copies(np.round(seen[copies] / np.where(high > low, (high - low) / 100, 1)))
+
+
 def assign_folds(
     copies: Array, rng: np.random.Generator, labels: Array | None = None, count: int = FOLDS
 ) -> Array:

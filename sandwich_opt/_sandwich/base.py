@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from math import lgamma, log
 from time import perf_counter
 from types import SimpleNamespace
@@ -17,11 +18,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._drivers.loop import Step, Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
+from .._modeling.choices import Explained
 from .._modeling.result import Status, Summarized
 from .._modeling.terms import Term
 from .._problem.problem import Problem
-from .certificates.exact import wants_exact
+from .certificates.exact import needs_search
 from .certificates.relaxations import RELAXATIONS
+from .choosing import settle
 from .data.margin import Margin
 from .data.rows import is_dask, rows_of
 from .data.task import Outcome, Task
@@ -30,9 +33,9 @@ from .fitting import annealing, passes, selection
 from .fitting.search import Plan, gap_closed
 from .fitting.steps import choose_step
 from .formula import problem_at, solve_as_written
-from .novelty import check_contamination, conformal_threshold, split_into_folds
+from .novelty import check_contamination, conformal_threshold, held_out, warn_of_blind_spots
+from .spaces.base import Attributes
 from .spaces.kernels import Kernel, choose_kernel
-from .spaces.linear import Attributes
 
 _METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
 _NAMES = ("n_features_in_", "feature_names_in_")
@@ -50,7 +53,7 @@ _INCOMPARABLE = (
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MarginModel(Summarized, OutlierMixin, BaseEstimator):
+class MarginModel(Explained, Summarized, OutlierMixin, BaseEstimator):
     """A subclass chooses its feature space. ``Sandwich`` describes the parameters."""
 
     nu: float = 0.0
@@ -79,7 +82,7 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
 
     novelty = True  # as in LocalOutlierFactor: contamination is the rate among new points
 
-    def _space(self, kernel: Kernel | None) -> Any:
+    def _space_of(self, kernel: Kernel | None) -> Any:
         """One of the classes of ``spaces``."""
         raise NotImplementedError
 
@@ -93,18 +96,19 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         A weight is the point's share of ``nu`` and ``trim``; weight 0 leaves the point out.
         Ctrl-C stores the best model so far, and is then raised again.
         """
-        began, space, draft = perf_counter(), self._space(self._kernel(self.gamma)), copy(self)
+        began, space, draft = perf_counter(), self._space(), copy(self)
         deadline, rng = Deadline(self.time_limit), checks.make_rng(self.random_state)
         X = draft._validate(X, space, reset=True)
         checks.check_callback(self.callback)
+        checks.check_choice("method", self.method, _METHODS)
         margin, folds = self._margin(X.shape[0], sample_weight), []
         if self.contamination is not None:
             rows = np.flatnonzero(margin.mass)
             share = check_contamination(self.contamination, len(rows))
-            folds = split_into_folds(rows, share, rng.spawn(1)[0])
-        fitted = self._fit(X, space, margin, rng, deadline.share(1 + len(folds)))
+            folds = held_out(rows, copies := space.copies(X), share, rng.spawn(1)[0])
+        fitted = self._fit(X, margin, rng, deadline.share(1 + len(folds)))
         if folds and fitted["result_"].status is not Status.INTERRUPTED:
-            ended = run(self._cross_fit(X, space, margin, folds, rng, deadline, fitted))
+            ended = run(self._cross_fit(X, margin, folds, copies, rng, deadline, fitted))
             if not ended.status.ok:
                 notes = (*fitted["result_"].notes, *ended.notes)
                 fitted["result_"] = replace(fitted["result_"], status=ended.status, notes=notes)
@@ -113,49 +117,52 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted | {k: v for k, v in vars(draft).items() if k in _NAMES})
         announce(self.result_)
+        detects = folds or getattr(self, "n_components", None) == "auto"
+        if detects and self.kernel in ("rbf", "poly"):
+            errors = partial(self._fitted_space().errors, model=self, diagonal=None)
+            warn_of_blind_spots(X, margin.mass, lambda rows: errors(rows) <= self.offset_**2)
         return self
 
-    def _fit(self, X: Any, space: Any, margin: Margin, rng: Any, deadline: Deadline) -> Attributes:
-        task = space.pose(X, margin, rng, self if self.warm_start else None)
+    def _fit(self, X: Any, margin: Margin, rng: Any, deadline: Deadline) -> Attributes:
+        settled, task, choices = settle(self, X, margin, rng)
         terms, objective = self._variant(task)
-        outcome = self._solve(task, terms, objective, rng, deadline)
-        found, outcome = space.express(X, task, outcome)
-        return _verdict(outcome, margin, bool(terms)) | found
+        outcome = settled._solve(task, terms, objective, rng, deadline)
+        found, outcome = settled._space().express(X, task, outcome)
+        return _verdict(outcome, margin, bool(terms)) | found | {"choices_": choices}
 
     def _cross_fit(
         self,
         X: Any,
-        space: Any,
         margin: Margin,
         folds: list[Array],
+        copies: Array,
         rng: Any,
         deadline: Deadline,
         fitted: Attributes,
     ) -> Steps:
-        """Set ``offset_`` from each fold's distances to a model of the other points."""
+        """Set ``offset_`` from each fold's distances to the same model of the other points."""
         yield Step(None, 0.0)
-        twin, distances, status = copy(self), np.zeros(0), Status.CONVERGED
+        twin = copy(self).set_params(**fitted["choices_"].arguments())
         twin.set_params(
             callback=None, warm_start=False, certificate="ascent", tol=max(self.tol, 1e-3)
         )
-        share = self.contamination or 0
+        space, share, status = twin._space(), self.contamination or 0, Status.CONVERGED
+        rows, distances = folds[0][:0], np.zeros(0)
         for done, fold in enumerate(folds):
-            if share * (len(distances) + 1) >= 1 and not deadline.allows(0):
-                folds, status = folds[:done], Status.TIME_LIMIT  # these suffice for a threshold
+            if share * (len(rows) + 1) >= 1 and not deadline.allows(0):
+                status = Status.TIME_LIMIT  # these suffice for a threshold
                 break
             known, mass, new, diagonal = space.hold_out(X, margin.mass, fold)
             part = replace(margin, mass=mass / mass.sum())
             model = SimpleNamespace(
-                **twin._fit(known, space, part, rng, deadline.share(len(folds) - done))
+                **twin._fit(known, part, rng, deadline.share(len(folds) - done))
             )
             if model.result_.status is Status.INTERRUPTED:
                 raise KeyboardInterrupt
             status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
-            tuned = self._space(self._kernel(getattr(model, "gamma_", None)))
-            errors = np.asarray(tuned.errors(new, model, diagonal))
-            distances = np.append(distances, np.sqrt(errors / tuned.horizon(model)))
-        weights = margin.mass[np.concatenate(folds)]
-        edge = conformal_threshold(distances, weights, share)
+            errors = np.asarray(space.errors(new, model, diagonal)) / space.horizon(model)
+            rows, distances = np.append(rows, fold), np.append(distances, np.sqrt(errors))
+        edge = conformal_threshold(distances, margin.mass[rows], share, len(set(copies[rows])))
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
         fitted["offset_"] = -edge - (-fitted["offset_"] - fitted["thickness_"] / 2)  # and round-off
         return status
@@ -168,7 +175,9 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         """
         distances = -self.score_samples(X)
         share = check_contamination(contamination, len(distances))
-        self.offset_ = -conformal_threshold(distances, np.ones(len(distances)), share)
+        self.offset_ = -conformal_threshold(
+            distances, np.ones(len(distances)), share, len(distances)
+        )
         return self
 
     def problem(self, X: Any, y: Any = None, sample_weight: Any = None) -> Problem:
@@ -177,13 +186,14 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         They hold the fitted point, or before a fit the start. Solving leaves the model as it is.
         """
         fitted = hasattr(self, "thickness_")
-        space = self._fitted_space() if fitted else self._space(self._kernel(self.gamma))
-        X = copy(self)._validate(np.asarray(X) if is_dask(X) else X, space, reset=not fitted)
+        model = copy(self).set_params(gamma=getattr(self, "gamma_", self.gamma), warm_start=False)
+        X = model._validate(np.asarray(X) if is_dask(X) else X, self._space(), reset=not fitted)
         margin, rng = self._margin(X.shape[0], sample_weight), checks.make_rng(self.random_state)
-        task = space.pose(X, margin, rng, None)
+        model, task, _ = settle(model, X, margin, rng)
         cloud = replace(task, origin=0 * task.origin).load(np.flatnonzero(margin.mass))
         start = task.absolute(task.start) if task.start else cloud.principal(cloud.margin.mass)
-        return problem_at(cloud, start, space.locate(X, task, self) or start, *self._variant(task))
+        flat = model._space().locate(X, task, self) or start
+        return problem_at(cloud, start, flat, *self._variant(task))
 
     def _solve(
         self, task: Task, terms: tuple[Term, ...], objective: Any, rng: Any, deadline: Deadline
@@ -192,33 +202,28 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
         tol = checks.check_number("tol", self.tol, positive=True)
         loop = {key: getattr(self, key) for key in ("solver", "max_iter", "callback")}
         if objective is not None:
-            loop |= {
-                "n_init": n_init or 1,
-                "tol": tol,
-                "verbose": self.verbose,
-                "random_state": rng,
-            }
+            loop |= {"n_init": n_init, "tol": tol, "verbose": self.verbose, "random_state": rng}
             return solve_as_written(task, terms, objective, time_limit=deadline.left, **loop)
-        method = checks.check_choice("method", self.method, _METHODS)
         plan = Plan(
-            selection.explore if method == "selection" and task.rank else annealing.explore,
-            wants_exact(method, task, bool(self.nu or self.trim or terms)),
-            choose_step(method, self.subproblem, terms),
+            selection.explore if self.method == "selection" and task.rank else annealing.explore,
+            self.method == "exact" and needs_search(task, bool(terms)),
+            choose_step(self.method, self.subproblem, terms),
             terms,
             n_init,
-            None if self.schedule is None else checks.check_schedule("schedule", self.schedule),
+            checks.check_schedule("schedule", self.schedule),
             RELAXATIONS[checks.check_choice("certificate", self.certificate, RELAXATIONS)],
             tol,
             deadline,
         )
         return passes.solve(task, plan, rng=rng, progress=self.verbose, **loop)
 
-    def _kernel(self, gamma: float | None) -> Kernel | None:
-        return choose_kernel(self.kernel, gamma, self.degree, self.coef0)
+    def _space(self, gamma: float | None = None) -> Any:
+        gamma = self.gamma if gamma is None else gamma
+        return self._space_of(choose_kernel(self.kernel, gamma, self.degree, self.coef0))
 
     def _fitted_space(self) -> Any:
         check_is_fitted(self, "thickness_")
-        return self._space(self._kernel(getattr(self, "gamma_", None)))
+        return self._space(getattr(self, "gamma_", None))
 
     def _validate(self, X: Any, space: Any, reset: bool = False) -> Any:
         linear = space.reads_blocks
@@ -256,7 +261,9 @@ class MarginModel(Summarized, OutlierMixin, BaseEstimator):
             raise ValueError("sample_weight must be non-negative, and cannot be all zero.")
         nu = checks.check_number("nu", self.nu, 0, 1)
         trim = checks.check_number("trim", self.trim, 0, min(0.5, 1 - nu))
-        return Margin(weights / weights.sum(), nu, trim)
+        mass = weights / weights.sum()
+        least = mass[mass > 0].min() / (1 + 1e-6)  # a share that no point fits into changes nothing
+        return Margin(mass, nu * (nu > least), trim * (trim > least))
 
     def __getattr__(self, name: str) -> Any:
         if name in ("lower_bound_", "gap_") and "thickness_" in vars(self):

@@ -1,12 +1,17 @@
 """A threshold on the distance that flags a given share of new normal points."""
 
+import warnings
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from .._modeling.checks import Array, check_number
+from .._modeling.folds import FOLDS, assign_folds
 
-_FOLDS, _ENOUGH = 5, 2000  # so many held-out points fix a 5% rate to about ±0.5%
+_ENOUGH = 2000  # so many held-out points fix a 5% rate to about ±0.5%
+_UNEVEN = 20  # the ratio of two columns' spreads at which a distance is blind to the smaller
+_FAR_OUT = 4  # interquartile ranges past the upper quartile; Tukey's 3 catches Gaussians
 
 
 def check_contamination(share: float, count: int) -> float:
@@ -18,16 +23,40 @@ def check_contamination(share: float, count: int) -> float:
     return share
 
 
-def split_into_folds(rows: Array, share: float, rng: np.random.Generator) -> list[Array]:
-    """Disjoint groups to hold out in turn: all the rows, or enough of them."""
-    enough, size = int(max(_ENOUGH, 20 / share)), ceil(len(rows) / _FOLDS)
-    chosen = rng.permutation(rows)[:enough]
-    return [np.sort(fold) for fold in np.array_split(chosen, ceil(len(chosen) / size))]
+def held_out(rows: Array, copies: Array, share: float, rng: np.random.Generator) -> list[Array]:
+    """Disjoint groups to hold out in turn: all the ``rows``, or enough of them."""
+    if share * ((distinct := len(np.unique(copies[rows]))) + 1) < 1 - 1e-9:
+        text = f"X has only {distinct} distinct rows, too few to fix contamination={share:g}."
+        warnings.warn(text, stacklevel=3)
+    count = ceil(distinct / max(_ENOUGH, 20 / share))  # of folds, if one is to be enough
+    folds = assign_folds(copies[rows], rng, count=max(count, FOLDS))
+    return [rows[folds == fold] for fold in range(ceil(FOLDS / count)) if fold in folds]
 
 
-def conformal_threshold(distances: Array, weights: Array, share: float) -> float:
-    """Of m equally weighted distances, the ⌈(1 − share)(m + 1)⌉-th smallest."""
-    order, m = np.argsort(distances), len(distances)
+def conformal_threshold(distances: Array, weights: Array, share: float, distinct: int) -> float:
+    """Of m ``distinct``, equally weighted distances, the ⌈(1 − share)(m + 1)⌉-th smallest."""
+    order = np.argsort(distances)
     below = np.cumsum(weights[order]) / weights.sum()
-    rank = int(np.searchsorted(below, (1 - share) * (m + 1) / m - 1e-9))
-    return float(distances[order[min(rank, m - 1)]]) * (1 + 1e-9)
+    rank = int(np.searchsorted(below, (1 - share) * (distinct + 1) / distinct - 1e-9))
+    return float(distances[order[min(rank, len(order) - 1)]]) * (1 + 1e-9)
+
+
+def warn_of_blind_spots(X: Array, mass: Array, accepts: Any) -> None:
+    """Say what in the training rows ``X`` would make a kernel detector miss novel points."""
+    low, median, high = np.quantile(X[mass > 0], [0.25, 0.5, 0.75], axis=0)
+    if len(spreads := (high - low)[high > low]) and spreads.max() > _UNEVEN * spreads.min():
+        warnings.warn(
+            f"The columns' spreads run from {spreads.min():.2g} to {spreads.max():.2g}, so the "
+            "kernel hardly sees the small ones. Scale them first, as StandardScaler does.",
+            stacklevel=3,
+        )
+    radii = np.linalg.norm(X - median, axis=1)
+    low, high = np.quantile(radii[mass > 0], [0.25, 0.75])
+    far = np.flatnonzero((radii > high + _FAR_OUT * (high - low)) & (mass > 0))
+    if len(far) and len(learned := far[accepts(X[far])]):
+        warnings.warn(
+            f"{len(learned)} training rows lie far from the rest (such as row {learned[0]}), and "
+            "the model takes them as normal: contamination is the rate of false alarms on new "
+            "points. If they are outliers, drop them or give them sample_weight 0.",
+            stacklevel=3,
+        )

@@ -92,6 +92,8 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         Indices of the points on the margin or beyond it, trimmed ones aside.
     landmarks_, landmark_points_, dual_coef_
         The indices, points and coefficients that express [W c] in a kernel's feature space.
+    choices_
+        What the fit chose for itself, which ``explain()`` prints.
     result_
         Status, history and timings. Its objective is in squared units.
     """
@@ -101,13 +103,17 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     terms: Any = ()
     objective: Any = None
 
-    def _space(self, kernel: Kernel | None) -> LinearSandwich | KernelSandwich:
+    def _space_of(self, kernel: Kernel | None) -> LinearSandwich | KernelSandwich:
+        automatic = self.n_components == "auto"
+        if kernel is None and automatic:
+            raise ValueError("n_components='auto' needs a kernel, such as kernel='rbf'.")
         if kernel is None:
-            return LinearSandwich(bool(self.center), self.init, self.n_components, not self.terms)
-        if self.terms or self.init is not None:
+            return LinearSandwich(
+                bool(self.center), self.init, self.n_components, not self._terms()
+            )
+        if self._terms() or self.init is not None:
             raise ValueError("terms and init refer to input features: they need kernel='linear'.")
-        rank, built_in = self.n_components, self.objective is None
-        kernel = kernel.for_novelty() if rank == "auto" else kernel
+        rank, built_in = 0 if automatic else self.n_components, self.objective is None
         return KernelSandwich(kernel, bool(self.center), self.n_landmarks, rank, built_in)
 
     def _variant(self, task: Task) -> tuple[tuple[Term, ...], Any]:
@@ -120,7 +126,11 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
                     f"objective replaces the formula, so {', '.join(unused)} would be ignored. "
                     "Write weights and trimming (so.trimmed) into the objective."
                 )
-        return check_terms(self.terms, (len(task.origin), task.rank)), self.objective
+        return check_terms(self._terms(), (len(task.origin), task.rank)), self.objective
+
+    def _terms(self) -> tuple[Term, ...]:
+        """Those that change the formula."""
+        return tuple(term for term in check_terms(self.terms) if getattr(term, "strength", 1))
 
     @property
     def n_components_(self) -> int:

@@ -33,7 +33,7 @@ class Slab(MarginModel):
 
     terms = ()
 
-    def _space(self, kernel: Kernel | None) -> LinearSlab | KernelSlab:
+    def _space_of(self, kernel: Kernel | None) -> LinearSlab | KernelSlab:
         if kernel is None:
             return LinearSlab(bool(self.center), self.init)
         if self.init is not None:

@@ -7,7 +7,7 @@ from .schema import Schema
 
 _PUBLIC = (
     *("thickness_", "lower_bound_", "gap_", "offset_", "center_", "support_", "result_"),
-    *("n_outside_", "n_samples_fit_", "n_iter_"),
+    *("n_outside_", "n_samples_fit_", "n_iter_", "choices_"),
     *("gamma_", "landmarks_", "landmark_points_", "dual_coef_"),
 )
 _PRIVATE = {

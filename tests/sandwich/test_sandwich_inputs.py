@@ -238,11 +238,30 @@ def test_hopeless_requests_are_refused(settings, shape):
         so.Sandwich(1).set_params(**settings).fit(cloud(*shape))
 
 
-def expected_failures(_):
+def expected_failures(model):
+    """The test below checks each reason."""
     reason = "equal up to the search's tolerance and a direction's sign, not to 1e-7"
+    if isinstance(model, so.Slab):
+        reason = "15 points in 30-D lie in many slabs of thickness 0, and the fits pick other ones"
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
+
+
+@pytest.mark.parametrize(
+    ("model", "size"),
+    [(so.Slab(), 30), (so.Slab(), 3), (so.Sandwich(1), 30), (so.Sandwich(1, kernel="rbf"), 30)],
+    ids=str,
+)
+def test_weights_equal_repeats_as_far_as_the_expected_failures_say(model, size):
+    rng = np.random.RandomState(42)
+    points, weights = rng.rand(15, size), rng.randint(0, 5, 15)
+    weighted = clone(model).set_params(nu=0.1).fit(points, sample_weight=weights)
+    repeated = clone(weighted).fit(points.repeat(weights, axis=0))
+    if isinstance(model, so.Slab) and size == 30:
+        assert max(weighted.thickness_, repeated.thickness_) < 1e-12
+    else:
+        assert weighted.distance(points) == pytest.approx(repeated.distance(points), abs=5e-3)
 
 
 @parametrize_with_checks(

@@ -103,3 +103,15 @@ def test_a_cluster_does_the_passes_and_may_lose_a_worker(monkeypatch):
         assert model.set_params(callback=crash).fit(X).thickness_ == pytest.approx(expected)
         assert lost and lost[0] not in client.nthreads()
     assert 0 < len(pickle.dumps(received)) < 0.03 * X.nbytes
+
+
+@pytest.mark.parametrize("settings", [{}, {"contamination": 0.1, "tol": 1e-2}], ids=str)
+def test_empty_chunks(settings):
+    X = cloud(120)
+    kept = np.arange(120) // 30 % 2 == 1
+    lazy = pytest.importorskip("dask.array").from_array(X, (30, 4))
+    lazy = lazy[lazy[:, 0].map_blocks(lambda x: np.isin(x, X[kept, 0]))].compute_chunk_sizes()
+    found, expected = (so.Sandwich(1, n_init=1, **settings).fit(x) for x in (lazy, X[kept]))
+    assert 0 in lazy.chunks[0] and found.offset_ == pytest.approx(expected.offset_)
+    assert found.transform(lazy) == pytest.approx(expected.transform(X[kept]), abs=1e-5)
+    assert found.predict(lazy, lazy=True).compute().tolist() == found.predict(X[kept]).tolist()

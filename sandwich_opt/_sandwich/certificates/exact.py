@@ -22,13 +22,11 @@ _MAX_FACETS, _MAX_CELLS, _MAX_WORK = 100_000, 400_000, 4e7
 Progress = Iterator[tuple[Flat, float]]
 
 
-def wants_exact(method: str, task: Task, soft: bool) -> bool:
-    """Whether ``method`` ends in a global search. If it must but cannot, say why."""
+def needs_search(task: Task, has_terms: bool) -> bool:
+    """Whether ``method="exact"`` has anything to search. If it cannot, say why."""
     size, rank = task.size, task.rank
     slab, line = rank == size - 1, rank == 1
-    if method != "exact":
-        return method == "auto" and slab and size <= 3 and not soft
-    if soft:
+    if task.margin.nu or task.margin.trim or has_terms:
         raise ValueError("method='exact' needs nu=0, trim=0 and no terms.")
     if task.data.shape[0] <= rank + task.free_center:  # a flat passes through them all
         return False

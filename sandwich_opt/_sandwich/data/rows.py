@@ -136,7 +136,7 @@ class DaskRows(Rows):
     """A Dask array. Passes run on the workers and their errors stay there; a row comes once."""
 
     def __init__(self, data: Any) -> None:
-        super().__init__(data.rechunk({1: -1}))
+        super().__init__(data.rechunk((tuple(filter(None, data.chunks[0])), -1)))  # none is empty
         self._held: dict[int, Array] = {}
 
     def _chunks(self, work: Callable[[Rows, int], Array], *shape: int) -> Any:

@@ -17,21 +17,16 @@ from ..data.margin import capped_softmax
 SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008, 0.003)
 FINISH = (0.003, 0.0005)  # for a flat that is nearly right already
 _STEPS = 20  # at each temperature; twice as many for the last two in the race
-_WORK = 8e6  # multiplications for one step of all the starts
 _KURTOSIS_WORK = 5e7  # starts × entries of the data
 
 Finalists = Generator[Step, None, list[Flat]]  # it returns the flats that are worth refining
 
 
-def explore(search: Any, count: int | None, schedule: Sequence[float] | None) -> Finalists:
-    """Race ``count`` starts; by default, as many as a fixed budget buys."""
+def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
+    """Anneal ``count`` starts, by successive halving."""
     cloud, rng = search.cloud, search.rng
-    n, size = cloud.points.shape
-    convex = cloud.rank == 0 and not cloud.margin.trim  # the smallest ball
-    affordable = 0 if convex else _WORK / (n * (size + 10) * (cloud.rank + 1))
-    fewest, most = 1 if convex or size > 200 else 4, 16 * min(size - 1, 8) or 1
-    starts = starting_flats(cloud, count or int(np.clip(affordable, fewest, most)), rng)
-    if not (schedule := SCHEDULE if schedule is None else schedule):
+    starts, size = starting_flats(cloud, count, rng), cloud.points.shape[1]
+    if not schedule:
         return starts
     hot, cool, finalists = starts, [], []
     if len(starts) >= 32:  # heat draws the starts into a few basins, so half begin cooler

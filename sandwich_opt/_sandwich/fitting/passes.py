@@ -59,6 +59,19 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
     return Outcome(passes.ledger.sign(result), errors, support, resolution)
 
 
+def _working_set(task: Task) -> tuple[int, int]:
+    """How many far rows a pass brings back, and how many of those are for the points outside."""
+    outside = int(2.5 * task.margin.most_outside)
+    wanted = max(_WORKING_SET, 4 * task.size) + outside
+    return min(wanted, int(np.count_nonzero(task.margin.mass))), outside
+
+
+def rows_searched(task: Task) -> int:
+    """About how many rows the first search sees."""
+    (size, outside), count = _working_set(task), int(np.count_nonzero(task.margin.mass))
+    return count if count <= 3 * size else size if outside else size // 8 + _OUTERMOST
+
+
 class Passes:
     """A driver for all the data. ``search`` works on their ``rows``: all, if they are few."""
 
@@ -68,13 +81,11 @@ class Passes:
         self.far = lru_cache(maxsize=1)(
             lambda flat: task.data.largest(self.errors(flat), self.size)
         )
-        self.carrying, self.outside = np.zeros(0, dtype=int), int(2.5 * task.margin.most_outside)
-        wanted = max(_WORKING_SET, 4 * task.data.shape[1]) + self.outside
-        self.size = min(wanted, int(np.count_nonzero(task.margin.mass)))
+        self.carrying, (self.size, self.outside) = np.zeros(0, dtype=int), _working_set(task)
 
     def steps(self) -> Steps:
         margin, start, size = self.task.margin, self.task.start, self.size
-        explore = start is None or self.plan.n_init is not None
+        explore = self.plan.n_init is not None
         if len(counted := np.flatnonzero(margin.mass)) <= 3 * size:
             return (yield from self._load(counted).steps(start, explore))
         smooth = explore and margin.nu * size > 100 and self.plan.explore is annealing.explore
@@ -116,7 +127,7 @@ class Passes:
         small = Search(replace(cloud, margin=whole), self.plan, self.ledger, self.rng)
         flats = [step.point for step in small.explore()] or [start]
         flat = min(flats, key=small.cloud.objective)
-        for temperature in annealing.FINISH if self.plan.schedule is None else ():
+        for temperature in annealing.FINISH if self.plan.schedule else ():
             cloud = self._load(np.sort(self.far(flat)[0])).cloud
             for step in annealing.race(cloud, [flat], [temperature], 1):
                 flat = min(flat, step.point[0], key=cloud.objective)

@@ -29,14 +29,17 @@ _ROUGH_TOL = 1e-3  # enough to tell which finalist will win
 
 @dataclass(frozen=True)
 class Plan:
-    """The settings of a search. ``exact`` ends it with a global one."""
+    """The settings of a search. ``exact`` ends it with a global one.
+
+    ``n_init`` is None if the search is to make no starts of its own.
+    """
 
     explore: Callable[..., Finalists]
     exact: bool
     step: DualStep | PrimalStep
     terms: tuple[Term, ...]
     n_init: int | None
-    schedule: Sequence[float] | None
+    schedule: Sequence[float]
     relaxation: Relaxation | None
     tol: float
     deadline: Deadline

@@ -24,11 +24,11 @@ _MAX_POINTS = 150
 _FLIP_UP_TO = 30  # among more points, one flip seldom leaves a feasible selection
 
 
-def explore(search: Any, count: int | None, schedule: Sequence[float] | None) -> Finalists:
-    cloud, rng, schedule = search.cloud, search.rng, SCHEDULE if schedule is None else schedule
+def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
+    cloud, rng = search.cloud, search.rng
     centres = starting_flats(cloud, 20 if cloud.margin.trim else 1, rng)
     start, flats = min(centres, key=cloud.objective), []
-    for index in range(count or max(2, 40 // cloud.rank**2)):
+    for index in range(count):
         # Heat forgets the start, so most restarts begin part of the way down.
         cooler = schedule[index % max(len(schedule), 1) :]
         flats.append(select_flat(cloud, start, cooler, search.ledger, rng))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ..._modeling.limits import limits
 from ..._modeling.linalg import row_squares
 from ..data.geometry import Flat
 
-_EXACT_UP_TO, _LANDMARKS = 1500, 300
 _INDEFINITE = 1e-5  # of the largest eigenvalue; float32 round-off stays below it
 
 
@@ -50,17 +50,15 @@ def _spectrum(gram: Array, scale: float = 0.0) -> tuple[Array, Array]:
 def kernel_features(
     columns: Callable[[Array], Array],
     diagonal: Array,
-    n_landmarks: int | None,
+    n_landmarks: Any,
     rng: np.random.Generator,
 ) -> Features:
-    """Exact features for few points; else a randomly pivoted Cholesky factor, block by block.
+    """Exact features if every point is a landmark; else a randomly pivoted Cholesky factor.
 
     ``columns(rows)`` is the kernel between every point and those rows.
     """
     n = len(diagonal)
-    if n_landmarks is not None:
-        check_integer("n_landmarks", n_landmarks, 1)
-    count = min(n, n_landmarks or (n if n <= _EXACT_UP_TO else _LANDMARKS))
+    count = min(n, check_integer("n_landmarks", n_landmarks, 1))
     limits.require("kernel_entries", n * count, "The kernel matrix", "Lower n_landmarks")
     if count == n:
         values, vectors = _spectrum(columns(np.arange(n)))

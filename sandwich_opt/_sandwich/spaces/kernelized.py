@@ -1,6 +1,6 @@
 """A kernel's feature space, in which the linear methods serve unchanged."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
@@ -10,19 +10,20 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ..._modeling.checks import Array, check_array, check_integer
+from ..._modeling.folds import find_near_copies
 from ..._modeling.linalg import EPS, complete, orthonormalize, row_squares
 from ..._modeling.result import Status
 from ..data.geometry import Cloud, Flat
 from ..data.margin import Margin
 from ..data.rows import Rows
 from ..data.task import Outcome, Task
+from .base import Attributes, Space
 from .features import Features, kernel_features, onto_support
 from .kernels import Kernel
-from .linear import Attributes
 
 
 @dataclass(frozen=True)
-class Kernelized(ABC):
+class Kernelized(Space):
     kernel: Kernel
     center: bool
     n_landmarks: int | None
@@ -31,9 +32,8 @@ class Kernelized(ABC):
     reads_blocks = False
 
     def pose(self, X: Array, margin: Margin, rng: np.random.Generator, previous: Any) -> Task:
-        kernel = self.kernel.tuned(X, margin)
-        columns = partial(kernel.columns, X)
-        found = kernel_features(columns, kernel.diagonal(X), self.n_landmarks, rng)
+        columns = partial(self.kernel.columns, X)
+        found = kernel_features(columns, self.kernel.diagonal(X), self.n_landmarks, rng)
         if not found.points.shape[1]:
             raise ValueError("The kernel matrix of X is zero.")
         features, rank = self._frame(found, margin)
@@ -44,15 +44,14 @@ class Kernelized(ABC):
 
     def express(self, X: Array, task: Task, outcome: Outcome) -> tuple[Attributes, Outcome]:
         """The large errors are measured again, as they will be for new points."""
-        tuned = replace(self, kernel=self.kernel.tuned(X, task.margin))
         found = self._attributes(task, outcome)
-        found |= tuned.kernel.attributes(X, found["landmarks_"], task.features)
-        diagonal, size = tuned.kernel.diagonal(X), np.abs(found["dual_coef_"]).sum(axis=1).max()
+        found |= self.kernel.attributes(X, found["landmarks_"], task.features)
+        diagonal, size = self.kernel.diagonal(X), np.abs(found["dual_coef_"]).sum(axis=1).max()
         errors, noise = outcome.errors.copy(), 1e3 * EPS * diagonal.max() * (1 + size)
         far = errors >= 0.8 * task.margin.threshold(errors) - 1e3 * noise
-        errors[far] = tuned.errors(X[far], SimpleNamespace(**found), diagonal[far])
+        errors[far] = self.errors(X[far], SimpleNamespace(**found), diagonal[far])
         outcome = replace(outcome, errors=errors, noise=noise)
-        return found, tuned._doubt(X, task.margin, diagonal, outcome)
+        return found, self._doubt(X, task.margin, diagonal, outcome)
 
     def _doubt(self, X: Array, margin: Margin, diagonal: Array, outcome: Outcome) -> Outcome:
         """Squared distances are differences of kernel values: say so if those have cancelled."""
@@ -76,18 +75,14 @@ class Kernelized(ABC):
         known, new, diagonal = self.kernel.split(X, rest, rows)
         return known, mass[rest], new, diagonal
 
-    def horizon(self, model: Any) -> float:
-        return 1.0
-
-    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
-        return None
+    def copies(self, X: Array) -> Array:
+        """A kernel model fits a point so closely that a near copy is no news to it either."""
+        return find_near_copies(X)
 
     def _project(self, X: Array, task: Task, model: Any) -> Array:
         """The vectors that the model's ``dual_coef_`` express, in the task's features."""
         return task.features.weights.T @ self.kernel.expansion(X[task.features.landmarks], model)
 
-    @abstractmethod
-    def errors(self, X: Array, model: Any, diagonal: Any) -> Array: ...
     @abstractmethod
     def _frame(self, features: Features, margin: Margin) -> tuple[Features, int]: ...
     @abstractmethod
@@ -100,9 +95,8 @@ class KernelSandwich(Kernelized):
 
     def _frame(self, features: Features, margin: Margin) -> tuple[Features, int]:
         size = features.points.shape[1]
-        count = _leading(features, margin, self.center) if self.count == "auto" else self.count
-        if check_integer("n_components", count, 0, why=", or 'auto'") < size:
-            return features, count
+        if check_integer("n_components", self.count, 0, why=", or 'auto'") < size:
+            return features, self.count
         return features.along(np.eye(size, size + 1)), size  # a spare axis, for the flat to leave
 
     def _attributes(self, task: Task, outcome: Outcome) -> Attributes:
@@ -114,19 +108,17 @@ class KernelSandwich(Kernelized):
             edge = task.margin.threshold(outcome.errors)
             landmarks, coefficients, flat = onto_support(features, flat, support, edge)
             support = landmarks
-        count = task.rank if self.count == "auto" else self.count
-        missing = [-1] * (count - task.rank)
+        missing = [-1] * (self.count - task.rank)
         return {
             "landmarks_": landmarks,
             "support_": support,
             "dual_coef_": np.insert(coefficients.T, missing, 0, axis=0),
             "_shifts": np.insert(flat.center @ flat.frame, missing, 0),
-            "_n_features_out": count,
+            "_n_features_out": self.count,
         }
 
     def locate(self, X: Array, task: Task, model: Any) -> Flat | None:
-        count = task.rank if self.count == "auto" else self.count
-        if len(getattr(model, "dual_coef_", ())) != count + 1:
+        if len(getattr(model, "dual_coef_", ())) != self.count + 1:
             return None
         frame = self._project(X, task, model)
         return Flat(orthonormalize(frame[:, : task.rank]), frame[:, -1])
@@ -151,14 +143,6 @@ class KernelSandwich(Kernelized):
 
     def coordinates(self, X: Array, model: Any) -> Array:
         return (self.kernel.expansion(X, model) - model._shifts)[:, :-1]
-
-
-def _leading(features: Features, margin: Margin, center: bool) -> int:
-    """How many principal directions hold 60% of the variance, up to 100."""
-    rows = Cloud(features.points, 0, margin, center).weighted(margin.mass)[0]
-    held = np.cumsum(np.linalg.eigvalsh(rows.T @ rows)[::-1])
-    total = held[-1] + (0 if features.floor is None else margin.mass @ features.floor)
-    return min(int(np.sum(held < 0.6 * total)) + 1, 100, len(held) // 2)
 
 
 class KernelSlab(Kernelized):

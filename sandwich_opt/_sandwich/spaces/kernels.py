@@ -1,17 +1,14 @@
 """Kernels: their values, their default widths, and what a fitted model keeps of them."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
 from ..._modeling.blocks import blocks
 from ..._modeling.checks import Array, check_choice, check_finite, check_integer, check_number
 from ..._modeling.linalg import row_squares
-from ..data.margin import Margin
-from ..data.rows import Rows
 from .features import Features
 
 
@@ -48,19 +45,6 @@ class Kernel:
             return None
         differ = np.abs(values[[0, -1], [0, -1]] - corners) > 1e-4 * np.abs(values).max()
         return None if differ.any() else values
-
-    def tuned(self, X: Array, margin: Margin) -> "Kernel":
-        """Checked, and with γ = 1/mean ‖x‖² unless it was given."""
-        squares = row_squares(X)
-        size = float(np.average(squares, weights=margin.mass * margin.kept(squares)))
-        check_integer("degree", self.degree, 1)
-        check_number("coef0", self.coef0)
-        gamma = 1 / (size or 1.0) if self.gamma is None else self.gamma
-        return replace(self, gamma=check_number("gamma", gamma, positive=True))
-
-    def for_novelty(self) -> "Kernel":
-        """With the default width that suits ``n_components="auto"``."""
-        return self
 
     def columns(self, X: Array, rows: Array) -> Array:
         return self(X, X[rows])
@@ -107,48 +91,22 @@ class Gaussian(Kernel):
         values = values @ np.column_stack([b, np.ones(len(b)), row_squares(b)]).T
         return np.exp(np.clip(values, -200, 0, out=values), out=values)
 
-    def tuned(self, X: Array, margin: Margin) -> Kernel:
-        return super().tuned(X - Rows(X).middle(margin), margin)
-
     def diagonal(self, X: Array, model: Any = None) -> Array:
         return np.ones(len(X))
 
     def constant_diagonal(self, model: Any) -> float | None:
         return 1.0
 
-    def for_novelty(self) -> Kernel:
-        return NarrowGaussian(**vars(self))
-
-
-class NarrowGaussian(Gaussian):
-    """γ = 4 over the median squared distance between distinct points, unless it was given.
-
-    It is lowered if need be, so that 95% of the points have a neighbour with k(x, y) ≥ e⁻².
-    """
-
-    def tuned(self, X: Array, margin: Margin) -> Kernel:
-        if self.gamma is not None:
-            return super().tuned(X, margin)
-        rows = np.flatnonzero(margin.mass)
-        apart, gamma = squareform(pdist(X[rows[:: 1 + len(rows) // 1000]], "sqeuclidean")), 1.0
-        if apart.any():
-            lonely = np.quantile(np.where(apart > 0, apart, np.inf).min(axis=1), 0.95)
-            gamma = float(min(4 / np.median(apart[apart > 0]), 2 / lonely))
-        return replace(self, gamma=gamma).tuned(X, margin)
-
 
 class Precomputed(Kernel):
     """A point is its row of kernel values against the training points."""
-
-    def tuned(self, X: Array, margin: Margin) -> Kernel:
-        if X.shape[0] != X.shape[1]:
-            raise ValueError(f"A precomputed kernel X must be square, got shape {X.shape}.")
-        return self
 
     def columns(self, X: Array, rows: Array) -> Array:
         return X[:, rows]
 
     def diagonal(self, X: Array, model: Any = None) -> Array:
+        if model is None and X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel X must be square, got shape {X.shape}.")
         if model is None or _is_gram(X):
             return np.diag(X)
         if model._diagonal is None:
@@ -194,4 +152,7 @@ def choose_kernel(kernel: Any, gamma: Any, degree: int, coef0: float) -> Kernel 
     """None stands for the linear kernel, which needs no features but the data's own."""
     name = "kernel (if not a function)"
     kind = Kernel if callable(kernel) else _NAMED[check_choice(name, kernel, _NAMED)]
-    return kind(kernel, gamma, degree, coef0) if kind else None
+    if kind is None:
+        return None
+    gamma = None if gamma is None else check_number("gamma", gamma, positive=True)
+    return kind(kernel, gamma, check_integer("degree", degree, 1), check_number("coef0", coef0))

@@ -1,6 +1,6 @@
 """The space of the data's own features."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,21 +8,19 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ..._modeling.checks import Array, check_array, check_integer
+from ..._modeling.folds import find_copies, fingerprints
 from ..._modeling.linalg import EPS, complete, leading_signs, orthonormalize
 from ..data.geometry import Flat
 from ..data.margin import Margin
 from ..data.rows import rows_of
 from ..data.task import Outcome, Task
-
-Attributes = dict[str, Any]
+from .base import Attributes, Space
 
 _WIDE = 500  # features, past which a D×D basis is worth avoiding
 
 
 @dataclass(frozen=True)
-class Linear(ABC):
-    """The data's own features. A space poses a task, and expresses its outcome as attributes."""
-
+class Linear(Space):
     center: bool
     init: Any
 
@@ -50,15 +48,9 @@ class Linear(ABC):
         mass[rows] = 0
         return X, mass, X[rows], None
 
-    def horizon(self, model: Any) -> float:
-        """The unit in which squared distances compare between fits to different samples."""
-        return 1.0
+    def copies(self, X: Any) -> Array:
+        return find_copies(np.asarray(rows_of(X).map(fingerprints)))
 
-    def guess_diagonal(self, X: Any, model: Any) -> None:
-        return None
-
-    @abstractmethod
-    def locate(self, X: Any, task: Task, model: Any) -> Flat | None: ...
     @abstractmethod
     def _rank(self, size: int) -> int: ...
     @abstractmethod
@@ -73,8 +65,6 @@ class LinearSandwich(Linear):
     may_rotate: bool
 
     def _rank(self, size: int) -> int:
-        if isinstance(self.rank, str) and self.rank == "auto":
-            raise ValueError("n_components='auto' needs a kernel, such as kernel='rbf'.")
         why = f" (X has n_features = {size})"
         return check_integer("n_components", self.rank, 0, size - 1, why)
 

@@ -1,0 +1,29 @@
+"""What every feature space does."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from ..._modeling.checks import Array
+from ..data.geometry import Flat
+from ..data.task import Task
+
+Attributes = dict[str, Any]
+
+
+class Space(ABC):
+    """A space poses a task, expresses its outcome as attributes, and measures new points."""
+
+    @abstractmethod
+    def errors(self, X: Any, model: Any, diagonal: Any) -> Array:
+        """Squared distances from the fitted ``model``."""
+
+    @abstractmethod
+    def locate(self, X: Any, task: Task, model: Any) -> Flat | None:
+        """The fitted ``model``'s flat in the task's coordinates, if it suits them."""
+
+    def horizon(self, model: Any) -> float:
+        """The unit in which squared distances compare between fits to different samples."""
+        return 1.0
+
+    def guess_diagonal(self, X: Any, model: Any) -> Array | None:
+        return None

@@ -1,0 +1,59 @@
+"""The rate of false alarms holds on awkward training data, or the fit says why it may not."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
+
+import sandwich_opt as so
+
+X, NEW = np.split(np.random.default_rng(0).standard_normal((2060, 6)), [60])
+QUICK = {"contamination": 0.05, "n_init": 1, "tol": 1e-2, "schedule": ()}
+
+
+def detector(**settings):
+    return so.Sandwich("auto", **{"kernel": "rbf"} | QUICK | settings)
+
+
+@pytest.mark.parametrize(("times", "jitter"), [(2, 0), (3, 0), (3, 1e-5)])
+def test_copies_do_not_raise_the_false_alarms(times, jitter):
+    rng = np.random.default_rng(1)
+    rows = rng.permutation(np.tile(X, (times, 1))) + jitter * rng.normal(size=(60 * times, 6))
+    with warnings.catch_warnings(action="error"):
+        assert 0.005 < np.mean(detector().fit(rows).predict(NEW) < 0) < 0.11
+
+
+def test_copies_in_a_precomputed_kernel():
+    rows = np.tile(X, (3, 1))
+    model = detector(kernel="precomputed").fit(rbf_kernel(rows, gamma=0.3))
+    assert 0.005 < np.mean(model.predict(rbf_kernel(NEW, rows, gamma=0.3)) < 0) < 0.11
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_copies_leave_a_linear_threshold_as_it_is(form):
+    model = so.Sandwich(0, contamination=0.1)
+    assert model.fit(form(np.repeat(X, 3, axis=0))).offset_ == pytest.approx(
+        model.fit(X).offset_, rel=1e-2
+    )
+
+
+def test_too_few_distinct_rows_are_pointed_out():
+    with pytest.warns(UserWarning, match="only 5 distinct rows"):
+        detector().fit(np.tile(X[:5], (8, 1)))
+
+
+@pytest.mark.parametrize("spread", [0.1, 8])
+def test_outliers_among_the_training_rows_are_pointed_out(spread):
+    dirty = np.vstack([NEW[:95], 6 + spread * X[:5]])
+    with pytest.warns(UserWarning, match=r"training rows lie far .* row 9\d"):
+        detector().fit(dirty)
+    with warnings.catch_warnings(action="error"):
+        model = detector().fit(dirty, sample_weight=np.arange(100) < 95)
+    assert (model.predict(dirty[95:]) == -1).all()
+
+
+def test_unscaled_columns_are_pointed_out():
+    with pytest.warns(UserWarning, match="Scale them"):
+        detector(contamination=None).fit(X[:, :3] * [1e6, 1, 1e-3])
