@@ -130,13 +130,13 @@ class MetricModel(Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
                 "subproblem_entries", entries, "The full-space step", "Use search='basis'"
             )
         left_to_us = is_word(self.solver, "auto") and not (self.subproblem or self.objective)
-        opens = left_to_us and route is Basis and form is HingeQP
-        tuning = Tuning(self.learn_rate, floor, opens)
-        pose: Any = partial(hinge_step, form, rng)
+        quasi_newton = left_to_us and route is Basis and form is HingeQP
+        tuning = Tuning(self.learn_rate, floor, quasi_newton)
+        build: Any = partial(hinge_step, form, rng)
         if self.objective is not None:
-            pose = Deriver(ledger, rng)
+            build = Deriver(ledger, rng)
             ledger.note("objective replaces the hinge, its weight and the loss on triplets")
-        return route(ledger, spectrum, rng, pose, tuning)
+        return route(ledger, spectrum, rng, build, tuning)
 
     def _form(self, ledger: Ledger) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""

@@ -46,8 +46,8 @@ def test_every_variant_learns_and_descends(settings):
 
 def test_only_the_automatic_solver_opens_with_quasi_newton_steps():
     own, named = (fit(solver=solver, n_rounds=1) for solver in ("auto", "direct"))
-    assert "opening" in {record.phase for record in own.result_.history}
-    assert "opening" not in {record.phase for record in named.result_.history}
+    assert "L-BFGS" in {record.phase for record in own.result_.history}
+    assert "L-BFGS" not in {record.phase for record in named.result_.history}
     assert 0 < own.result_.solves["direct"] < named.result_.solves["direct"] / 2
     assert own.problem(SETS, Y).objective.value == pytest.approx(own.result_.objective)
 

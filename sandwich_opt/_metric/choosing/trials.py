@@ -10,9 +10,9 @@ import numpy as np
 from ..._modeling.checks import Array
 from ..._modeling.regularizers import REGULARIZERS
 from ..._modeling.terms import Bound, Term
+from ..learning.lbfgs import lbfgs_steps
 from ..learning.learner import Settings, SubspaceLearner
 from ..learning.neighbors import NothingToLearn, Task
-from ..learning.opening import secant_steps
 from ..recognition.rules import HeldOut, soft_errors
 from ..sets.spectrum import LEADING, Span, Spectrum
 from .preparing import SAMPLE, Setup
@@ -149,7 +149,7 @@ class Trials:
         for strength in strengths:
             if np.isfinite(strength):
                 first = learner.state(matrix, strength)
-                for step in secant_steps(first, spectrum, self.settings.tol, TRIAL_STEPS):
+                for step in lbfgs_steps(first, spectrum, self.settings.tol, TRIAL_STEPS):
                     matrix = step.point.matrix
             yield outward(matrix)
 

@@ -17,9 +17,9 @@ from ..._modeling.result import Status
 from ..._modeling.terms import Term
 from ..._modeling.views import SubspaceView, VectorView, images_of
 from ..sets.spectrum import Span
+from .lbfgs import lbfgs_phase
 from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets
 from .objective import Objective, State
-from .opening import opening
 from .polish import MAX_ENTRIES, MAX_SETS, polished
 from .proximal import is_ridge
 from .steps import Stepper
@@ -118,7 +118,7 @@ class Learner(ABC):
         ]
 
     def steps(
-        self, stepper: Stepper, matrix: Array, strength: float = 0.0, opens: bool = False
+        self, stepper: Stepper, matrix: Array, strength: float = 0.0, quasi_newton: bool = False
     ) -> Steps:
         """Anneal over the number of rounds left, so that every schedule ends with the last.
 
@@ -139,7 +139,7 @@ class Learner(ABC):
             size = partial(_size, _SMALL * state.objective.scale)
             first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
             yield first
-            for step in opening(state, stepper.spectrum, tol / 10) if opens else ():
+            for step in lbfgs_phase(state, stepper.spectrum, tol / 10) if quasi_newton else ():
                 first, stepper.damping = replace(step, phase=first.phase), 1.0
                 yield step
             steps = descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=size)
@@ -176,14 +176,17 @@ class SubspaceLearner(Learner):
         cheap = matrix.size <= MAX_ENTRIES and len(self.task.data) <= MAX_SETS
         if cheap and np.isfinite(strength) and self.settings.tol <= 1e-3:
             return polished(self.steps(stepper, matrix, strength), stepper, max_iter), np.asarray
-        spectrum, opens = stepper.spectrum, stepper.tuning.opens  # every step lies in its span
+        spectrum, quasi_newton = (
+            stepper.spectrum,
+            stepper.tuning.quasi_newton,
+        )  # every step lies in its span
         smaller = len(spectrum.values) < max(len(matrix) / 2, matrix.shape[1])
         span = Span.of(spectrum, self.anchor) if smaller and self.settings.plain else None
         if span is None or not np.allclose(span.outward(span.inward(matrix)), matrix):
-            return self.steps(stepper, matrix, strength, opens), np.asarray
+            return self.steps(stepper, matrix, strength, quasi_newton), np.asarray
         inner = SubspaceLearner(self.task.along(span.axes), self.settings, span.inward(self.anchor))
         stepper = replace(stepper, spectrum=spectrum.diagonal())
-        return inner.steps(stepper, span.inward(matrix), strength, opens), span.outward
+        return inner.steps(stepper, span.inward(matrix), strength, quasi_newton), span.outward
 
 
 class VectorLearner(Learner):

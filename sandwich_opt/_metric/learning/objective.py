@@ -109,7 +109,7 @@ class State:
         return self.view.typical_size() * self.objective.unit / self.objective.scale
 
     @cached_property
-    def slope(self) -> Array:
+    def projected_gradient(self) -> Array:
         """The gradient, within the gauge."""
         return self.objective.tangent(self.gradient())
 

@@ -27,7 +27,7 @@ def polished(steps: Steps, stepper: Stepper, max_iter: int) -> Steps:
         turns = view.inverse[:, None] @ moves.reshape(*moves.shape[:2], *view.bases.shape[1:])
         turns -= turns @ view.bases[:, None].mT @ view.bases[:, None]
         felt = turns.reshape(moves.shape) * np.sqrt(view.typical_size())
-        return stepper.pose(state, directions._replace(felt=felt), damping, width)
+        return stepper.build(state, directions._replace(felt=felt), damping, width)
 
     rounds = Follower(steps)
     for step in rounds:

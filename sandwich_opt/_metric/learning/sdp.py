@@ -59,8 +59,8 @@ def sdp_steps(
         values, vectors = np.linalg.eigh(solution["metric"])  # solvers leave small negative ones
         root = (vectors * np.sqrt(np.maximum(values, 0)))[:, ::-1] / spread[:, None]
         trial = state.objective.at(root)
-        gain = value(state) - value(trial) if feasible or state is not first else np.nan
-        return Proposal(trial, value(trial), gain, solution.status)
+        reduction = value(state) - value(trial) if feasible or state is not first else np.nan
+        return Proposal(trial, value(trial), reduction, solution.status)
 
     first, feasible = learner.state(matrix), worst_violation(terms, matrix @ matrix.T) <= 1e-6
     ledger.require(declared(first))

@@ -28,21 +28,21 @@ _MEMORY = 12
 
 
 class Tuning(NamedTuple):
-    """``floor`` keeps directions nearer the gradient. ``opens`` allows quasi-Newton steps."""
+    """``floor`` keeps directions nearer the gradient. ``quasi_newton`` allows L-BFGS steps."""
 
     learn_rate: float
     floor: float
-    opens: bool
+    quasi_newton: bool
 
 
 @dataclass
 class Stepper(ABC):
-    """Proposes P-steps to ``descend``. ``pose`` declares the step over some directions."""
+    """Proposes P-steps to ``descend``. ``build`` declares the step over some directions."""
 
     ledger: Ledger
     spectrum: Spectrum
     rng: np.random.Generator
-    pose: Callable[[State, Directions, float, float], Surrogate]
+    build: Callable[[State, Directions, float, float], Surrogate]
     tuning: Tuning
 
     def __post_init__(self) -> None:
@@ -75,7 +75,7 @@ class Stepper(ABC):
         return goal.at(found)
 
     def shortfall(self, state: State) -> float:
-        """The factor by which a promise understates the gain: proximal steps are short."""
+        """The factor by which short proximal steps understate the reduction that is left."""
         return 5 if state.objective.terms else 1
 
     def _step_length(self, state: State) -> tuple[Array, float]:
@@ -93,7 +93,7 @@ class Stepper(ABC):
         solution = self.ledger.solve(Proximal(target, goal.anchor, length, goal.terms), solver)
         if not solution.values or not solution.status.ok:
             return None
-        found = solution["matrix"] if solver else _dusted(solution["matrix"], 1e-8)
+        found = solution["matrix"] if solver else _thresholded(solution["matrix"], 1e-8)
         return found if worst_violation(goal.terms, found) <= FEASIBLE else None
 
 
@@ -102,9 +102,11 @@ class Subgradient(Stepper):
 
     def _propose(self, state: State) -> Proposal:
         length = self.tuning.learn_rate / self.damping
-        matrix = self._proximal(state.objective, state.matrix - length * state.slope, length)
-        promised = np.inf if matrix is None else np.sum((matrix - state.matrix) ** 2) / length
-        return _trial(state.objective, matrix, promised, Status.CONVERGED)
+        matrix = self._proximal(
+            state.objective, state.matrix - length * state.projected_gradient, length
+        )
+        predicted = np.inf if matrix is None else np.sum((matrix - state.matrix) ** 2) / length
+        return _trial(state.objective, matrix, predicted, Status.CONVERGED)
 
 
 class _Search(Stepper):
@@ -120,13 +122,13 @@ class _Search(Stepper):
         directions = self._directions(state)
         if not np.any(directions.steps**2 > 1e-280):  # what underflows is no direction
             return Proposal(state, state.value, 0.0) if len(directions.steps) else Proposal(None)
-        model = self.pose(state, directions, self.damping, self._width)
+        model = self.build(state, directions, self.damping, self._width)
         solution = self.ledger.solve(model.subproblem)
         if not solution.values:
             return Proposal(None, status=solution.status)
         matrix = self._moved(state, model.coefficients @ solution["x"], directions.steps)
-        promised = model.level * (model.at_rest - solution.objective)
-        return _trial(state.objective, matrix, promised, solution.status)
+        predicted = model.level * (model.at_rest - solution.objective)
+        return _trial(state.objective, matrix, predicted, solution.status)
 
 
 class Basis(_Search):
@@ -135,7 +137,7 @@ class Basis(_Search):
     def _directions(self, state: State) -> Directions:
         goal, factor, tuning = state.objective, self.damping / state.give, self.tuning
         shift = 2 * goal.strength + tuning.floor * factor * self.spectrum.values.mean()
-        for gradient in (state.slope, goal.tangent(state.gradient(self._width))):
+        for gradient in (state.projected_gradient, goal.tangent(state.gradient(self._width))):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)
         return Directions(np.stack(steps), np.stack(moves, axis=1))
@@ -167,7 +169,7 @@ class Blend(_Search):
     def _moved(self, state: State, shares: Array, steps: Array) -> Array:
         shares = np.where(shares > 1e-6, shares, 0)
         shares /= shares.sum() if shares.sum() > 1 - 1e-6 else 1
-        return _dusted(state.matrix + (shares @ steps).reshape(state.matrix.shape), 1e-14)
+        return _thresholded(state.matrix + (shares @ steps).reshape(state.matrix.shape), 1e-14)
 
 
 class WholeSpace(_Search):
@@ -186,18 +188,18 @@ class WholeSpace(_Search):
 
     def _moved(self, state: State, shares: Array, steps: Array) -> Array:
         matrix = state.matrix + (shares @ steps).reshape(state.matrix.shape)
-        return _dusted(matrix, 1e-6) if state.objective.terms else matrix
+        return _thresholded(matrix, 1e-6) if state.objective.terms else matrix
 
 
-def _trial(goal: Objective, matrix: Any, promised: float, status: Status) -> Proposal:
+def _trial(goal: Objective, matrix: Any, predicted: float, status: Status) -> Proposal:
     if matrix is None or worst_violation(goal.terms, matrix) > FEASIBLE:
-        return Proposal(None, promised=promised, status=status)
+        return Proposal(None, np.inf, predicted, status)
     trial = goal.at(matrix)
-    return Proposal(trial, trial.value, promised, status)
+    return Proposal(trial, trial.value, predicted, status)
 
 
-def _dusted(matrix: Array, share: float) -> Array:
-    """Round-off and solvers leave dust where the terms ask for zeros."""
+def _thresholded(matrix: Array, share: float) -> Array:
+    """Round-off and solvers leave tiny entries where the terms ask for zeros."""
     return np.where(np.abs(matrix) < share * np.abs(matrix).max(), 0, matrix)
 
 

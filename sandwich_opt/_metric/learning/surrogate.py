@@ -31,7 +31,7 @@ class Directions(NamedTuple):
     felt: Array | None = None  # the moves as the proximal term measures them, if not as they are
 
     def along(self, gradient: Array) -> Array:
-        """The objective's slope along each step."""
+        """The objective's derivative along each step."""
         return self.steps @ gradient.ravel() + (0 if self.charges is None else self.charges)
 
 
@@ -111,7 +111,9 @@ def hinge_step(
     pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
     weights = goal.push * state.weights[rows] * factors / level
     offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push @ pair_slopes)
-    linear = directions.along(state.slope) @ coefficients / level - slopes[offsets > 0].sum(axis=0)
+    linear = directions.along(state.projected_gradient) @ coefficients / level - slopes[
+        offsets > 0
+    ].sum(axis=0)
     if not len(rows):
         offsets, slopes = -np.ones(1), np.zeros((1, len(linear)))
     extra = placement(state, directions, coefficients, level)

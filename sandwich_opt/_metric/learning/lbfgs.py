@@ -1,4 +1,4 @@
-"""Quasi-Newton steps, which open a descent before the solver's steps finish it.
+"""The L-BFGS phase, which begins a descent before the solver's steps finish it.
 
 Thousands of hinges add up to a nearly smooth valley. A subproblem has its kinks but not its
 curvature, so it crawls along it. These steps learn that curvature, and cost a third as much.
@@ -21,7 +21,7 @@ _FIRMEST, _MULTIPLES = 0.3, (100, 60, 35, 20, 10, 4)  # the greatest pull, and t
 _STEPS_EACH, _STEPS = 6, 60
 
 
-class Secants:
+class LBFGS:
     """Proposes L-BFGS steps, and a shorter one after each rejection."""
 
     step: Array
@@ -37,40 +37,42 @@ class Secants:
             self.step = self.step * max(0.02, self.trial.promised / (rise or 1.0))
         else:
             if self.last is not None:
-                turn = state.slope - self.last.slope
-                if (bend := np.vdot(self.step, turn)) > 0:
-                    self.pairs.append((self.step, turn, bend))
+                change = state.projected_gradient - self.last.projected_gradient
+                if (curvature := np.vdot(self.step, change)) > 0:
+                    self.pairs.append((self.step, change, curvature))
             self.last, self.step = state, -self._newton(state)
         found = state.objective.at(state.matrix + self.step)
-        self.trial = Proposal(found, found.value, -float(np.vdot(state.slope, self.step)) / 2)
+        self.trial = Proposal(
+            found, found.value, -float(np.vdot(state.projected_gradient, self.step)) / 2
+        )
         return self.trial
 
     def _newton(self, state: State) -> Array:
         """The two-loop recursion, about a first guess from the data's spectrum."""
 
-        def guess(slope: Array) -> Array:
+        def guess(gradient: Array) -> Array:
             shift = _FLOOR * self.spectrum.values.mean()
-            return state.objective.tangent(self.spectrum.solve(slope, 1.0, shift))
+            return state.objective.tangent(self.spectrum.solve(gradient, 1.0, shift))
 
-        rest, shares = state.slope, []
-        for step, turn, bend in reversed(self.pairs):
-            shares.append(np.vdot(step, rest) / bend)
-            rest = rest - shares[-1] * turn
-        _, turn, bend = self.pairs[-1] if self.pairs else (None, rest, 0.05 * state.value)
-        found = guess(rest) * (bend / (np.vdot(turn, guess(turn)) or 1.0))
-        for step, turn, bend in self.pairs:
-            found = found + (shares.pop() - np.vdot(turn, found) / bend) * step
+        rest, shares = state.projected_gradient, []
+        for step, change, curvature in reversed(self.pairs):
+            shares.append(np.vdot(step, rest) / curvature)
+            rest = rest - shares[-1] * change
+        _, change, curvature = self.pairs[-1] if self.pairs else (None, rest, 0.05 * state.value)
+        found = guess(rest) * (curvature / (np.vdot(change, guess(change)) or 1.0))
+        for step, change, curvature in self.pairs:
+            found = found + (shares.pop() - np.vdot(change, found) / curvature) * step
         return found
 
 
-def secant_steps(state: State, spectrum: Spectrum, tol: float, limit: int) -> Iterator[Step]:
+def lbfgs_steps(state: State, spectrum: Spectrum, tol: float, limit: int) -> Iterator[Step]:
     """The steps after ``state``."""
-    steps = descend(Step(state, state.value, "opening"), Secants(spectrum), tol=tol, limit=limit)
+    steps = descend(Step(state, state.value, "L-BFGS"), LBFGS(spectrum), tol=tol, limit=limit)
     next(steps)
     return steps
 
 
-def opening(state: State, spectrum: Spectrum, tol: float) -> Iterator[Step]:
+def lbfgs_phase(state: State, spectrum: Spectrum, tol: float) -> Iterator[Step]:
     """From the start P₀, the pull is first firm and then relaxed.
 
     Under a weak one the first steps discard whole directions at once, and often the wrong ones.
@@ -79,7 +81,7 @@ def opening(state: State, spectrum: Spectrum, tol: float) -> Iterator[Step]:
     pulls = [each * goal.strength for each in _MULTIPLES if 0 < each * goal.strength <= _FIRMEST]
     for pull in pulls if np.array_equal(state.matrix, goal.anchor) else ():
         firm = replace(goal, strength=pull).state(state.matrix, state.view)
-        for step in secant_steps(firm, spectrum, tol, _STEPS_EACH):
+        for step in lbfgs_steps(firm, spectrum, tol, _STEPS_EACH):
             state = goal.state(step.point.matrix, step.point.view)
             yield Step(state, state.value, step.phase)
-    yield from secant_steps(state, spectrum, tol, _STEPS)
+    yield from lbfgs_steps(state, spectrum, tol, _STEPS)
