@@ -42,7 +42,7 @@ class Study:
     def _frame(self) -> pd.DataFrame:
         texts = ["reason", "data", "size"]
         frame = pd.DataFrame(self._rows).reindex(
-            columns=[*_NAMES, *_NUMBERS, *texts, *_ADDED, "sense"]
+            columns=[*_NAMES, *_NUMBERS, *texts, *_ADDED, "sense", "choices"]
         )
         frame = frame.astype(dict.fromkeys([*_NUMBERS, *_ADDED], float) | {"status": str})
         frame[texts] = frame[texts].astype(object).fillna("")

@@ -13,7 +13,19 @@ _DRIFT, _UNREPEATED = 1.2, 2.0  # ratios of times that prove nothing: ever, and 
 
 
 def recommend(frame: pd.DataFrame, accuracy: float) -> str:
-    return fill(" ".join(_sentences(frame, accuracy)), 100)
+    return fill(" ".join([*_sentences(frame, accuracy), *_unlike_choices(frame)]), 100)
+
+
+def _unlike_choices(frame: pd.DataFrame) -> list[str]:
+    """A warning, if fits of the same data chose differently for themselves."""
+    unlike: dict[str, str] = {}
+    for _, runs in frame.dropna(subset="choices").groupby(["data", "seed"]):
+        for name, values in pd.DataFrame(list(runs["choices"])).items():
+            if values.nunique() > 1:
+                unlike.setdefault(str(name), " or ".join(values.dropna().unique()))
+    listed = "; ".join(f"{name} ({values})" for name, values in unlike.items())
+    advice = "To hold those fixed, pass one model's choices_.arguments() to all"
+    return [f"The fits also differ in automatic choices: {listed}. {advice}."] if unlike else []
 
 
 def _sentences(frame: pd.DataFrame, accuracy: float) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .._modeling.choices import Choices
 from .._modeling.result import Result, Solution
 from .._modeling.subproblem import Subproblem
 from .._modeling.terms import check_terms, worst_violation
@@ -41,6 +42,8 @@ class Fit:
         terms = check_terms(model.terms)
         row = _of_run(model.result_) | cold
         row["violation"] = worst_violation(terms, model.components_.T) if terms else 0.0
+        choices = getattr(model, "choices_", Choices())
+        row["choices"] = {each.name: each.text for each in choices.made}
         if model.result_.status.ok:
             model.set_params(warm_start=True)
             row["warm_time"] = timed(lambda: estimator.fit(self.X, self.y))[1]["total_time"]

@@ -23,11 +23,17 @@ class Choice:
     reason: str
     override: str = ""
 
+    @property
+    def text(self) -> str:
+        """The value, as it is printed."""
+        if self.override:
+            return str(self.value)
+        return f"{self.value:.6g}" if isinstance(self.value, float) else repr(self.value)
+
     def __str__(self) -> str:
         if self.override:
-            return f"{self.name}: {self.value}. Why: {self.reason}. Override: {self.override}."
-        value = f"{self.value:.6g}" if isinstance(self.value, float) else repr(self.value)
-        return f"{self.name} = {value}. Why: {self.reason}. Override: {self.name}=."
+            return f"{self.name}: {self.text}. Why: {self.reason}. Override: {self.override}."
+        return f"{self.name} = {self.text}. Why: {self.reason}. Override: {self.name}=."
 
 
 @dataclass(frozen=True)
