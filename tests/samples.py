@@ -6,6 +6,7 @@ import threading
 import traceback
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from sklearn.datasets import load_wine
@@ -34,8 +35,9 @@ def objectives(history):
     return np.array([record.objective for record in history])
 
 
-def never_rises(result):
-    return all((np.diff(objectives(h)) <= 0).all() for h in (*result.earlier, result.history))
+def never_rises(steps):
+    """Of the steps that a callback saw. A history would not do: it keeps the best so far."""
+    return len(steps) > 0 and all(b.reset or b.objective <= a.objective for a, b in pairwise(steps))
 
 
 @dataclass

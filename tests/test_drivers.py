@@ -49,11 +49,16 @@ def test_irls_finds_the_m_estimate_of_50000_values(schedule):
     steps = so.irls(
         values.mean(), lambda c: (values - c) ** 2, lambda _, w: w @ values / w.sum(), loss
     )
-    result = so.run(steps)
+    result = so.run(steps, callback=(seen := []).append)
     oracle = minimize_scalar(lambda c: loss((values - c) ** 2).mean(), bounds=(-1, 1))
     assert result.point == pytest.approx(oracle.x, abs=1e-3)
-    assert result.status == "CONVERGED" and never_rises(result)
+    assert result.status == "CONVERGED" and never_rises(seen)
     assert len(result.earlier) == len(schedule) - 1
+
+
+def test_a_rise_is_seen_by_the_callback_and_the_best_point_is_kept():
+    steps = (so.Step(value, value) for value in (1, 5, 100))
+    assert so.run(steps, callback=(seen := []).append).point == 1 and not never_rises(seen)
 
 
 def test_irls_survives_weights_that_all_vanish():

@@ -2,29 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._drivers.loop import announce
 from .._modeling import checks
 from .._modeling.checks import Array
-from .._modeling.terms import check_terms
-from .._modeling.views import VectorView, squared_distances
+from .._modeling.views import squared_distances
 from .._problem.problem import Problem
-from .._solvers.ledger import Ledger
-from .base import MetricModel, check_init
+from .base import MetricModel
+from .choosing.vectors import VectorPlan
 from .formula import between_vectors
-from .learning.learner import VectorLearner
-from .learning.neighbors import PAIRS, TRIPLETS_BY_PAIR, Task
 from .learning.sdp import on_metric, sdp_steps
-from .learning.trust import label_weights
-from .sets.spectrum import Spectrum
-from .supervision import check_supervision
 
-_INITS = ("auto", "pca", "identity", "random")
 _TRUNCATED = "some points have more impostors than were counted; raise n_impostors to count all"
 
 
@@ -68,73 +60,32 @@ class LMNN(MetricModel):
 
     def fit(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Self:
         """Fit to the rows of ``X``, with labels, triplets or pairs as for ``RLMNN.fit``."""
-        began, rng = perf_counter(), checks.make_rng(self.random_state)
-        learner, classes = self._learner(X, y, triplets, pairs)
-        task, shape = learner.task, learner.anchor.shape
-        spectrum = Spectrum.of(task.data)
-        start = self._start(learner, spectrum, rng, resume=self.warm_start)
+        earlier = self.components_.T if self.warm_start and hasattr(self, "components_") else None
+        plan = VectorPlan(self, X, (y, triplets, pairs), earlier)
+        learner, width = plan.learner, plan.start.shape[1]
         if self.method == "sdp":
-            terms = *map(on_metric, learner.settings.terms), *check_terms(self.metric_terms)
-            learner.settings, ledger = replace(learner.settings, terms=()), Ledger(self.solver)
-            steps = sdp_steps(learner, ledger, start, terms, self.subproblem)
+            terms = *map(on_metric, plan.terms), *plan.metric_terms
+            learner.settings, ledger = replace(learner.settings, terms=()), plan.ledger()
+            steps = sdp_steps(learner, ledger, plan.start, terms, self.subproblem)
         else:
-            stepper = self._stepper(task.data, shape[1], spectrum, rng, floor=1e-3)
-            steps, ledger = learner.steps(stepper, start), stepper.ledger
-        result, state = self._run(steps, began)
+            stepper = plan.stepper(width, plan.spectrum)
+            steps, ledger = learner.steps(stepper, plan.start), stepper.ledger
+        result, state = self._run(plan.clock.pace(steps))
         if learner.truncated:
             ledger.note(_TRUNCATED)
-        self._store(X, classes, learner, ledger.sign(result), state)
-        self._n_features_out = shape[1]
+        self._store(X, plan, learner, ledger.sign(result), state)
+        self._n_features_out = width
         announce(self.result_)
         return self
 
     def problem(self, X: Any, y: Any = None, *, triplets: Any = None, pairs: Any = None) -> Problem:
         """The model's formula on these data, in the variable P, as for ``RLMNN.problem``."""
-        learner, rng = self._learner(X, y, triplets, pairs)[0], checks.make_rng(self.random_state)
-        start = self._start(learner, Spectrum.of(learner.task.data), rng, resume=True)
-        return self._problem(learner, start, between_vectors, 0.0, check_terms(self.metric_terms))
-
-    def _learner(self, X: Any, y: Any, triplets: Any, pairs: Any) -> tuple[VectorLearner, Any]:
-        """The checked data and settings, and the classes."""
-        checks.check_present(X)
-        X = check_array(X, dtype=float, estimator=self, input_name="X")
-        (n, size), name = X.shape, type(self).__name__
-        classes, labels, given = check_supervision(name, n, y, triplets, pairs, self.n_neighbors)
-        self._check_common("sdp")
-        shape = size, self._width(size, size, least=1)
-        share = checks.check_number("regularization", self.regularization, 0, 1, positive=True)
-        losses = self._losses({"labels": "squared", "triplets": "squared"})
-        if check_terms(self.metric_terms, (size, size)) and self.method != "sdp":
-            raise ValueError("metric_terms act on M = PPᵀ, so they need method='sdp'.")
-        if self.method == "sdp" and shape[1] < size:
-            raise ValueError("method='sdp' learns a full M, so it needs n_components=None.")
-        settings = self._settings(
-            shape,
-            self.n_neighbors,
-            comparison=TRIPLETS_BY_PAIR if pairs is None else PAIRS,
-            margin=1.0,
-            push=(1 - share) / share,
-            loss=losses["triplets"],
-        )
-        if not (X := X - X.mean(axis=0)).any():
-            raise ValueError("All rows of X are equal, so there is no distance to learn.")
-        distances = VectorView(X[:, None]).blocks()
-        trust = np.ones(n) if labels is None else label_weights(distances, labels, losses["labels"])
-        return VectorLearner(Task(X[:, None], labels, given, trust), settings, shape), classes
-
-    def _start(self, learner: VectorLearner, spectrum: Spectrum, rng: Any, resume: bool) -> Array:
-        size, width = learner.anchor.shape
-        if not isinstance(self.init, str):
-            start = check_init(self.init, (width, size))
-        elif checks.check_choice("init (if not an array)", self.init, _INITS) == "random":
-            start = rng.standard_normal((size, width))
-        elif self.init == "identity" or (self.init == "auto" and size == width):
-            start = np.eye(size, width)
-        else:
-            start = spectrum.principal(width)
-        if resume and self._fitted_with(start.shape):
-            return self.components_.T
-        return learner.scaled(start) if isinstance(self.init, str) else start
+        earlier = self.components_.T if hasattr(self, "components_") else None
+        plan, last = VectorPlan(self, X, (y, triplets, pairs), earlier), None
+        if plan.start is earlier and hasattr(self, "_round"):
+            last = plan.learner.recalled(self._round, self.triplets_, self.label_weights_)
+        terms = plan.terms, plan.metric_terms
+        return self._problem(plan.learner, plan.start, last, between_vectors, 0.0, *terms)
 
     def transform(self, X: Any) -> Array:
         """Pᵀx, whose Euclidean distances are the learned ones."""

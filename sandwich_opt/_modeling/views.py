@@ -29,11 +29,11 @@ class VectorView:
         """The same view of other images."""
         return VectorView(images)
 
-    def blocks(self) -> Blocks:
-        """The squared distances between all the samples."""
+    def blocks(self, rows: Array) -> Blocks:
+        """The squared distances from the samples in ``rows`` to all."""
         points = self.images[:, 0]
-        parts = blocks(len(points), len(points), 2**22)
-        return ((rows, squared_distances(points[rows], points)) for rows in parts)
+        parts = blocks(len(rows), len(points), 2**20)
+        return ((part, squared_distances(points[rows[part]], points)) for part in parts)
 
     def costs(self, pairs: Array) -> Array:
         """The squared distance of each pair."""
@@ -76,6 +76,17 @@ class VectorView:
         """W∘J of each pair, shaped (pairs, B, entries): its cost's curvature is ‖(W∘J)Δ‖²."""
         return moves[i] - moves[j]
 
+    def gram(self, moves: Array) -> Array:
+        """The mean inner products of the ``moves`` (n, B, p·d): the metric of a proximal term."""
+        total = np.zeros((moves.shape[1],) * 2)
+        for part in blocks(len(moves), moves[0].size):
+            felt = self._felt(part, moves[part]).swapaxes(0, 1).reshape(len(total), -1)
+            total += felt @ felt.T
+        return total / len(moves)
+
+    def _felt(self, rows: slice, moves: Array) -> Array:
+        return moves
+
     def typical_size(self) -> float:
         """The squared size that a move of the images is measured against."""
         return 1.0
@@ -100,9 +111,8 @@ class SubspaceView(VectorView):
     def of(self, images: Array) -> "SubspaceView":
         return SubspaceView(images, self.loss)
 
-    def blocks(self) -> Blocks:
-        projectors = Projectors(self.bases)
-        return projectors.blocks(projectors)
+    def blocks(self, rows: Array) -> Blocks:
+        return Projectors(self.bases[rows]).blocks(Projectors(self.bases))
 
     def _crowded(self, pairs: Array) -> bool:
         """Whether one product of all the bases is cheaper than gathering the pairs'."""
@@ -188,6 +198,13 @@ class SubspaceView(VectorView):
         half = bases.mT @ (turn - turn @ bases.mT @ bases)
         return half + half.mT
 
+    def _felt(self, rows: slice, moves: Array) -> Array:
+        """The angles turned. To charge a move within a subspace would stop descent on plateaus."""
+        bases = self.bases[rows]
+        turns = self.inverse[rows, None] @ moves.reshape(*moves.shape[:2], *bases.shape[1:])
+        flat = turns.reshape(len(bases), -1, bases.shape[2])
+        return (flat - flat @ bases.mT @ bases).reshape(moves.shape)
+
     def typical_size(self) -> float:
         return float(self.ranks.sum() / max(np.sum(self.inverse**2), 1e-300))
 
@@ -197,7 +214,8 @@ def squared_distances(a: Array, b: Array, exact: bool = False) -> Array:
     middle = b.mean(axis=0)
     a, b = a - middle, b - middle
     sizes = np.einsum("nd,nd->n", a, a)[:, None] + np.einsum("nd,nd->n", b, b)
-    squares = np.maximum(sizes - 2 * (a @ b.T), 0)
+    squares = (-2 * a) @ b.T
+    np.maximum(np.add(squares, sizes, out=squares), 0, out=squares)
     if exact:
         rows, columns = np.nonzero(squares < 1e-6 * sizes)
         for part in blocks(len(rows), a.shape[1]):

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from .._metric.learning.clock import Clock
+from .._metric.learning.neighbors import Task
 from .._metric.lmnn import LMNN
 from .._metric.recognition.gallery import Gallery
 from .._metric.recognition.rules import KernelRule, NearestRule
@@ -40,8 +42,10 @@ def _add_gallery(parameters: Entries, state: Entries) -> None:
         parameters |= dict.fromkeys((*Recipe._fields, "soft"), False)
         known, rule = Projectors(SubspaceView(state.pop("_images")).bases), state.pop("_rule")
         labels, trust = state.pop("_labels"), state["label_weights_"]
-        gallery = Gallery.of(known, labels, trust, state["classifier_"], None)
-        state["_gallery"], state["ingredients_"] = replace(gallery, rule=rule or gallery.rule), ()
+        task = Task(known.roots, labels, None, trust)
+        gallery = Gallery.of(known, task, state["classifier_"], Clock())
+        state["_gallery"] = replace(gallery, rule=rule, support=None) if rule else gallery
+        state["ingredients_"] = ()
         state["model_"] = "triplet" if state["triplets_"].shape[1] == 3 else "pairwise"
 
 

@@ -47,13 +47,11 @@ def optimum():
     ids=str,
 )
 def test_every_method_nears_the_sdp_optimum(optimum, settings, gap):
-    model = so.LMNN(n_neighbors=2, terms=[so.Penalty("frobenius", 0.05)], **settings).fit(X, Y)
-    M = model.get_mahalanobis_matrix()
+    model = so.LMNN(n_neighbors=2, terms=[so.Penalty("frobenius", 0.05)], **settings)
+    M = model.set_params(callback=(steps := []).append).fit(X, Y).get_mahalanobis_matrix()
     reached = equation_1(M).value + 0.05 * np.trace(M)
     assert optimum * (1 - 1e-6) <= reached <= optimum * (1 + gap)
-    assert model.result_.objective == pytest.approx(reached, rel=1e-3) and never_rises(
-        model.result_
-    )
+    assert model.result_.objective == pytest.approx(reached, rel=1e-3) and never_rises(steps)
     assert np.isfinite(model.pairwise_distances(X)).all()
 
 

@@ -68,6 +68,7 @@ def test_the_formula_has_the_fitted_value(model, settings, tmp_path):
     assert value(loaded) == pytest.approx(model.result_.objective, rel=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore:LMNN. the map has collapsed")  # the rows are arbitrary
 @BOTH
 def test_the_formula_of_given_triplets_and_pairs(model):
     samples = data(model)[0]
@@ -130,7 +131,7 @@ def test_the_surrogate_in_p_holds_the_bound():
 
 @pytest.mark.parametrize("solver", BACKENDS)
 def test_a_logistic_lmnn_against_bfgs(solver):
-    model = fit(LMNN, objective=logistic, solver=solver)
+    model = fit(LMNN, objective=logistic, solver=solver, callback=(steps := []).append)
     i, j, k = model.triplets_.T
     assert len(i) == 30 * 2 * 20  # no impostor is too far to count
 
@@ -141,7 +142,7 @@ def test_a_logistic_lmnn_against_bfgs(solver):
 
     assert model.result_.objective == pytest.approx(by_hand(model.components_.T))
     assert model.result_.objective < 1.01 * minimize(by_hand, np.eye(4).ravel()).fun
-    assert set(model.result_.solves) == {solver} and never_rises(model.result_)
+    assert set(model.result_.solves) == {solver} and never_rises(steps)
 
 
 @pytest.mark.parametrize("size", [1e-6, 1e6])

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sandwich_opt as so
@@ -96,8 +97,12 @@ def test_given_triplets_and_pairs(model):
 
 def test_a_back_end_that_turns_bad_stalls_at_the_best_point():
     with pytest.warns(ConvergenceWarning, match="STALLED"):
-        model = clone(MODEL).set_params(solver=Liar(honest=2)).fit(SETS, Y)
-    assert never_rises(model.result_) and np.isfinite(model.components_).all()
+        model = (
+            clone(MODEL)
+            .set_params(solver=Liar(honest=2), callback=(steps := []).append)
+            .fit(SETS, Y)
+        )
+    assert never_rises(steps) and np.isfinite(model.components_).all()
 
 
 @pytest.mark.parametrize(
@@ -110,8 +115,10 @@ def test_a_back_end_that_turns_bad_stalls_at_the_best_point():
 )
 def test_limits_give_a_valid_model(limit):
     with pytest.warns(ConvergenceWarning, match="MAX_ITER"):
-        model = clone(MODEL).set_params(n_rounds=1, **limit).fit(SETS, Y)
-    assert model.predict(SETS).shape == Y.shape and never_rises(model.result_)
+        model = (
+            clone(MODEL).set_params(n_rounds=1, callback=(steps := []).append, **limit).fit(SETS, Y)
+        )
+    assert model.predict(SETS).shape == Y.shape and never_rises(steps)
 
 
 def test_a_warm_start_obeys_new_terms():
@@ -171,13 +178,39 @@ def test_a_full_space_step_that_cannot_fit_is_refused():
         so.RLMNN(30, 2, method="conic", search="full").fit(*lit_sets(size=576))
 
 
+@BOTH
+def test_a_map_whose_steps_cannot_fit_is_refused_with_their_size(model, monkeypatch):
+    monkeypatch.setattr(so.limits, "kernel_entries", 3000)
+    with pytest.raises(so.TooLargeError, match=r"step for a 16×\d+ map has size \d,\d{3}"):
+        clone(model).fit(SETS[:, 0], Y)
+
+
+NEED_ONE_COMPONENT = [
+    "check_dont_overwrite_parameters",
+    "check_methods_sample_order_invariance",
+    "check_methods_subset_invariance",
+    "check_fit2d_predict1d",
+]
+
+
 def expected_failures(model):
-    checks = (
-        "dont_overwrite_parameters methods_sample_order_invariance methods_subset_invariance "
-        "fit2d_predict1d"
-    )
+    """The test below checks the reason."""
     reason = "it sets n_components=1, where all subspaces coincide"
-    return {f"check_{name}": reason for name in checks.split() if isinstance(model, so.RLMNN)}
+    return dict.fromkeys(NEED_ONE_COMPONENT if isinstance(model, so.RLMNN) else [], reason)
+
+
+class AtLeastTwoComponents(so.RLMNN):
+    def __setattr__(self, name, value):
+        super().__setattr__(name, 2 if (name, value) == ("n_components", 1) else value)
+
+
+@pytest.mark.filterwarnings("ignore:AtLeastTwoComponents. the map has collapsed")
+@pytest.mark.parametrize("name", NEED_ONE_COMPONENT)
+def test_the_expected_failures_fail_only_for_their_reason(name):
+    check = getattr(estimator_checks, name)
+    with pytest.raises(ValueError, match="n_components must be an integer from 2"):
+        check("RLMNN", so.RLMNN(strength=0.1, tol=0.05))
+    check("RLMNN", AtLeastTwoComponents(strength=0.1, tol=0.5))
 
 
 @pytest.mark.filterwarnings("ignore:Classes")

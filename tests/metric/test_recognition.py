@@ -87,8 +87,8 @@ def test_descent_on_vectors_improves_the_distance_between_new_samples():
     assert model.verify(X[new], y[new]).auc > start.verify(X[new], y[new]).auc + 0.01
 
 
-@pytest.mark.parametrize("settings", [{"push": 2}, {"n_components": 4}, {"model": "triplet"}])
-def test_a_setting_of_the_hinge_keeps_the_hinge(settings):
+@pytest.mark.parametrize("settings", [{"n_components": 4}, {"model": "triplet"}])
+def test_vectors_get_the_hinge_if_asked_or_reduced(settings):
     model = still(**settings).fit(*blobs(30))
     assert model.model_ == "triplet" and model.triplets_.shape[1] == 3
 

@@ -26,7 +26,7 @@ def fit(**settings):
     "settings",
     [
         *({"solver": name} for name in BACKENDS),
-        {"method": "conic"},
+        {"method": "conic", "tol": 0.02},
         {"search": "full"},
         {"method": "subgradient"},
         {"model": "pairwise"},
@@ -38,13 +38,13 @@ def fit(**settings):
     ids=str,
 )
 def test_every_variant_learns_and_descends(settings):
-    model = fit(**settings)
+    model = fit(**settings, callback=(steps := []).append)
     assert model.score(NEW, NEW_Y) >= 0.9 and fit(strength=np.inf).score(NEW, NEW_Y) < 0.75
-    assert never_rises(model.result_) and model.result_.status != "OPTIMAL"
+    assert never_rises(steps) and model.result_.status != "OPTIMAL"
     assert np.vdot(model.components_, model.init_components_) == pytest.approx(8)
 
 
-def test_only_the_automatic_solver_opens_with_quasi_newton_steps():
+def test_only_the_automatic_solver_begins_with_quasi_newton_steps():
     own, named = (fit(solver=solver, n_rounds=1) for solver in ("auto", "direct"))
     assert "L-BFGS" in {record.phase for record in own.result_.history}
     assert "L-BFGS" not in {record.phase for record in named.result_.history}
@@ -61,11 +61,12 @@ def test_cross_validation_moves_only_where_that_helps():
 
 
 def test_algorithm_1_as_printed_only_shrinks_its_start():
-    model = so.RLMNN.as_printed(6, 3).fit(SETS, Y)
+    model = so.RLMNN.as_printed(6, 3, callback=(steps := []).append).fit(SETS, Y)
     assert np.array_equal(model.init_components_, np.eye(6, 16))
-    assert np.linalg.norm(model.components_) < 1 and never_rises(model.result_)
+    assert np.linalg.norm(model.components_) < 1 and never_rises(steps)
 
 
+@pytest.mark.filterwarnings("ignore:RLMNN. the map has collapsed")
 @pytest.mark.parametrize("name", ["frobenius", "l1", "l21", "nuclear"])
 def test_bounds_hold_and_penalties_bite(name):
     size = so.Penalty(name, 0).value
@@ -131,12 +132,12 @@ def test_embedding_retrieval_and_verification_use_one_distance():
 def test_the_kernel_rule_is_kernel_ridge_regression():
     from sklearn.kernel_ridge import KernelRidge
 
-    from sandwich_opt._metric.recognition.rules import fit_kernel_rule
+    from sandwich_opt._metric.learning.clock import Clock
+    from sandwich_opt._metric.recognition.rules import tune_kernel_rule
 
     points = np.random.default_rng(0).standard_normal((20, 2))
     squares, labels = cdist(points, points) ** 2, (points[:, 0] > 0).astype(int)
-    rule, left_out = fit_kernel_rule(squares, labels, np.ones(20))
-    ridge = np.mean((np.eye(2)[labels] - rule.scores(squares)) / rule.coefficients)
+    rule, ridge, left_out = tune_kernel_rule(squares, np.eye(2)[labels], np.ones(20), Clock())
     oracle = KernelRidge(ridge, kernel="rbf", gamma=rule.gamma).fit(
         points[1:], np.eye(2)[labels[1:]]
     )

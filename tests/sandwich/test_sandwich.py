@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import BACKENDS, WINE, cloud, never_rises
+from samples import BACKENDS, WINE, cloud
 from scipy.linalg import subspace_angles
 from scipy.optimize import nnls
 from scipy.spatial import ConvexHull
@@ -46,12 +46,13 @@ KNOWN = [
 
 @pytest.mark.parametrize(("name", "k", "best", "bound"), KNOWN)
 def test_defaults_reach_the_known_thickness_and_bound(name, k, best, bound):
-    X, model = DATA[name], so.Sandwich(k).fit(DATA[name])
+    X, model = DATA[name], so.Sandwich(k, callback=(steps := []).append).fit(DATA[name])
     residuals = X - model.inverse_transform(model.transform(X))
     assert model.thickness_ == pytest.approx(2 * np.linalg.norm(residuals, axis=1).max())
     assert 0.99 * bound <= model.lower_bound_ <= model.thickness_ <= 1.005 * best
     assert model.result_.status == ("OPTIMAL" if best == bound else "CONVERGED")
-    assert never_rises(model.result_) and (model.predict(X) == 1).all()
+    assert model.result_.objective == pytest.approx(min(step.objective for step in steps))
+    assert (model.predict(X) == 1).all()
 
 
 def test_a_gaussian_slab_is_thin_but_not_called_optimal():

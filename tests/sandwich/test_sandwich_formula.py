@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from samples import cloud, never_rises
+from samples import cloud
 from scipy.linalg import subspace_angles
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -72,7 +72,8 @@ def test_an_objective_leaves_an_estimator(tmp_path):
     model = so.Sandwich(2, objective=largest_entry, callback=steps.append, n_init=2).fit(X)
     worst = np.abs(residuals(model)).max()
     assert model.result_.objective == pytest.approx(worst) == model.problem(X).objective.value
-    assert worst < np.abs(residuals(so.Sandwich(2).fit(X))).max() and never_rises(model.result_)
+    assert worst < np.abs(residuals(so.Sandwich(2).fit(X))).max()
+    assert worst == pytest.approx(min(step.objective for step in steps))
     assert np.abs(steps[-1].point.split(X)[1]).max() == pytest.approx(steps[-1].objective)
     assert (model.predict(X) == 1).all() and 0 < model.outside_bound(X=X) < 0.2
     so.save(model, tmp_path / "m")

@@ -101,9 +101,10 @@ def test_the_corners_of_a_box():
 
 
 def test_a_back_end_that_turns_bad_stalls_at_the_best_point():
+    model = so.Sandwich(2, solver=Liar(honest=2), n_init=1, schedule=())
     with pytest.warns(ConvergenceWarning, match="STALLED"):
-        model = so.Sandwich(2, solver=Liar(honest=2), n_init=1, schedule=()).fit(WINE)
-    assert model.thickness_ < 12.03 and never_rises(model.result_)
+        model.set_params(callback=(steps := []).append).fit(WINE)
+    assert model.thickness_ < 12.03 and never_rises(steps)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""RLMNN's automatic choices, all made on the training data before the fit."""
+"""A fit's automatic choices: all made before descent, on the training data, and recorded."""

@@ -42,9 +42,8 @@ class LBFGS:
                     self.pairs.append((self.step, change, curvature))
             self.last, self.step = state, -self._newton(state)
         found = state.objective.at(state.matrix + self.step)
-        self.trial = Proposal(
-            found, found.value, -float(np.vdot(state.projected_gradient, self.step)) / 2
-        )
+        predicted = -float(np.vdot(state.projected_gradient, self.step)) / 2
+        self.trial = Proposal(found, found.value, predicted)
         return self.trial
 
     def _newton(self, state: State) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..._drivers.descent import anneal, descend
 from ..._drivers.loop import Step, Steps
-from ..._drivers.working import WorkingSet
 from ..._modeling.checks import Array
 from ..._modeling.losses import Loss
 from ..._modeling.result import Status
@@ -18,9 +17,8 @@ from ..._modeling.terms import Term
 from ..._modeling.views import SubspaceView, VectorView, images_of
 from ..sets.spectrum import Span
 from .lbfgs import lbfgs_phase
-from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets
+from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets, some
 from .objective import Objective, State
-from .polish import MAX_ENTRIES, MAX_SETS, polished
 from .proximal import is_ridge
 from .steps import Stepper
 
@@ -97,7 +95,7 @@ class Learner(ABC):
 
     def recalled(self, kept: Any, members: Array, trust: Array) -> Objective | None:
         """That round again, or None if it was one of other data or settings."""
-        if kept is None or not np.allclose(kept["sums"], self._sums(), rtol=1e-9, atol=0):
+        if not np.allclose(kept["sums"], self._sums(), rtol=1e-9, atol=0):
             return None
         rows, settings = np.hstack([members, kept["signs"]]), self.settings
         hinges = settings.comparison.hinges(rows, trust, settings.margin)
@@ -109,17 +107,10 @@ class Learner(ABC):
         parts = [np.ravel(0 if part is None else part) for part in (sizes, task.labels, task.given)]
         sums = [float(part @ (2 + np.cos(np.arange(len(part))))) for part in parts]
         kind = COMPARISONS.index(settings.comparison)
-        return [
-            *sums,
-            kind,
-            settings.n_neighbors,
-            settings.n_impostors or 0,
-            settings.loss.scale or 0,
-        ]
+        counts = settings.n_neighbors, settings.n_impostors or 0
+        return [*sums, kind, *counts, settings.loss.scale or 0]
 
-    def steps(
-        self, stepper: Stepper, matrix: Array, strength: float = 0.0, quasi_newton: bool = False
-    ) -> Steps:
+    def steps(self, stepper: Stepper, matrix: Array, strength: float = 0.0) -> Steps:
         """Anneal over the number of rounds left, so that every schedule ends with the last.
 
         An infinite ``strength`` stays at ``matrix``.
@@ -128,9 +119,7 @@ class Learner(ABC):
             state = self.state(matrix)
             yield Step(state, state.value, "start")
             return Status.CONVERGED
-        settings = self.settings
-        schedules = [len(loss.schedule) for loss in (settings.loss, settings.entry_loss) if loss]
-        rounds = max(settings.n_rounds, *schedules, 1 if settings.plain else 2)
+        settings, rounds = self.settings, self.settings.n_rounds
 
         def descent(last: State | None, left: float) -> Steps:
             state = self.state(last.matrix if last else matrix, strength, int(left), last)
@@ -139,9 +128,11 @@ class Learner(ABC):
             size = partial(_size, _SMALL * state.objective.scale)
             first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
             yield first
-            for step in lbfgs_phase(state, stepper.spectrum, tol / 10) if quasi_newton else ():
-                first, stepper.damping = replace(step, phase=first.phase), 1.0
-                yield step
+            early = lbfgs_phase(state, stepper.spectrum, tol / 10) if stepper.quasi_newton else ()
+            for step in early:
+                if step.objective <= first.objective:  # under a firmer pull it may rise
+                    first, stepper.damping = replace(step, phase=first.phase), 1.0
+                    yield step
             steps = descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=size)
             next(steps)  # its start has been yielded
             return (yield from steps)
@@ -170,23 +161,17 @@ class SubspaceLearner(Learner):
         return seen, self._unit
 
     def final_steps(
-        self, stepper: Stepper, matrix: Array, strength: float, max_iter: int
+        self, stepper: Stepper, matrix: Array, strength: float
     ) -> tuple[Steps, Callable[[Array], Array]]:
         """The fit's steps, and the map from their coordinates to P."""
-        cheap = matrix.size <= MAX_ENTRIES and len(self.task.data) <= MAX_SETS
-        if cheap and np.isfinite(strength) and self.settings.tol <= 1e-3:
-            return polished(self.steps(stepper, matrix, strength), stepper, max_iter), np.asarray
-        spectrum, quasi_newton = (
-            stepper.spectrum,
-            stepper.tuning.quasi_newton,
-        )  # every step lies in its span
+        spectrum = stepper.spectrum  # without terms, every step lies in its span
         smaller = len(spectrum.values) < max(len(matrix) / 2, matrix.shape[1])
         span = Span.of(spectrum, self.anchor) if smaller and self.settings.plain else None
         if span is None or not np.allclose(span.outward(span.inward(matrix)), matrix):
-            return self.steps(stepper, matrix, strength, quasi_newton), np.asarray
+            return self.steps(stepper, matrix, strength), np.asarray
         inner = SubspaceLearner(self.task.along(span.axes), self.settings, span.inward(self.anchor))
         stepper = replace(stepper, spectrum=spectrum.diagonal())
-        return inner.steps(stepper, span.inward(matrix), strength, quasi_newton), span.outward
+        return inner.steps(stepper, span.inward(matrix), strength), span.outward
 
 
 class VectorLearner(Learner):
@@ -196,7 +181,7 @@ class VectorLearner(Learner):
 
     def __init__(self, task: Task, settings: Settings, shape: tuple[int, int]) -> None:
         super().__init__(task, settings, np.zeros(shape))
-        self.working, self._targets = WorkingSet(), np.zeros(0)
+        self._targets = np.zeros(0)
         self.truncated = False  # whether the working set has left out broken margins
 
     def _measure(self, seen: VectorView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
@@ -204,33 +189,31 @@ class VectorLearner(Learner):
 
     def _rows(self, seen: VectorView, last: State | None) -> Array:
         rows, cube = self._near_triplets(seen), (len(seen.images),) * 3
-        if last is not None:
-            close = last.slacks > -self.settings.margin / 2
-            rows = np.vstack([rows, last.objective.hinges.members[close]])
-        wanted = np.unique(np.ravel_multi_index(tuple(rows.T), cube))
-        self.working.capacity = len(wanted)  # the rest are far from the margin
-        self.working.add(wanted)
-        return np.column_stack(np.unravel_index(self.working.rows, cube)) if last else rows
+        if last is None:
+            return rows
+        close = last.objective.hinges.members[last.slacks > -self.settings.margin / 2]
+        codes = np.ravel_multi_index(tuple(np.vstack([rows, close]).T), cube)
+        return np.column_stack(np.unravel_index(np.unique(codes), cube))
 
     def _near_triplets(self, seen: VectorView) -> Array:
-        """With each point's nearest impostors, and any others that break the margin."""
+        """With each anchor's nearest impostors, and any others that break the margin."""
         task, n = self.task, len(seen.images)
-        neighbors = partial(task.neighbors, n_targets=self.settings.n_neighbors)
         if not self._targets.size:
-            self._targets = neighbors(VectorView(task.data), n_impostors=1)[0]
+            wanted = self.settings.n_neighbors, np.equal
+            self._targets = some(*task.search(VectorView(task.data), wanted))
         least = self.settings.n_impostors or n
         count = max(least, _MAX_TRIPLETS // self._targets.size)
-        impostors = neighbors(seen, n_impostors=count)[1]
+        (impostors,) = task.search(seen, task.impostors(self.settings.n_neighbors, count))
 
         def costs(others: Array) -> Array:
-            anchors = np.repeat(np.arange(n), others.shape[1])
-            return seen.costs(np.column_stack([anchors, others.ravel()])).reshape(n, -1)
+            pairs = np.column_stack([np.repeat(task.anchors, others.shape[1]), others.ravel()])
+            return seen.costs(pairs).reshape(others.shape)
 
         reach = np.where(self._targets < 0, 0, costs(self._targets)).max(axis=1, keepdims=True)
         idle = costs(impostors) > self.settings.horizon * self.settings.margin + reach
         impostors[:, least:][idle[:, least:]] = -1
         self.truncated = count < n and bool(np.any(~idle[:, -1] & (impostors[:, -1] >= 0)))
-        return all_triplets(self._targets, impostors)
+        return all_triplets(task.anchors, self._targets, impostors)
 
     def scaled(self, matrix: Array) -> Array:
         """The best multiple of ``matrix``, so that the data's units do not matter."""

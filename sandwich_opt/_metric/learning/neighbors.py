@@ -1,6 +1,6 @@
 """Who should be near whom: targets, impostors, and the hinges that they define."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -58,66 +58,99 @@ def nearest(distances: Array, count: int) -> Array:
     return np.take_along_axis(np.where(np.isfinite(found), columns, -1), order, 1)
 
 
+def evenly(labels: Array, count: int, run: int = 1) -> Array:
+    """At most ``count`` rows, with the classes in proportion and in runs of ``run`` classmates."""
+    if len(labels) <= count:
+        return np.arange(len(labels))
+    starts = np.linspace(0, len(labels) - run, count // run).astype(int)
+    return np.unique(by_class(labels)[starts[:, None] + np.arange(run)])
+
+
+def by_class(labels: Array) -> Array:
+    """The rows in class order. A fixed shuffle undoes any order of the file within a class."""
+    return np.lexsort((np.random.default_rng(0).permutation(len(labels)), labels))
+
+
 class NothingToLearn(ValueError):
     """The labels define no target neighbour."""
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What to learn from: ``labels``, or else the user's triplets or pairs, ``given``."""
+    """What to learn from: ``labels``, or else the user's triplets or pairs, ``given``.
+
+    Each label has a weight in ``trust``, and each sample stands for ``counts`` copies. Only
+    ``n_anchors`` samples get neighbours, so the search for them is linear in the samples.
+    """
 
     data: Array
     labels: Any
     given: Array | None
     trust: Array
+    counts: Any = 1.0
+    n_anchors: int | None = None
+
+    @cached_property
+    def anchors(self) -> Array:
+        return evenly(self.labels, self.n_anchors or len(self.data))
+
+    @property
+    def weights(self) -> Array:
+        return self.trust * self.counts / np.mean(self.counts)
 
     def along(self, axes: Array) -> "Task":
         return replace(self, data=images_of(self.data, axes))
 
     def subset(self, rows: Array) -> "Task":
-        return Task(self.data[rows], self.labels[rows], None, self.trust[rows])
+        parts = self.data, self.labels, self.trust, np.broadcast_to(self.counts, self.trust.shape)
+        data, labels, trust, counts = (each[rows] for each in parts)
+        return Task(data, labels, None, trust, counts, self.n_anchors)
 
-    def candidates(self, seen: VectorView) -> Iterator[tuple[Array, Array]]:
-        """Blocks of distances to the other trusted points, and whether each is a classmate."""
-        for rows, distances in seen.blocks():
+    def search(self, seen: VectorView, *wanted: tuple[int, Any]) -> list[Array]:
+        """Each anchor's nearest trusted points (never itself), for each (count, relation).
+
+        The relation says which labels may be its neighbours', as ``np.equal`` does for targets.
+        """
+        found = []
+        for part, distances in seen.blocks(self.anchors):
             distances[:, self.trust <= _TRUSTED] = np.inf
-            np.fill_diagonal(distances[:, rows], np.inf)
-            yield distances, self.labels[rows, None] == self.labels
+            distances[np.arange(len(distances)), self.anchors[part]] = np.inf
+            pair = self.labels[self.anchors[part], None], self.labels
+            found.append(
+                [nearest(np.where(fits(*pair), distances, np.inf), k) for k, fits in wanted]
+            )
+        return [np.vstack(each) for each in zip(*found, strict=True)]
 
-    def neighbors(
-        self, seen: VectorView, n_targets: int, n_impostors: int | None
-    ) -> tuple[Array, Array]:
-        """Each point's nearest trusted points of its own class (never itself), and of others."""
-        n = len(seen.images)
-        count = min(n_impostors or n, n)
-        size = n * n_targets * count
+    def impostors(self, n_targets: int, count: int | None) -> tuple[int, Callable[..., Array]]:
+        """For ``search``, if so many triplets fit in memory. None takes them all."""
+        count = min(count or len(self.data), len(self.data))
+        size = len(self.anchors) * n_targets * count
         limits.require("subproblem_entries", size, "The triplets", "Set n_impostors")
-        targets, impostors = [], []
-        for distances, same in self.candidates(seen):
-            targets.append(nearest(np.where(same, distances, np.inf), n_targets))
-            distances[same] = np.inf
-            impostors.append(nearest(distances, count))
-        if all((found < 0).all() for found in targets):
-            raise NothingToLearn("y has no class with two members, so there are no targets.")
-        return np.vstack(targets), np.vstack(impostors)
+        return count, np.not_equal
 
 
-def all_triplets(targets: Array, impostors: Array) -> Array:
-    anchors = np.arange(len(targets))[:, None, None]
-    grid = np.stack(np.broadcast_arrays(anchors, targets[:, :, None], impostors[:, None]), -1)
+def some(targets: Array) -> Array:
+    if (targets < 0).all():
+        raise NothingToLearn("y has no class with two members, so there are no targets.")
+    return targets
+
+
+def all_triplets(anchors: Array, targets: Array, impostors: Array) -> Array:
+    parts = anchors[:, None, None], targets[:, :, None], impostors[:, None]
+    grid = np.stack(np.broadcast_arrays(*parts), -1)
     return grid[(grid >= 0).all(axis=-1)]
 
 
-def all_pairs(targets: Array, impostors: Array) -> Array:
+def all_pairs(anchors: Array, targets: Array, impostors: Array) -> Array:
     """Rows (i, j, +1) for targets and (i, l, −1) for impostors."""
     others = np.hstack([targets, impostors])
     signs = np.repeat([1, -1], [targets.shape[1], impostors.shape[1]])
-    grid = np.stack(np.broadcast_arrays(np.arange(len(others))[:, None], others, signs), -1)
-    return grid[others >= 0]
+    return np.stack(np.broadcast_arrays(anchors[:, None], others, signs), -1)[others >= 0]
 
 
 def _nearest_rows(rows: Callable[..., Array], task: Task, seen: VectorView, *counts: Any) -> Array:
-    return rows(*task.neighbors(seen, *counts))
+    targets, impostors = task.search(seen, (counts[0], np.equal), task.impostors(*counts))
+    return rows(task.anchors, some(targets), impostors)
 
 
 def _surroundings(task: Task, seen: VectorView, *counts: Any) -> Array:
@@ -125,10 +158,10 @@ def _surroundings(task: Task, seen: VectorView, *counts: Any) -> Array:
 
     A softmax over the nearest few alone did not improve verification.
     """
-    n, (targets, impostors) = len(task.data), task.neighbors(seen, *counts)
-    near = [nearest(block, ALL_PAIRS**2 // n + 1) for block, _ in task.candidates(seen)]
-    rows = np.vstack([all_pairs(targets, impostors), all_pairs(targets[:, :0], np.vstack(near))])
-    rows = rows[np.unique(rows[:, :2] @ [n, 1], return_index=True)[1]]
+    (near,) = task.search(seen, (ALL_PAIRS**2 // len(task.anchors) + 1, lambda *_: True))
+    further = all_pairs(task.anchors, near[:, :0], near)
+    rows = np.vstack([_nearest_rows(all_pairs, task, seen, *counts), further])
+    rows = rows[np.unique(rows[:, :2] @ [len(task.data), 1], return_index=True)[1]]
     rows[(rows[:, 2] < 0) & np.equal(*task.labels[rows[:, :2].T]), 2] = 0
     return rows
 

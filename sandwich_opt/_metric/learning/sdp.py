@@ -65,15 +65,14 @@ def sdp_steps(
     first, feasible = learner.state(matrix), worst_violation(terms, matrix @ matrix.T) <= 1e-6
     ledger.require(declared(first))
     step = Step(first, value(first) if feasible else np.inf, "sdp")
-    for _ in learner.working.rounds():
+    while True:
         descent = Follower(descend(step, partial(propose, {}), tol=tol))
         yield from descent
         solved = descent.best
         state = learner.state(solved.point.matrix, last=solved.point)
         step = Step(state, value(state), "sdp", reset=True)
-        if not descent.status.ok or abs(step.objective - solved.objective) <= tol / 10 * value(
-            state
-        ):
+        settled = abs(step.objective - solved.objective) <= tol / 10 * step.objective
+        if settled or not descent.status.ok:
             break
     if np.isfinite(solved.objective):
         yield step

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
@@ -24,30 +24,29 @@ from .surrogate import Directions, Surrogate
 FEASIBLE = 1e-6
 #: A step is judged on the true objective, so its subproblem needs few digits.
 STEP_TOL = 1e-4
-_MEMORY = 12
-
-
-class Tuning(NamedTuple):
-    """``floor`` keeps directions nearer the gradient. ``quasi_newton`` allows L-BFGS steps."""
-
-    learn_rate: float
-    floor: float
-    quasi_newton: bool
+MEMORY = 12  # directions
 
 
 @dataclass
 class Stepper(ABC):
-    """Proposes P-steps to ``descend``. ``build`` declares the step over some directions."""
+    """Proposes P-steps to ``descend``. ``build`` declares the step over some directions.
+
+    ``floor`` keeps directions nearer the gradient, ``quasi_newton`` lets L-BFGS steps go first,
+    and the tolerance is divided by ``rigor``.
+    """
 
     ledger: Ledger
     spectrum: Spectrum
     rng: np.random.Generator
     build: Callable[[State, Directions, float, float], Surrogate]
-    tuning: Tuning
+    learn_rate: float
+    floor: float
+    quasi_newton: bool
+    rigor: float
 
     def __post_init__(self) -> None:
         self.damping, self._width = 30.0, 0.1  # the width is how far the slacks last moved
-        self._recent: deque = deque(maxlen=_MEMORY)
+        self._recent: deque = deque(maxlen=MEMORY)
         self._last: State | None = None
 
     @abstractmethod
@@ -76,7 +75,7 @@ class Stepper(ABC):
 
     def shortfall(self, state: State) -> float:
         """The factor by which short proximal steps understate the reduction that is left."""
-        return 5 if state.objective.terms else 1
+        return 5 if state.objective.terms else self.rigor
 
     def _step_length(self, state: State) -> tuple[Array, float]:
         """A gradient, and the length of the proximal step that the damping suggests for it."""
@@ -101,7 +100,7 @@ class Subgradient(Stepper):
     """Equation 15: a proximal subgradient step, with no surrogate."""
 
     def _propose(self, state: State) -> Proposal:
-        length = self.tuning.learn_rate / self.damping
+        length = self.learn_rate / self.damping
         matrix = self._proximal(
             state.objective, state.matrix - length * state.projected_gradient, length
         )
@@ -135,8 +134,8 @@ class Basis(_Search):
     """Δ combines recent gradients and steps. It suits a P with no terms."""
 
     def _directions(self, state: State) -> Directions:
-        goal, factor, tuning = state.objective, self.damping / state.give, self.tuning
-        shift = 2 * goal.strength + tuning.floor * factor * self.spectrum.values.mean()
+        goal, factor = state.objective, self.damping / state.give
+        shift = 2 * goal.strength + self.floor * factor * self.spectrum.values.mean()
         for gradient in (state.projected_gradient, goal.tangent(state.gradient(self._width))):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)
@@ -179,7 +178,7 @@ class WholeSpace(_Search):
         return super().begin(state, again=False)
 
     def shortfall(self, state: State) -> float:
-        return 1
+        return self.rigor
 
     def _directions(self, state: State) -> Directions:
         goal = state.objective

@@ -28,7 +28,6 @@ class Directions(NamedTuple):
     moves: Array
     terms: tuple[Term, ...] = ()
     charges: Array | None = None
-    felt: Array | None = None  # the moves as the proximal term measures them, if not as they are
 
     def along(self, gradient: Array) -> Array:
         """The objective's derivative along each step."""
@@ -82,10 +81,7 @@ def placement(state: State, directions: Directions, coefficients: Array, level: 
 def whitening(state: State, directions: Directions, damping: float, level: float) -> Array:
     """Coefficients under which ½‖x‖²·level is the proximal term, with the pull's curvature."""
     goal, steps = state.objective, directions.steps
-    moves = directions.moves if directions.felt is None else directions.felt
-    # The proximal term measures how far the images move, so it has no units.
-    moved = (moves @ moves.mT).mean(axis=0)
-    metric = damping * moved / state.give
+    metric = damping * state.view.gram(directions.moves) * goal.scale / goal.unit
     floor = goal.scale * damping * 1e-4 / np.sum(state.matrix**2).clip(1e-300)
     metric += (2 * goal.strength + floor) * (steps @ steps.T)
     units = np.sqrt(np.diag(metric)).clip(1e-150)
@@ -111,9 +107,8 @@ def hinge_step(
     pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
     weights = goal.push * state.weights[rows] * factors / level
     offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push @ pair_slopes)
-    linear = directions.along(state.projected_gradient) @ coefficients / level - slopes[
-        offsets > 0
-    ].sum(axis=0)
+    linear = directions.along(state.projected_gradient) @ coefficients / level
+    linear -= slopes[offsets > 0].sum(axis=0)  # the step's own hinges add these back
     if not len(rows):
         offsets, slopes = -np.ones(1), np.zeros((1, len(linear)))
     extra = placement(state, directions, coefficients, level)

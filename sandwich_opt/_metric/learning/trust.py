@@ -1,5 +1,6 @@
 """Which labels to distrust: IRLS on the odds that the neighbours give against each label."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,15 +9,17 @@ from scipy import sparse
 from ..._modeling.checks import Array
 from ..._modeling.losses import Loss
 from ..._modeling.projectors import Blocks
-from .neighbors import nearest
+from .neighbors import by_class, nearest
 
 _VOTERS = 12
 _NOISE_RATES = np.array([0.002, 0.01, 0.03, 0.06, 0.1, 0.15, 0.2, 0.3, 0.4])
 _SHARP = 1.5  # the least β at which unanimous neighbours are all but certain
 _EVIDENCE = 3.0  # the log-likelihood that noise must gain before it is believed
 
+Distances = Callable[[Array], Blocks]  # among the samples in these rows
 
-def label_weights(distances: Blocks, labels: Array, loss: Loss) -> Array:
+
+def label_weights(distances: Distances, labels: Array, loss: Loss, batch: int) -> Array:
     """ρ′ of the odds against each label.
 
     The neighbour of rank r gives its class a vote of 1/r. Let a class have chance ∝ exp(β·votes),
@@ -25,9 +28,9 @@ def label_weights(distances: Blocks, labels: Array, loss: Loss) -> Array:
     """
     n, others, weights = len(labels), labels.max(), np.ones(len(labels))
     judged = np.bincount(labels)[labels] > 1
-    if loss.shape == "squared" or judged.sum() <= _VOTERS:
+    if judged.sum() <= _VOTERS:
         return weights
-    voters = _voters(distances)
+    voters = _voters(distances, labels, batch)
     for index in range(4):
         ballots = (weights[voters] / np.arange(1, _VOTERS + 1)).ravel()
         cells = np.repeat(np.arange(n), _VOTERS), labels[voters].ravel()
@@ -49,12 +52,15 @@ def label_weights(distances: Blocks, labels: Array, loss: Loss) -> Array:
     return weights if over_any > _EVIDENCE or tight or loss.scale else np.ones(n)
 
 
-def _voters(distances: Blocks) -> Array:
-    found = []
-    for rows, squares in distances:
-        np.fill_diagonal(squares[:, rows], np.inf)
-        found.append(nearest(squares, _VOTERS))
-    return np.vstack(found)
+def _voters(distances: Distances, labels: Array, batch: int) -> Array:
+    """Each sample's nearest others in its batch. Classmates are dealt to the batches in tens."""
+    n, found = len(labels), np.empty((len(labels), _VOTERS), dtype=int)
+    batches = np.argsort(by_class(labels)) // 10 % -(-n // batch)
+    for rows in (np.flatnonzero(batches == each) for each in np.unique(batches)):
+        for part, squares in distances(rows):
+            np.fill_diagonal(squares[:, part], np.inf)
+            found[rows[part]] = rows[nearest(squares, _VOTERS)]
+    return found
 
 
 def _noise_model(votes: sparse.csr_array, labels: Array) -> tuple[Array, float, float, float]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from ..._modeling import checks
 from ..._modeling.checks import Array
 from ..._modeling.projectors import Projectors
-from ..learning.neighbors import nearest
+from ..learning.clock import Clock
+from ..learning.neighbors import Task, nearest
 from .rules import RULES, HeldOut
 
 _MAX_LANDMARKS = 1000
@@ -18,21 +18,26 @@ _MAX_LANDMARKS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Gallery:
-    """The training sets' projectors and, given labels, a ``rule`` and its scores' ``sharpness``."""
+    """The training sets' projectors and, given labels, a ``rule`` and its scores' ``sharpness``.
+
+    The rule takes the distances to the sets in ``support``, or in old files to all.
+    """
 
     roots: Array
     rule: Any = None
     sharpness: float = 1.0
+    support: Array | None = None
 
     @classmethod
     def of(
-        cls, known: Projectors, labels: Any, trust: Array, rule: str, held_out: HeldOut | None
+        cls, known: Projectors, task: Task, rule: str, clock: Clock, held_out: HeldOut | None = None
     ) -> "Gallery":
         """Without scores from folds, the rule's own leave-one-out scores calibrate it."""
-        if labels is None:
+        if task.labels is None:
             return cls(known.roots)
-        fitted, left_out = RULES[rule](known, labels, trust)
-        return cls(known.roots, fitted, (held_out or left_out).sharpness())
+        fitted, support, left_out = RULES[rule](known, task, clock)
+        sharpness = held_out.sharpness() / left_out.spread if held_out else left_out.sharpness()
+        return cls(known.roots, fitted, sharpness, support)
 
     @property
     def _known(self) -> Projectors:
@@ -74,17 +79,9 @@ class Gallery:
         rows, found = np.arange(len(new))[:, None], np.vstack(indices)
         return np.sqrt(new.refined(known, rows, found, np.vstack(squares))), found
 
-    def classes(self, new: Projectors) -> Array:
-        return self._by_rule("predict", new)
-
-    def scores(self, new: Projectors) -> Array:
-        return self._by_rule("scores", new)
-
-    def probabilities(self, new: Projectors) -> Array:
-        return softmax(self.sharpness * self.scores(new), axis=1)
-
-    def _by_rule(self, method: str, new: Projectors) -> Array:
+    def decide(self, method: str, new: Projectors) -> Array:
+        """The rule's ``"scores"``, or what it would ``"predict"``."""
         if self.rule is None:
             raise ValueError("This model was fitted without labels, so it cannot predict any.")
-        decide, known = getattr(self.rule, method), self._known
-        return np.concatenate([decide(squares) for _, squares in new.blocks(known)])
+        known = self._known if self.support is None else self._known[self.support]
+        return np.concatenate([getattr(self.rule, method)(each) for _, each in new.blocks(known)])

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from ..._modeling.checks import Array
 from ..._modeling.projectors import Projectors
+from ..learning.clock import Clock
+from ..learning.neighbors import Task, evenly
 
-MAX_KERNEL_SAMPLES = 2000
-_WIDTHS, _RIDGES = (1.0, 0.25, 3.0), (0.03, 0.3, 0.003)
+LANDMARKS = 2000  # sets that a kernel rule rests on
+_TUNING = 1000  # sets that choose its width and its ridge
+_WIDTHS, _RIDGES = (1.0, 0.25, 3.0), (0.03, 0.3, 0.003, 3.0, 30.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,21 +48,24 @@ class NearestRule:
         return self.labels[np.where(self.trust > 0.5, squares, np.inf).argmin(axis=1)]
 
 
-def fit_kernel_rule(squares: Array, labels: Array, trust: Array) -> tuple[KernelRule, Array]:
-    """The rule with the least leave-one-out error, and its leave-one-out scores."""
+def tune_kernel_rule(
+    squares: Array, indicators: Array, weights: Array, clock: Clock
+) -> tuple[KernelRule, float, Array]:
+    """The rule with the least leave-one-out error, its ridge, and its leave-one-out scores."""
     typical = float(np.median(squares)) or float(squares.max()) or 1.0
-    roots, indicators = np.sqrt(np.maximum(trust, 1e-6)), np.eye(labels.max() + 1)[labels]
-    best: tuple[Any, KernelRule, Array] = (np.inf, KernelRule(1.0, indicators), indicators)
+    roots, labels = np.sqrt(np.maximum(weights, 1e-6)), indicators.argmax(axis=1)
+    found: list[tuple[KernelRule, float, Array]] = []
     for gamma in np.divide(_WIDTHS, typical):
+        if found and not clock.allows():
+            break
         values, vectors = np.linalg.eigh(np.exp(-gamma * squares) * np.outer(roots, roots))
         along = vectors.T @ (roots[:, None] * indicators)
-        for ridge in _RIDGES:
-            inverse = 1 / (np.maximum(values, 0) + ridge * gamma * typical)
+        for ridge in np.multiply(_RIDGES, gamma * typical):
+            inverse = 1 / (np.maximum(values, 0) + ridge)
             dual = vectors @ (inverse[:, None] * along)
             left_out = indicators - dual / (roots * (vectors**2 @ inverse))[:, None]
-            if (error := trust @ soft_errors(left_out, labels)) < best[0]:
-                best = error, KernelRule(float(gamma), roots[:, None] * dual), left_out
-    return best[1:]
+            found.append((KernelRule(float(gamma), roots[:, None] * dual), ridge, left_out))
+    return min(found, key=lambda each: weights @ soft_errors(each[2], labels))
 
 
 def soft_errors(scores: Array, labels: Array) -> Array:
@@ -75,6 +82,11 @@ class HeldOut(NamedTuple):
     labels: Array
     trust: Array
 
+    @property
+    def spread(self) -> float:
+        """The scores' unit. It varies with a rule's ridge, and so from fold to fold."""
+        return float(np.std(self.scores, axis=1).mean()) or 1.0
+
     def sharpness(self) -> float:
         """The β under which softmax(β·scores) is likeliest: temperature scaling.
 
@@ -83,25 +95,60 @@ class HeldOut(NamedTuple):
         n, classes = self.scores.shape
         own, doubt = np.eye(classes)[self.labels], 1 / (n + 2)
         targets = self.trust[:, None] * (own * (1 - doubt) + (1 - own) * doubt / (classes - 1))
-        unit = float(np.std(self.scores, axis=1).mean()) or 1.0
+        scores = self.scores / self.spread
 
         def surprise(power: float) -> float:
-            return -np.sum(targets * log_softmax(np.exp(power) / unit * self.scores, axis=1))
+            return -np.sum(targets * log_softmax(np.exp(power) * scores, axis=1))
 
-        return float(np.exp(minimize_scalar(surprise, bounds=(-5, 7)).x) / unit)
-
-
-def kernel_rule(known: Projectors, labels: Array, trust: Array) -> tuple[KernelRule, HeldOut]:
-    rule, left_out = fit_kernel_rule(known.squares(known), labels, trust)
-    return rule, HeldOut(left_out, labels, trust)
+        return float(np.exp(minimize_scalar(surprise, bounds=(-5, 7)).x) / self.spread)
 
 
-def nearest_rule(known: Projectors, labels: Array, trust: Array) -> tuple[NearestRule, HeldOut]:
-    rule, rows = NearestRule(labels, trust), np.arange(0, len(labels), 1 + len(labels) // 600)
+class Fitted(NamedTuple):
+    """A ``rule``, which takes the distances to the sets in ``support``, and its own test."""
+
+    rule: Any
+    support: Array
+    left_out: HeldOut
+
+
+def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
+    """Exact for few sets. For more, a sample tunes it and Nyström's method fits it to them all.
+
+    That solves (KᵀWK + λK₀)α = KᵀWY, with K from all sets to the landmarks and K₀ among those.
+    """
+    labels, classes = task.labels, np.eye(task.labels.max() + 1)
+    weights, rows = task.weights, evenly(labels, _TUNING, 10)
+    squares, indicators = known[rows].squares(known[rows]), classes[labels[rows]]
+    rule, ridge, scores = tune_kernel_rule(squares, indicators, weights[rows], clock)
+    if len(rows) == len(labels) or not clock.allows():
+        return Fitted(rule, rows, HeldOut(scores, labels[rows], weights[rows]))
+    support = np.union1d(evenly(labels, LANDMARKS), np.unique(labels, return_index=True)[1])
+    normal = ridge * np.exp(-rule.gamma * known[support].squares(known[support]))
+    right = np.zeros((len(support), len(classes)))
+    order = np.random.default_rng(0).permutation(len(labels))  # so that any first part is fair
+    for part, squares in known[order].blocks(known[support]):
+        roots = np.sqrt(weights[order[part], None])
+        kernel = roots * np.exp(-rule.gamma * squares)
+        normal += kernel.T @ kernel
+        right += kernel.T @ (roots * classes[labels[order[part]]])
+        if part.stop > _TUNING and not clock.allows():
+            break
+    normal.flat[:: len(normal) + 1] += 1e-13 * np.trace(normal)  # landmarks may all but coincide
+    factor = cholesky(normal, lower=True)
+    rule = KernelRule(rule.gamma, cho_solve((factor, True), right))
+    kernel = np.exp(-rule.gamma * known[rows].squares(known[support]))
+    leverages = weights[rows] * np.sum(solve_triangular(factor, kernel.T, lower=True) ** 2, axis=0)
+    residuals = (indicators - kernel @ rule.coefficients) / (1 - leverages[:, None]).clip(1e-3)
+    return Fitted(rule, support, HeldOut(indicators - residuals, labels[rows], weights[rows]))
+
+
+def nearest_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
+    labels, trust = task.labels, task.trust
+    rule, rows = NearestRule(labels, trust), evenly(labels, min(600, 12_000_000 // len(labels)))
     squares = known[rows].squares(known)
     squares[np.arange(len(rows)), rows] = squares.max()
     judged = trust[rows] * (np.bincount(labels)[labels[rows]] > 1)
-    return rule, HeldOut(rule.scores(squares), labels[rows], judged)
+    return Fitted(rule, np.arange(len(labels)), HeldOut(rule.scores(squares), labels[rows], judged))
 
 
 RULES: dict[str, Any] = {"nearest": nearest_rule, "kernel": kernel_rule}

@@ -1,6 +1,5 @@
 """From sets of frames to subspaces, and from those to projectors under a map P."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +10,12 @@ from ..._modeling.projectors import Projectors
 from ..._modeling.views import SubspaceView, images_of
 from .frames import directions, frame_weights, in_unit_range
 from .scaling import Scaling
+
+
+def default_subspace_dim(sets: list[Array], n_components: int) -> int:
+    """About the square root of a typical set's length, and well below the ambient dimension."""
+    typical = np.median([len(frames) for frames in sets])
+    return int(max(min(np.round(np.sqrt(typical)), 10, n_components // 4), 1))
 
 
 class Encoded(NamedTuple):
@@ -28,8 +33,7 @@ class Encoded(NamedTuple):
         return np.ascontiguousarray(self.directions[:, : self.rank])
 
     def subset(self, rows: Array) -> "Encoded":
-        weights = [self.weights[row] for row in rows]
-        return Encoded(self.directions[rows], self.values[rows], weights, self.rank)
+        return self._replace(directions=self.directions[rows], values=self.values[rows], weights=[])
 
     def projectors(self, matrix: Array) -> Projectors:
         """Under P. With directions past ``rank`` they are soft: Π ∝ L(LᵀL + κI)⁻¹Lᵀ.
@@ -63,9 +67,9 @@ class Encoder:
     scaling: Scaling | None = None
 
     def __call__(self, sets: list[Array]) -> Encoded:
-        scaled: Iterable[Array] = map(self.scaling, sets) if self.scaling else sets
-        if self.scaling and max(map(len, sets)) == 1:  # one product is faster
-            scaled = self.scaling(np.vstack(sets))[:, None]
+        if max(map(len, sets)) == 1:
+            return self._lines(np.vstack(sets))
+        scaled = map(self.scaling, sets) if self.scaling else sets
         size = self.scaling(sets[0][:1]).size if self.scaling else sets[0].shape[1]
         found = np.zeros((len(sets), self.depth, size))
         values, weights = np.zeros(found.shape[:2]), []
@@ -76,3 +80,12 @@ class Encoder:
             sizes, rows = directions(frames * np.sqrt(weights[-1])[:, None], self.depth)
             values[index, : len(rows)], found[index, : len(rows)] = sizes, rows
         return Encoded(found, values, weights, self.rank)
+
+    def _lines(self, frames: Array) -> Encoded:
+        """The same for sets of one frame, all at once."""
+        frames = self.scaling(frames) if self.scaling else frames.astype(float)
+        peaks = np.abs(frames).max(axis=1, keepdims=True)
+        frames = frames / np.where(peaks > 0, peaks, 1)  # now no square can overflow
+        frames /= np.linalg.norm(frames, axis=1, keepdims=True).clip(1)
+        found = np.pad(frames[:, None], [(0, 0), (0, self.depth - 1), (0, 0)])
+        return Encoded(found, np.sum(found**2, axis=2), list(np.ones_like(peaks)), self.rank)

@@ -31,19 +31,13 @@ def samples_of(X: Any) -> Sequence[Any]:
 def check_sets(X: Any, size: int | None = None, owner: str = "") -> list[Array]:
     """One (frames, D) array for each set. Rows of a table are sets of one; images are flattened."""
     samples = samples_of(X)
-    if (
-        np.asarray(samples[0], dtype=object).ndim < 2
-        if isinstance(samples[0], list)
-        else np.ndim(samples[0]) < 2
-    ):
+    first = np.asarray(samples[0], dtype=object) if isinstance(samples[0], list) else samples[0]
+    if np.ndim(first) < 2:
         if isinstance(samples, np.ndarray) and samples.dtype == object and samples.ndim == 1:
             samples = list(samples)
-        table = (
-            samples
-            if np.ma.is_masked(samples)
-            else check_table(samples, ensure_all_finite=False, input_name="X")
-        )
-        sets = list(check_array("X", table, 2)[:, None])
+        if not np.ma.is_masked(samples):
+            samples = check_table(samples, ensure_all_finite=False, input_name="X")
+        sets = list(check_array("X", samples, 2)[:, None])
     else:
         sets = [_frames(f"X[{index}]", each) for index, each in enumerate(samples)]
     for index, frames in enumerate(sets):
@@ -64,12 +58,6 @@ def _frames(name: str, frames: Any) -> Array:
     checked = check_array(name, frames, max(getattr(frames, "ndim", 2), 2))
     plain = isinstance(frames, np.ndarray) and frames.dtype.kind in "fiu"
     return (np.asarray(frames) if plain else checked).reshape(len(checked), -1)
-
-
-def default_subspace_dim(sets: list[Array], n_components: int) -> int:
-    """About the square root of a typical set's length, and well below the ambient dimension."""
-    typical = np.median([len(frames) for frames in sets])
-    return int(max(min(np.round(np.sqrt(typical)), 10, n_components // 4), 1))
 
 
 def weight_table(loss: Loss) -> Array | None:

@@ -3,6 +3,7 @@
 All but the last turn each sample into a set of frames. ``Subspaces`` turns sets into bases.
 """
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +15,8 @@ from ..._modeling.blocks import blocks
 from ..._modeling.checks import Array, check_array, check_integer
 from ..._modeling.limits import limits
 from ..._modeling.losses import as_loss
-from .encoding import Encoder
-from .frames import (
-    check_sets,
-    default_subspace_dim,
-    frame_weights,
-    in_unit_range,
-    samples_of,
-    weight_table,
-)
+from .encoding import Encoder, default_subspace_dim
+from .frames import check_sets, frame_weights, in_unit_range, samples_of, weight_table
 
 
 class _Stateless(TransformerMixin, BaseEstimator):
@@ -36,11 +30,11 @@ class _Stateless(TransformerMixin, BaseEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class TimeLagged(_Stateless):
     """Join each run of ``lags`` consecutive frames into one, so that a subspace sees motion."""
 
-    def __init__(self, lags: int = 2) -> None:
-        self.lags = lags
+    lags: int = 2
 
     def transform(self, X: Any) -> list[Array]:
         """From sequences (T, D) to sets (T − lags + 1, lags·D)."""
@@ -49,6 +43,7 @@ class TimeLagged(_Stateless):
         return [_patches(f"X[{i}]", frames, (lags, frames.shape[1]), 1) for i, frames in sets]
 
 
+@dataclass(eq=False, repr=False)
 class SpaceTimePatches(_Stateless):
     """Cut each clip into blocks of ``size`` (frames, rows, columns), every ``stride`` steps.
 
@@ -56,12 +51,9 @@ class SpaceTimePatches(_Stateless):
     the clip's mean frame, which is its static background.
     """
 
-    def __init__(
-        self, size: tuple[int, int, int] = (4, 4, 4), stride: int = 2, remove_mean: bool = True
-    ) -> None:
-        self.size = size
-        self.stride = stride
-        self.remove_mean = remove_mean
+    size: tuple[int, int, int] = (4, 4, 4)
+    stride: int = 2
+    remove_mean: bool = True
 
     def transform(self, X: Any) -> list[Array]:
         """From clips (T, height, width) to sets of flattened blocks."""
@@ -70,12 +62,12 @@ class SpaceTimePatches(_Stateless):
         return [_patches(f"X[{i}]", clip, self.size, self.stride) for i, clip in enumerate(clips)]
 
 
+@dataclass(eq=False, repr=False)
 class ImagePatches(_Stateless):
     """Make a set of one image's patches of ``size`` (rows, columns): the paper's Remark 1."""
 
-    def __init__(self, size: tuple[int, int] = (4, 4), stride: int = 2) -> None:
-        self.size = size
-        self.stride = stride
+    size: tuple[int, int] = (4, 4)
+    stride: int = 2
 
     def transform(self, X: Any) -> list[Array]:
         """From images (height, width) to sets of flattened patches."""
@@ -83,6 +75,7 @@ class ImagePatches(_Stateless):
         return [_patches(f"X[{i}]", each, self.size, self.stride) for i, each in enumerate(images)]
 
 
+@dataclass(eq=False, repr=False)
 class GradientHistograms(_Stateless):
     """Describe each frame by the directions of its edges, which depend little on the lighting.
 
@@ -91,10 +84,9 @@ class GradientHistograms(_Stateless):
     noise, so ``loss`` tests the pixels as in ``Subspaces``, and shortens the frames it distrusts.
     """
 
-    def __init__(self, cells: int = 10, bins: int = 9, loss: Any = "welsch") -> None:
-        self.cells = cells
-        self.bins = bins
-        self.loss = loss
+    cells: int = 10
+    bins: int = 9
+    loss: Any = "welsch"
 
     def transform(self, X: Any) -> list[Array]:
         """From sets of grey images (T, height, width) to sets (T, cells²·bins)."""
@@ -141,6 +133,7 @@ def _patches(name: str, values: Array, size: Any, stride: Any) -> Array:
     return windows.reshape(-1, int(np.prod(size)))
 
 
+@dataclass(eq=False, repr=False)
 class Subspaces(TransformerMixin, BaseEstimator):
     """Turn each set into an orthonormal basis of its leading ``subspace_dim`` directions.
 
@@ -149,12 +142,10 @@ class Subspaces(TransformerMixin, BaseEstimator):
     are sets like any other and keep their span. A set that has fewer directions gets rows of zeros.
     """
 
-    def __init__(
-        self, subspace_dim: int | None = None, loss: Any = "welsch", *, residual_test: bool = True
-    ) -> None:
-        self.subspace_dim = subspace_dim
-        self.loss = loss
-        self.residual_test = residual_test
+    subspace_dim: int | None = None
+    loss: Any = "welsch"
+    _: KW_ONLY
+    residual_test: bool = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Settle ``subspace_dim_``."""

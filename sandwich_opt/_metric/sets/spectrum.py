@@ -31,19 +31,17 @@ class Spectrum:
 
     def diagonal(self) -> "Spectrum":
         """The spectrum of the data's coordinates along the eigenvectors."""
-        return _Diagonal(self.values, np.eye(len(self.values)))
+        return Spectrum(self.values, np.eye(len(self.values)))
 
     def principal(self, count: int) -> Array:
         """The leading directions. Past those that the data reach, any will do."""
         vectors = self.vectors[:, :count] * leading_signs(self.vectors[:, :count])
         return complete(vectors, count) if count > len(self.values) else vectors
 
-    def whitening(self, count: int, power: float, floor: float) -> Array:
-        """Each eigenvalue, plus ``floor`` times their mean, to the power −``power``/2."""
-        missing = [0 if floor else self.values[-1]] * (count - len(self.values))
-        values = np.append(self.values[:count], missing)
-        values = values + floor * self.values.sum() / len(self.vectors)
-        return np.maximum(values / values[0], 1e-6) ** (-power / 2)
+    def whitening(self, count: int, power: float) -> Array:
+        """Each eigenvalue, plus a tenth of their mean, to the power −``power``/2."""
+        values = np.pad(self.values, (0, count))[:count]
+        return (values + 0.1 * self.values.sum() / len(self.vectors)) ** (-power / 2)
 
     def solve(self, right: Array, factor: float, shift: float) -> Array:
         """About (factor·moment + shift·I)⁻¹·right: the eigenvalues left out count as the least."""
@@ -51,11 +49,6 @@ class Spectrum:
         inverse = 1 / (factor * top.values + shift)
         change = (inverse - inverse[-1])[:, None] * (top.vectors.T @ right)
         return inverse[-1] * right + top.vectors @ change
-
-
-class _Diagonal(Spectrum):
-    def solve(self, right: Array, factor: float, shift: float) -> Array:
-        return right / (factor * self.values + shift)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,27 +1,20 @@
 """Checking what the user supervises with: labels, triplets or pairs."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._modeling import checks
-from .._modeling.checks import Array
-
-
-class Supervision(NamedTuple):
-    """The classes, the labels as 0, 1, ..., and the user's rows. Each is None if not given."""
-
-    classes: Any
-    labels: Any
-    given: Array | None
+from ..._modeling import checks
+from ..._modeling.checks import Array
 
 
 def check_supervision(
     owner: str, n: int, y: Any, triplets: Any, pairs: Any, n_neighbors: Any
-) -> Supervision:
+) -> tuple[Any, Any, Any]:
+    """The classes, the labels as 0, 1, ..., and the user's rows. Each is None if not given."""
     if triplets is not None and pairs is not None:
         raise ValueError("Give triplets or pairs, not both.")
     name, given = ("triplets", triplets) if pairs is None else ("pairs", pairs)
@@ -32,7 +25,7 @@ def check_supervision(
                 f"{owner} requires y to be passed, but the target y is None. "
                 "Give labels, or triplets or pairs."
             )
-        return Supervision(None, None, given)
+        return None, None, given
     classes, labels, counts = np.unique(check_labels(y, n), return_inverse=True, return_counts=True)
     if len(classes) < 2:
         raise ValueError(f"y has 1 class ({classes[0]}), but a metric needs at least two.")
@@ -40,8 +33,8 @@ def check_supervision(
     if given is None and counts.max() > 1 and len(short := classes[counts <= wanted]):
         names = ", ".join(map(str, short[:20])) + ", ..." * (len(short) > 20)
         text = f"Classes {names} have too few members for n_neighbors={wanted}"
-        warnings.warn(f"{text}, so they get fewer targets.", stacklevel=4)
-    return Supervision(classes, labels, given)
+        warnings.warn(f"{text}, so they get fewer targets.", stacklevel=5)
+    return classes, labels, given
 
 
 def check_labels(y: Any, n: int) -> Array:
