@@ -29,7 +29,7 @@ from ._problem.atoms import robust, select, subspace_distances, trimmed
 from ._problem.orthonormal import Orthonormal
 from ._problem.problem import Problem
 from ._sandwich.certificates.moments import SandwichMoments, SlabMoments
-from ._sandwich.certificates.semidefinite import SandwichSDP
+from ._sandwich.certificates.relaxations import SandwichSDP
 from ._sandwich.fitting.subproblems import SandwichQCQP, SandwichQP
 from ._sandwich.sandwich import Sandwich
 from ._sandwich.slab import Slab

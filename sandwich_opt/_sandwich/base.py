@@ -34,7 +34,7 @@ from .fitting.search import Plan, gap_closed
 from .fitting.steps import choose_step
 from .formula import problem_at, solve_as_written
 from .novelty import check_contamination, conformal_threshold, held_out, warn_of_blind_spots
-from .spaces.base import Attributes
+from .spaces.base import GUESS, Attributes
 from .spaces.kernels import Kernel, choose_kernel
 
 _METHODS = ("auto", "saddle", "qcqp", "selection", "exact")
@@ -282,11 +282,7 @@ class MarginModel(Explained, Summarized, OutlierMixin, BaseEstimator):
 
     def score_samples(self, X: Any, *, lazy: bool = False) -> Array:
         """Minus the distance: the higher, the more normal."""
-
-        def errors(space: Any, X: Any, model: Any) -> Array:
-            return space.errors(X, model, space.guess_diagonal(X, model))
-
-        return -np.sqrt(self._each_row(X, lazy, errors))
+        return -np.sqrt(self._each_row(X, lazy, lambda space, X, m: space.errors(X, m, GUESS)))
 
     def decision_function(self, X: Any, *, lazy: bool = False) -> Array:
         """The threshold minus the distance. By default the threshold is half the thickness."""

@@ -36,7 +36,8 @@ def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
         if value > best_value:
             best, best_value = alpha, value
         shares = _smallest(values, size - cloud.rank, softness)
-        gradient = _across(cloud, center, vectors, shares, level) / level
+        across = vectors * np.sqrt(shares)
+        gradient = row_squares(cloud.points @ across - center @ across) / level
         if value < previous - 1e-4 * level:
             velocity, length = 0 * velocity, length * 0.6
         else:
@@ -44,35 +45,6 @@ def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
         velocity = 0.85 * velocity + length * (gradient - alpha @ gradient).clip(-1, 1)
         logits, previous = logits + velocity, value
         yield best
-
-
-def _across(cloud: Cloud, center: Array, vectors: Array, shares: Array, level: float) -> Array:
-    """Σⱼ sharesⱼ·(vⱼᵀ(x − c))². If most shares are 1, it is quicker to subtract the rest."""
-    rest, whole = shares < 1 - 1e-4, 0.0
-    if subtract := 4 * rest.sum() < len(rest) and level > 1e-6 * cloud.reach:
-        whole = cloud.squares - 2 * (cloud.points @ center) + center @ center
-        vectors, shares = vectors[:, rest], 1 - shares[rest]
-    scaled = vectors * np.sqrt(shares)
-    part = row_squares(cloud.points @ scaled - center @ scaled)
-    return whole - part if subtract else part
-
-
-def balanced(cloud: Cloud, flat: Flat, alpha: Array) -> Array | None:
-    """The weights nearest α, on the touching points alone, whose pulls on a slab cancel.
-
-    A solver's duals rest on D + 1 points. Where many more touch, spread weights prove more.
-    """
-    errors, size = cloud.errors(flat), cloud.points.shape[1]
-    touching = np.flatnonzero(errors > (1 - 1e-4) * errors.max())
-    if cloud.margin.nu or cloud.rank != size - 1 or len(touching) <= 2 * size:
-        return None
-    scores, residuals = flat.split(cloud.points[touching])
-    scores = np.column_stack([scores, np.ones(len(scores))]) if cloud.free_center else scores
-    roots = np.sqrt(alpha[touching])
-    pulls = (roots * np.sign(residuals @ residuals[0]))[:, None] * scores
-    alpha = np.zeros(len(errors))
-    alpha[touching] = roots * np.maximum(roots - pulls @ np.linalg.lstsq(pulls, roots)[0], 0)
-    return alpha if alpha.any() else None
 
 
 def _smallest(values: Array, count: int, softness: float) -> Array:

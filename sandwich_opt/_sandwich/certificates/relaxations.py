@@ -1,14 +1,20 @@
-"""Certificates from declared relaxations. A bound is always recomputed from the duals."""
+"""Certificates from declared relaxations. A bound is always recomputed from the duals.
 
-from abc import ABC, abstractmethod
-from dataclasses import replace
+``require`` refuses before the search what would be refused after it. ``bound`` gives a lower
+bound on the objective, which is 0 if the solver gave no duals.
+"""
+
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
+from ..._modeling.checks import Array
 from ..._modeling.limits import limits
 from ..._modeling.linalg import row_squares
+from ..._modeling.subproblem import Subproblem
 from ..._solvers.base import BuiltinSolver
 from ..._solvers.ledger import Ledger
 from ..data.geometry import Cloud, Flat
@@ -16,20 +22,52 @@ from ..data.margin import into_simplex
 from ..data.task import Task
 from ..deadline import Deadline
 from .moments import SlabMoments, moment_relaxation
-from .semidefinite import SandwichSDP
 
 
-class Relaxation(ABC):
-    @abstractmethod
-    def require(self, task: Task, ledger: Ledger) -> None:
-        """Refuse before the search what would be refused after it."""
+@dataclass(frozen=True, eq=False, repr=False)
+class SandwichSDP(Subproblem):
+    """The semidefinite relaxation: the projector I − WWᵀ becomes any 0 ⪯ Q ⪯ I of trace D − k.
 
-    @abstractmethod
-    def bound(self, cloud: Cloud, flat: Flat, ledger: Ledger, deadline: Deadline) -> float:
-        """A lower bound on the objective; 0 if the solver gave no duals."""
+    With ``lifted``, each row of ``points`` ends in a 1, which frees the centre. The duals of
+    the first constraint are the weights α that certify the lower bound.
+    """
+
+    points: Array
+    caps: Array
+    rank: int
+    lifted: bool = True
+
+    latex = (
+        r"\min_{M\succeq0,\,t,\,\xi\ge0}\ t + \text{caps}^\top\xi \quad\text{s.t.}\quad"
+        r"\tilde x_i^\top M\tilde x_i \le t + \xi_i,\ Q = M_{1:D,1:D} \preceq I,\ "
+        r"\operatorname{tr} Q = D - k"
+    )
+
+    def __post_init__(self) -> None:
+        if self.lifted and (np.ptp(last := self.points[:, -1]) > 0 or not last.any()):
+            raise ValueError(
+                "With lifted=True each row of points must end in a 1, which frees the centre. "
+                "Pass np.c_[X, np.ones(len(X))], or lifted=False for a subspace through 0."
+            )
+
+    def declare(self) -> cp.Problem:
+        order = self.points.shape[1]
+        size = order - self.lifted
+        moment = cp.Variable((order, order), symmetric=True, name="moment")
+        t, excess = cp.Variable(name="t"), cp.Variable(self.caps.shape, name="excess")
+        errors = cp.sum(cp.multiply(self.points @ moment, self.points), axis=1)
+        projector = moment[:size, :size]
+        constraints = [
+            errors <= t + excess,
+            excess >= 0,
+            moment >> 0,
+            projector << np.eye(size),
+            cp.trace(projector) == size - self.rank,
+        ]
+        return cp.Problem(cp.Minimize(t + self.caps @ excess), constraints)
 
 
-class Semidefinite(Relaxation):
+class Semidefinite:
     """The duals of ``SandwichSDP`` are the best weights α."""
 
     def require(self, task: Task, ledger: Ledger) -> None:
@@ -52,7 +90,7 @@ class Semidefinite(Relaxation):
         return cloud.least_mean(into_simplex(duals[0], caps)) if duals else 0.0
 
 
-class Moments(Relaxation):
+class Moments:
     def require(self, task: Task, ledger: Ledger) -> None:
         size = len(task.origin)
         if task.margin.nu or task.margin.trim:
@@ -73,6 +111,7 @@ class Moments(Relaxation):
         return scale / relaxation.ceiling(duals) if duals else 0.0
 
 
+Relaxation = Semidefinite | Moments
 RELAXATIONS = {"ascent": None, "sdp": Semidefinite(), "moments": Moments()}
 
 

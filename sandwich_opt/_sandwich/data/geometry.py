@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +11,8 @@ from ..._modeling.blocks import blocks
 from ..._modeling.checks import Array
 from ..._modeling.linalg import EPS, complete, row_squares
 from .margin import Margin
+
+_GROUP = 1500  # rows of one Gram matrix
 
 
 def squared_lengths(points: Any) -> Array:
@@ -73,14 +74,8 @@ class Cloud:
         return replace(self, points=self.points[rows], margin=self.margin.subset(rows), floor=floor)
 
     def errors(self, flat: Flat) -> Array:
-        if flat not in self._measured:
-            errors = flat.errors(self.points, self.squares)
-            self._measured[flat] = errors if self.floor is None else errors + self.floor
-        return self._measured[flat]
-
-    @cached_property
-    def _measured(self) -> WeakKeyDictionary[Flat, Array]:
-        return WeakKeyDictionary()
+        errors = flat.errors(self.points, self.squares)
+        return errors if self.floor is None else errors + self.floor
 
     def objective(self, flat: Flat) -> float:
         return self.margin.value(self.errors(flat))
@@ -121,10 +116,6 @@ class Cloud:
     def principal(self, weights: Array) -> Flat:
         """Weighted PCA: the flat that minimises Σ αᵢrᵢ."""
         rows, center = self.weighted(weights)
-        if len(rows) >= rows.shape[1]:
-            values, vectors = np.linalg.eigh(rows.T @ rows)
-            if values[-1 - self.rank] > 1e-8 * values[-1]:  # else squaring lost the answer
-                return Flat(vectors[:, ::-1][:, : self.rank], center)
         directions = np.linalg.svd(rows, full_matrices=False)[2][: self.rank].T
         return Flat(complete(directions, self.rank), center)
 
@@ -133,10 +124,51 @@ class Cloud:
 
         Singular values keep the digits that a thin sandwich needs. Round-off is taken off.
         """
-        rows = self.weighted(weights)[0]
-        if len(rows) > rows.shape[1]:
-            values = np.linalg.eigvalsh(rows.T @ rows)
-            if (least := values[: len(values) - self.rank].sum()) > 1e-3 * values.sum():
-                return float(least * (1 - 1e-9))
-        values = np.linalg.svd(rows, compute_uv=False)
+        values = np.linalg.svd(self.weighted(weights)[0], compute_uv=False)
         return max(float(np.linalg.norm(values[self.rank :])) - self.resolution / 4, 0.0) ** 2
+
+
+class SparseCloud(Cloud):
+    """A cloud of sparse points. Nothing here is as large as n×D or D×D."""
+
+    points: Any
+    has_covariance = False
+
+    def lifted(self, dtype: Any) -> tuple[Any, Any]:
+        rows = sparse.hstack([self.points, np.ones((len(self.squares), 1))], "csr", dtype)
+        return rows, rows.T
+
+    def residual_gram(self, flat: Flat, rows: Array) -> Array:
+        points = self.points[rows]
+        scores = points @ flat.basis - flat.center @ flat.basis
+        return _gram(points, flat.center) - scores @ scores.T
+
+    def principal(self, weights: Array) -> Flat:
+        """By subspace iteration, which is close enough for a start."""
+        used = np.flatnonzero(weights)
+        points, weights = self.points[used], weights[used] / weights.sum()
+        center = weights @ points * self.free_center
+        basis = np.random.default_rng(0).standard_normal((len(center), self.rank + 5))
+        for _ in range(8):
+            scores = weights[:, None] * (points @ basis - center @ basis)
+            pulled = points.T @ scores - np.outer(center, scores.sum(axis=0))
+            basis = np.linalg.svd(pulled, full_matrices=False)[0]
+        return Flat(basis[:, : self.rank], center)
+
+    def least_mean(self, weights: Array) -> float:
+        """From Gram matrices. Groups of points, each with a flat of its own, can only do better."""
+        used, total = np.flatnonzero(weights), 0.0
+        count = -(-len(used) // _GROUP)
+        for rows in (used[first::count] for first in range(count)):
+            points, roots = self.points[rows], np.sqrt(shares := weights[rows] / weights.sum())
+            center = shares @ points / shares.sum() * self.free_center
+            values = np.linalg.eigvalsh(roots[:, None] * _gram(points, center) * roots)
+            round_off = 16 * EPS * len(rows) * shares @ self.squares[rows]
+            total += max(values[::-1][self.rank :].sum() - round_off, 0.0)
+        return total
+
+
+def _gram(points: Any, center: Array) -> Array:
+    """(X − c)(X − c)ᵀ."""
+    along = points @ center
+    return (points @ points.T).toarray() - along - along[:, None] + center @ center

@@ -21,7 +21,6 @@ class Rows:
 
     def __init__(self, data: Any) -> None:
         self.data, self.shape = data, data.shape
-        self._squares: dict[int, Array] = {}  # they would be half the cost of every pass
 
     def _blocks(self) -> Iterator[tuple[slice, Any]]:
         count, size = self.shape
@@ -42,9 +41,7 @@ class Rows:
         errors = np.empty(self.shape[0])
         with np.errstate(invalid="ignore", over="ignore"):
             for rows, block in self._blocks():
-                if rows.start not in self._squares:
-                    self._squares[rows.start] = squared_lengths(block)
-                errors[rows] = flat.errors(block, self._squares[rows.start])
+                errors[rows] = flat.errors(block, squared_lengths(block))
         if not np.isfinite(errors).all():
             self.check(first)
             raise ValueError("X has values so large that their squares overflow. Rescale it.")
@@ -52,9 +49,8 @@ class Rows:
 
     def largest(self, errors: Any, count: int) -> tuple[Array, Array]:
         """The rows of the ``count`` largest errors, and those errors."""
-        some = errors[:: max(len(errors) // (50 * count), 1)]  # their cutoff is low enough
-        rows = np.flatnonzero(errors >= np.partition(some, -count)[-count])
-        rows = rows[np.argsort(errors[rows], kind="stable")[::-1][:count]]
+        rows = np.argpartition(errors, -count)[-count:]
+        rows = rows[np.argsort(errors[rows], kind="stable")[::-1]]
         return rows, errors[rows]
 
     def beyond(self, errors: Any, least: float) -> Array:

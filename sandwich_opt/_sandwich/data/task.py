@@ -10,10 +10,9 @@ from ..._modeling.checks import Array
 from ..._modeling.linalg import complete
 from ..._modeling.result import Result, Status
 from ..._modeling.terms import Term, worst_violation
-from .geometry import Cloud, Flat
+from .geometry import Cloud, Flat, SparseCloud
 from .margin import Margin
 from .rows import Rows, SparseRows
-from .sparse import SparseCloud
 
 FEASIBLE = 1e-6
 _SMALL = 2_000_000  # entries; so few of a sparse array are quicker to use dense

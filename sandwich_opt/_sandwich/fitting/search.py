@@ -11,7 +11,7 @@ from ..._modeling.checks import Array
 from ..._modeling.result import Status
 from ..._modeling.terms import Term, worst_violation
 from ..._solvers.ledger import Ledger
-from ..certificates.ascent import ascend, balanced, trimmed_bound
+from ..certificates.ascent import ascend, trimmed_bound
 from ..certificates.exact import exact_search
 from ..certificates.relaxations import Relaxation
 from ..data.geometry import Cloud, Flat
@@ -65,7 +65,6 @@ class Search:
         A ``rough`` search is for a working set that has yet to be checked.
         """
         first = start or self.cloud.principal(self.cloud.margin.mass)
-        self.ledger.require(self.plan.step.specimen(self.cloud, first))
         self.refiner.price = 10 * abs(self.refiner.objective(first)) + 1e-3 * self.cloud.reach
         yield self.step(first, "start")
         if self.closed(first):
@@ -83,7 +82,7 @@ class Search:
         if rough:
             return (yield from self._refine(best, max(_ROUGH_TOL, self.plan.tol)))[1]
         best, status = yield from self._refine(best, self.plan.tol)
-        for _ in range(4):
+        for _ in range(4):  # the penalty method: raise the parameter until the terms hold
             if worst_violation(self.plan.terms, best.basis) <= FEASIBLE:
                 break
             self.refiner.price *= 30
@@ -136,19 +135,18 @@ class Search:
             return Status.CONVERGED
         if not cloud.has_covariance:
             return Status.CONVERGED
-        self._weigh(cloud.margin.mass if cloud.margin.mass.sum() >= cloud.margin.nu else None)
+        if cloud.margin.mass.sum() >= cloud.margin.nu:
+            self._weigh(cloud.margin.mass)
         if thorough:
             (alpha,) = deque(plan.deadline.pace(ascend(cloud, flat), 2), maxlen=1)
             self._weigh(alpha)
-            self._weigh(balanced(cloud, flat, alpha))
         if thorough and plan.relaxation and not self.closed(flat):
             proved = plan.relaxation.bound(cloud, flat, self.ledger, plan.deadline)
             self.bound = max(self.bound, proved)
         return Status.CONVERGED
 
-    def _weigh(self, alpha: Array | None) -> None:
-        if alpha is not None:
-            self.bound = max(self.bound, self.cloud.least_mean(alpha))
+    def _weigh(self, alpha: Array) -> None:
+        self.bound = max(self.bound, self.cloud.least_mean(alpha))
 
 
 def gap_closed(objective: float, bound: float, resolution: float, gap: float = GAP) -> bool:

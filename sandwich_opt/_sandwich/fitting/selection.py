@@ -21,7 +21,6 @@ from .annealing import Finalists, starting_flats
 
 SCHEDULE = (2.0, 1.0, 0.5, 0.25, 0.12, 0.05, 0.02)
 _MAX_POINTS = 150
-_FLIP_UP_TO = 30  # among more points, one flip seldom leaves a feasible selection
 
 
 def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
@@ -82,27 +81,17 @@ def longest(points: Array) -> Array:
 
 
 def settle(points: Array, direction: Array, ledger: Ledger) -> Array:
-    """Search over ε with hard selections: while ‖w‖ < 1 there is slack, and ε shrinks.
-
-    When it stops shrinking, try flipping the selection of one of the farthest points.
-    """
-    flips: list[int] = []
+    """Search over ε with hard selections: while ‖w‖ < 1 there is slack, and ε shrinks."""
     for _ in range(40):
-        along, reach = points @ direction, _reach(points, direction)
-        if not reach.any():
+        if not (reach := _reach(points, direction)).any():
             break
-        signs = np.where(along < 0, -1.0, 1.0)
-        signs[flips[:1]] *= -1
+        signs = np.where(points @ direction < 0, -1.0, 1.0)
         w = ledger.solve(SelectionQP(signs[:, None] * points, reach)).values.get("w", direction)
         trial = w / np.linalg.norm(w) if w.any() else direction
-        gain = _worst(points, direction) - _worst(points, trial)
-        direction = trial if gain > 0 else direction
-        if gain > 1e-4 * _worst(points, direction):
-            flips = []
-        elif len(flips) == 1 or len(points) > _FLIP_UP_TO:
+        reduction = _worst(points, direction) - _worst(points, trial)
+        direction = trial if reduction > 0 else direction
+        if reduction <= 1e-4 * _worst(points, direction):
             break
-        else:
-            flips = flips[1:] or list(np.argsort(np.abs(along) - reach)[: points.shape[1]])
     return direction
 
 

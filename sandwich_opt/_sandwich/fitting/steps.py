@@ -75,9 +75,8 @@ class Local:
         """Rᵀdiag(α)Z̃."""
         used = np.flatnonzero(alpha) if np.count_nonzero(alpha) < len(alpha) / 4 else slice(None)
         scores = alpha[used, None] * self.scores[used]
-        pull = (scores.T @ self.cloud.points[used]).T - np.outer(
-            self.flat.center, scores.sum(axis=0)
-        )
+        pull = (scores.T @ self.cloud.points[used]).T
+        pull -= np.outer(self.flat.center, scores.sum(axis=0))
         for _ in range(2):  # once leaves round-off that a thin sandwich would feel
             pull -= self.flat.basis @ (self.flat.basis.T @ pull)
         return pull / np.sqrt(self.level)
@@ -98,10 +97,6 @@ class DualStep:
     def rows(self, local: Local) -> Array:
         """The points far outside need no variable: they are held at their caps."""
         return local.near_margin()[0]
-
-    def specimen(self, cloud: Cloud, flat: Flat) -> Subproblem:
-        """A subproblem of the kind to come, for a solver to refuse before any work."""
-        return self.form(np.eye(2), np.ones(2), np.ones(2))
 
     def take(self, local: Local, rows: Array, damping: float, ledger: Ledger) -> Trial:
         cloud, flat, scores = local.cloud, local.flat, local.scores[rows]
@@ -134,13 +129,6 @@ class PrimalStep:
 
     def rows(self, local: Local) -> Array:
         return np.concatenate(local.near_margin())
-
-    def specimen(self, cloud: Cloud, flat: Flat) -> Subproblem:
-        if not (cloud.rank or cloud.free_center):
-            return DualStep().specimen(cloud, flat)
-        errors = cloud.errors(flat)
-        local = Local.at(cloud, flat, errors, errors.max() or 1.0, 0.0)
-        return self._pose(local, local.near_margin()[0][:25], 1.0)
 
     def take(self, local: Local, rows: Array, damping: float, ledger: Ledger) -> Trial:
         solution = ledger.solve(self._pose(local, rows, damping))

@@ -8,6 +8,7 @@ from ..data.geometry import Flat
 from ..data.task import Task
 
 Attributes = dict[str, Any]
+GUESS = object()  # for the methods to which k(x, x) cannot be passed
 
 
 class Space(ABC):
@@ -15,7 +16,7 @@ class Space(ABC):
 
     @abstractmethod
     def errors(self, X: Any, model: Any, diagonal: Any) -> Array:
-        """Squared distances from the fitted ``model``."""
+        """Squared distances from the fitted ``model``. ``diagonal`` is k(x, x), or ``GUESS``."""
 
     @abstractmethod
     def locate(self, X: Any, task: Task, model: Any) -> Flat | None:
@@ -24,6 +25,3 @@ class Space(ABC):
     def horizon(self, model: Any) -> float:
         """The unit in which squared distances compare between fits to different samples."""
         return 1.0
-
-    def guess_diagonal(self, X: Any, model: Any) -> Array | None:
-        return None

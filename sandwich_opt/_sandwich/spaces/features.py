@@ -101,5 +101,5 @@ def onto_support(
         projected = Flat(span @ basis, span @ center)
         errors = projected.errors(points)
         lost = np.setdiff1d(np.flatnonzero(errors > allowed + 1e-13), support)
-        working.add(lost[np.argsort(-errors[lost])[: 1 + len(lost) // 4]])
+        working.add(lost[np.argsort(-errors[lost])[: 1 + len(lost) // 2]])
     return support, to_points @ np.column_stack([basis, center]), projected

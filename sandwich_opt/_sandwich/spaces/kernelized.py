@@ -17,7 +17,7 @@ from ..data.geometry import Cloud, Flat
 from ..data.margin import Margin
 from ..data.rows import Rows
 from ..data.task import Outcome, Task
-from .base import Attributes, Space
+from .base import GUESS, Attributes, Space
 from .features import Features, kernel_features, onto_support
 from .kernels import Kernel
 
@@ -124,8 +124,8 @@ class KernelSandwich(Kernelized):
         return Flat(orthonormalize(frame[:, : task.rank]), frame[:, -1])
 
     def errors(self, X: Array, model: Any, diagonal: Any) -> Array:
-        if diagonal is None:
-            diagonal = self.kernel.diagonal(X, model)
+        if diagonal is None or diagonal is GUESS:
+            diagonal = self.kernel.diagonal(X, model, guess=diagonal is GUESS)
         elif len(diagonal := check_array("diagonal", diagonal, 1)) != len(X):
             raise ValueError(f"diagonal has {len(diagonal)} entries, but X has {len(X)} rows.")
         products, shifts = self.kernel.expansion(X, model), model._shifts  # ⟨φ(x), [W c]⟩
@@ -137,9 +137,6 @@ class KernelSandwich(Kernelized):
         if (alone := self.kernel.constant_diagonal(model)) is None:
             return 1.0
         return float(alone + model._shifts[-1] - row_squares(model._shifts[:-1]))
-
-    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
-        return self.kernel.guess_diagonal(X, model)
 
     def coordinates(self, X: Array, model: Any) -> Array:
         return (self.kernel.expansion(X, model) - model._shifts)[:, :-1]

@@ -1,4 +1,4 @@
-"""Kernels: their values, their default widths, and what a fitted model keeps of them."""
+"""Kernels: their values, and what a fitted model keeps of them."""
 
 import warnings
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class Kernel:
     def columns(self, X: Array, rows: Array) -> Array:
         return self(X, X[rows])
 
-    def diagonal(self, X: Array, model: Any = None) -> Array:
+    def diagonal(self, X: Array, model: Any = None, guess: bool = False) -> Array:
         """k(x, x), for the training points or for a fitted ``model``'s new ones."""
         parts = np.array_split(X, -(-len(X) // 64))
         return np.concatenate([np.diag(self(part, part)) for part in parts])
@@ -61,10 +61,6 @@ class Kernel:
     def constant_diagonal(self, model: Any) -> float | None:
         """k(x, x), if that is known to be the same for every x."""
         return getattr(model, "_diagonal", None)
-
-    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
-        """For the methods to which k(x, x) cannot be passed. None if it is known."""
-        return None
 
     def attributes(self, X: Array, landmarks: Array, features: Features) -> dict[str, Any]:
         return {"gamma_": self.gamma, "landmark_points_": X[landmarks]}
@@ -91,7 +87,7 @@ class Gaussian(Kernel):
         values = values @ np.column_stack([b, np.ones(len(b)), row_squares(b)]).T
         return np.exp(np.clip(values, -200, 0, out=values), out=values)
 
-    def diagonal(self, X: Array, model: Any = None) -> Array:
+    def diagonal(self, X: Array, model: Any = None, guess: bool = False) -> Array:
         return np.ones(len(X))
 
     def constant_diagonal(self, model: Any) -> float | None:
@@ -104,31 +100,26 @@ class Precomputed(Kernel):
     def columns(self, X: Array, rows: Array) -> Array:
         return X[:, rows]
 
-    def diagonal(self, X: Array, model: Any = None) -> Array:
+    def diagonal(self, X: Array, model: Any = None, guess: bool = False) -> Array:
         if model is None and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed kernel X must be square, got shape {X.shape}.")
         if model is None or _is_gram(X):
             return np.diag(X)
-        if model._diagonal is None:
-            raise ValueError(
-                "This precomputed kernel's k(x, x) varies, and X does not hold it. "
-                "Call distance(X, diagonal=...)."
-            )
-        return np.full(len(X), model._diagonal)
-
-    def split(self, X: Array, known: Array, new: Array) -> tuple[Array, Array, Array | None]:
-        return X[np.ix_(known, known)], X[np.ix_(new, known)], X[new, new]
-
-    def guess_diagonal(self, X: Array, model: Any) -> Array | None:
-        if not hasattr(model, "_span") or _is_gram(X):
-            return None
+        if model._diagonal is not None:
+            return np.full(len(X), model._diagonal)
+        unknown = "This precomputed kernel's k(x, x) varies, and X does not hold it"
+        if not (guess and hasattr(model, "_span")):
+            raise ValueError(f"{unknown}. Call distance(X, diagonal=...).")
         warnings.warn(
-            "This precomputed kernel's k(x, x) varies, and X does not hold it, so each point is "
-            "taken to lie in the span of the training points. That understates the distance of "
-            "one that does not. Use distance(X, diagonal=...) or a kernel function.",
+            f"{unknown}, so each point is taken to lie in the span of the training points. That "
+            "understates the distance of one that does not. Use distance(X, diagonal=...) or a "
+            "kernel function.",
             stacklevel=6,
         )
         return row_squares(X @ model._span)
+
+    def split(self, X: Array, known: Array, new: Array) -> tuple[Array, Array, Array | None]:
+        return X[np.ix_(known, known)], X[np.ix_(new, known)], X[new, new]
 
     def attributes(self, X: Array, landmarks: Array, features: Features) -> dict[str, Any]:
         if np.ptp(diagonal := np.diag(X)) <= 1e-6 * diagonal.max():
