@@ -3,6 +3,8 @@
 A held-out sample whose copy was trained on is not new, and flatters whatever it is meant to judge.
 """
 
+import warnings
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from .blocks import blocks
 from .checks import Array
 
 FOLDS = 5
+_ENOUGH = 2000  # so many held-out points fix a 5% rate to about ±0.5%
 
 
 def fingerprints(rows: Any) -> Array:
@@ -72,3 +75,13 @@ def assign_folds(
     folds[order[np.argsort(classes[order], kind="stable")]] = np.arange(len(firsts)) % count
     folds[np.bincount(classes)[classes] < 2] = -1
     return folds[which]
+
+
+def held_out(rows: Array, copies: Array, share: float, rng: np.random.Generator) -> list[Array]:
+    """Disjoint groups to hold out in turn: all the ``rows``, or enough of them."""
+    if share * ((distinct := len(np.unique(copies[rows]))) + 1) < 1 - 1e-9:
+        text = f"X has only {distinct} distinct rows, too few to fix contamination={share:g}."
+        warnings.warn(text, stacklevel=3)
+    count = ceil(distinct / max(_ENOUGH, 20 / share))  # of folds, if one is to be enough
+    folds = assign_folds(copies[rows], rng, count=max(count, FOLDS))
+    return [rows[folds == fold] for fold in range(ceil(FOLDS / count)) if fold in folds]

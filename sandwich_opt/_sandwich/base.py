@@ -19,6 +19,8 @@ from .._drivers.loop import Step, Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.choices import Explained
+from .._modeling.deadline import Deadline
+from .._modeling.folds import held_out
 from .._modeling.result import Status, Summarized
 from .._modeling.terms import Term
 from .._problem.problem import Problem
@@ -28,12 +30,11 @@ from .choosing import settle
 from .data.margin import Margin
 from .data.rows import is_dask, rows_of
 from .data.task import Outcome, Task
-from .deadline import Deadline
 from .fitting import annealing, passes, selection
 from .fitting.search import Plan, gap_closed
 from .fitting.steps import choose_step
 from .formula import problem_at, solve_as_written
-from .novelty import check_contamination, conformal_threshold, held_out, warn_of_blind_spots
+from .novelty import check_contamination, conformal_threshold, warn_of_blind_spots
 from .spaces.base import GUESS, Attributes
 from .spaces.kernels import Kernel, choose_kernel
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._modeling.checks import Array, check_number
-from .._modeling.folds import FOLDS, assign_folds
 
-_ENOUGH = 2000  # so many held-out points fix a 5% rate to about ±0.5%
 _UNEVEN = 20  # the ratio of two columns' spreads at which a distance is blind to the smaller
 _FAR_OUT = 4  # interquartile ranges past the upper quartile; Tukey's 3 catches Gaussians
 
@@ -21,16 +19,6 @@ def check_contamination(share: float, count: int) -> float:
             f"contamination={share:g} needs at least {least} points, but n_samples = {count}."
         )
     return share
-
-
-def held_out(rows: Array, copies: Array, share: float, rng: np.random.Generator) -> list[Array]:
-    """Disjoint groups to hold out in turn: all the ``rows``, or enough of them."""
-    if share * ((distinct := len(np.unique(copies[rows]))) + 1) < 1 - 1e-9:
-        text = f"X has only {distinct} distinct rows, too few to fix contamination={share:g}."
-        warnings.warn(text, stacklevel=3)
-    count = ceil(distinct / max(_ENOUGH, 20 / share))  # of folds, if one is to be enough
-    folds = assign_folds(copies[rows], rng, count=max(count, FOLDS))
-    return [rows[folds == fold] for fold in range(ceil(FOLDS / count)) if fold in folds]
 
 
 def conformal_threshold(distances: Array, weights: Array, share: float, distinct: int) -> float:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .._modeling.boxes import Boxes
 from .._modeling.checks import Array
+from .._modeling.deadline import Deadline
 from .._modeling.linalg import complete, leading_signs, row_squares
-from .._sandwich.certificates.boxes import Boxes
 from .._sandwich.data.geometry import Flat
-from .._sandwich.deadline import Deadline
 from .._sandwich.fitting.search import GAP
 from ._annulus import lift, widths
 from ._coverage import TILT, Nominal, angle, spread_doubts

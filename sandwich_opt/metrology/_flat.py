@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import null_space
 
 from .._modeling.checks import Array, check_choice
+from .._modeling.deadline import Deadline
 from .._modeling.linalg import leading_signs, row_squares
-from .._sandwich.deadline import Deadline
 from .._sandwich.fitting.search import GAP
 from .._sandwich.sandwich import Sandwich
 from .._sandwich.slab import Slab

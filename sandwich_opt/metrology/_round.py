@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._modeling.checks import Array
+from .._modeling.deadline import Deadline
 from .._modeling.linalg import leading_signs
 from .._sandwich.data.geometry import Flat
-from .._sandwich.deadline import Deadline
 from ._annulus import thinnest_annulus
 from ._coverage import Nominal, spread_doubts
 from ._shell import algebraic_centers, least_squares, radii, thinnest_shell

@@ -16,12 +16,12 @@ from .._drivers.loop import announce
 from .._drivers.working import WorkingSet
 from .._modeling.blocks import blocks
 from .._modeling.checks import Array
+from .._modeling.deadline import Deadline
 from .._modeling.linalg import complete, row_squares
 from .._modeling.result import Status
 from .._problem.orthonormal import Orthonormal
 from .._problem.problem import Problem
 from .._sandwich.data.geometry import Flat
-from .._sandwich.deadline import Deadline
 
 _GRID = 4  # cells along each side of the points' box; each gives its extreme points
 

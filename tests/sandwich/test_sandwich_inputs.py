@@ -157,7 +157,7 @@ def test_ctrl_c_stores_the_best_model_and_is_raised(settings, shape, inside):
 def test_one_deadline_covers_the_whole_fit(settings, monkeypatch):
     """On a clock that stands still during the local search, and then jumps past the limit."""
     now, phases = [0.0], []
-    monkeypatch.setattr("sandwich_opt._sandwich.deadline.perf_counter", lambda: now[0])
+    monkeypatch.setattr("sandwich_opt._modeling.deadline.perf_counter", lambda: now[0])
 
     def watch(step):
         phases.append(step.phase)

@@ -6,12 +6,12 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import null_space
 
+from ..._modeling.boxes import TOLERANCE, Boxes
 from ..._modeling.checks import Array
 from ..._modeling.linalg import row_squares
 from ..data.geometry import Cloud, Flat
 from ..data.margin import Margin
 from ..data.task import Task
-from .boxes import TOLERANCE, Boxes
 
 _MAX_SLAB_FEATURES, _MAX_LINE_FEATURES = 20, 4
 _MAX_CELLS, _MAX_WORK = 400_000, 4e7

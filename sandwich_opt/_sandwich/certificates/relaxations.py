@@ -12,6 +12,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.limits import limits
 from ..._modeling.linalg import row_squares
 from ..._modeling.subproblem import Subproblem
@@ -20,7 +21,6 @@ from ..._solvers.ledger import Ledger
 from ..data.geometry import Cloud, Flat
 from ..data.margin import into_simplex
 from ..data.task import Task
-from ..deadline import Deadline
 from .moments import SlabMoments, moment_relaxation
 
 
@@ -118,7 +118,8 @@ RELAXATIONS = {"ascent": None, "sdp": Semidefinite(), "moments": Moments()}
 def _duals(relaxation: Any, solver: Any, ledger: Ledger, deadline: Deadline) -> Any:
     """Compiling cannot be cut short, so under a deadline it is first timed on a few points."""
     setup, n = 0.0, len(relaxation.points)
-    for share in (64, 16, 4) if deadline.left and isinstance(solver, BuiltinSolver) else ():
+    timed = deadline.left is not None and isinstance(solver, BuiltinSolver)
+    for share in (64, 16, 4) if timed else ():
         began, few = perf_counter(), slice(1 + n // share)
         rows = {k: v[few] for k, v in vars(relaxation).items() if k in ("points", "caps")}
         replace(solver, max_iter=1).solve(replace(relaxation, **rows))
@@ -127,7 +128,10 @@ def _duals(relaxation: Any, solver: Any, ledger: Ledger, deadline: Deadline) -> 
             break
         if not deadline.allows(5 * took):
             return None
-    solution = ledger.solve(relaxation, deadline.limit(solver, setup))
+    if timed:
+        seconds = max((deadline.left or 0) - setup, 1e-3)
+        solver = replace(solver, time_limit=min(seconds, solver.time_limit or seconds))
+    solution = ledger.solve(relaxation, solver)
     deadline.missed |= deadline.left is not None and solution.status == "TIME_LIMIT"
     known = all(each is not None and np.isfinite(each).all() for each in solution.duals)
     return solution.duals if known else None

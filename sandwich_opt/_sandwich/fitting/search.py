@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._drivers.loop import Follower, Step, Steps
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
 from ..._modeling.terms import Term, worst_violation
 from ..._solvers.ledger import Ledger
@@ -16,7 +17,6 @@ from ..certificates.exact import exact_search
 from ..certificates.relaxations import Relaxation
 from ..data.geometry import Cloud, Flat
 from ..data.task import FEASIBLE
-from ..deadline import Deadline
 from . import annealing
 from .annealing import Finalists
 from .steps import DualStep, PrimalStep, Refiner

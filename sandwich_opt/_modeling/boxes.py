@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._modeling.checks import Array
+from .checks import Array
 
 TOLERANCE = 5e-7  # of the objective: a box that cannot gain so much is dropped
 

@@ -1,12 +1,10 @@
 """One clock for a whole fit."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from .._modeling.checks import check_number
-from .._solvers.base import BuiltinSolver
+from .checks import check_number
 
 Item = TypeVar("Item")
 
@@ -42,10 +40,3 @@ class Deadline:
             if not self.allows(growth * took):
                 return
             began = perf_counter()
-
-    def limit(self, solver: Any, reserve: float = 0.0) -> Any:
-        """The solver, told to stop ``reserve`` seconds before the end."""
-        if self.left is None or not isinstance(solver, BuiltinSolver):
-            return solver
-        seconds = max(self.left - reserve, 1e-3)
-        return replace(solver, time_limit=min(seconds, solver.time_limit or seconds))
