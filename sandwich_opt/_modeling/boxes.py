@@ -4,7 +4,7 @@ import numpy as np
 
 from .checks import Array
 
-TOLERANCE = 5e-7  # of the objective: a box that cannot gain so much is dropped
+TOLERANCE = 5e-7  # of the objective: a box that cannot reduce it by so much is dropped
 
 
 class Boxes:

@@ -70,7 +70,8 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     warm_start
         Start from the previous fit, as from ``init``. For the linear kernel.
     max_iter, tol, time_limit
-        The cap on all outer steps, the relative gain that counts as none, the whole fit's seconds.
+        The cap on all outer steps, the relative reduction that counts as none, and the whole
+        fit's seconds.
     callback, verbose
         A function that sees each ``Step``; a progress bar.
     random_state

@@ -177,7 +177,7 @@ def _search_axes(
     world, origin = complete(best.basis, 3)[:, ::-1], points.mean(axis=0)
     local, r = (points - origin) @ world, radii(points, best)
     width, order = float(np.ptp(r)), np.argsort(-np.abs(r - (r.max() + r.min()) / 2))
-    watched = np.union1d(order[:24], np.append(local.argmin(axis=0), local.argmax(axis=0)))
+    working = np.union1d(order[:24], np.append(local.argmin(axis=0), local.argmax(axis=0)))
     held = 6 + (len(points) < 2 * _FEW)  # points behind a box's bound; few points often tie
     middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * (
         half := np.array([cone / 2, np.pi / 4])
@@ -189,10 +189,10 @@ def _search_axes(
         angles, halves, rows = boxes.take()
         frames = _frames(*angles.T)
         moved, costs = _movement(local[rows], frames, angles[:, 0], halves)
-        own, seen = local[rows] @ frames[:, :, :2], local[watched] @ frames[:, :, :2]
+        own, seen = local[rows] @ frames[:, :, :2], local[working] @ frames[:, :, :2]
         normals, least = _annuli(own)
         rows = _exchange(
-            rows, watched, *((lift(each) @ normals.mT)[..., 0] for each in (own, seen))
+            rows, working, *((lift(each) @ normals.mT)[..., 0] for each in (own, seen))
         )
         i = (reached := widths(seen, normals)[:, 0]).argmin()
         if (
@@ -201,20 +201,20 @@ def _search_axes(
         ):
             frame = world @ frames[i]
             core = Flat(frame[:, 2:], origin - frame[:, :2] @ u[:2] / (2 * u[2]))
-            watched = np.union1d(watched, [(trial := radii(points, core)).argmin(), trial.argmax()])
+            working = np.union1d(working, [(trial := radii(points, core)).argmin(), trial.argmax()])
             if np.ptp(trial) < width:
                 best, width = core, float(np.ptp(trial))
         boxes.split(least - 2 * moved, rows, costs, enough)
     return best, boxes.bound
 
 
-def _exchange(rows: Array, watched: Array, heights: Array, others: Array) -> Array:
-    """Swap each annulus's least needed point for the watched one that it fits worst."""
+def _exchange(rows: Array, working: Array, heights: Array, others: Array) -> Array:
+    """Swap each annulus's least needed point for the working one that it fits worst."""
     middles = (heights.max(axis=1) + heights.min(axis=1))[:, None] / 2
     outward = np.abs(heights - middles)
     outward[np.triu(rows[:, :, None] == rows[:, None], 1).any(axis=1)] = -1  # repeats
     rows = np.take_along_axis(rows, np.argsort(-outward), axis=1)
-    rows[:, -1] = watched[np.abs(others - middles).argmax(axis=1)]
+    rows[:, -1] = working[np.abs(others - middles).argmax(axis=1)]
     return rows
 
 

@@ -58,9 +58,9 @@ def thinnest_slab(cloud: Cloud, best: Flat) -> Progress:
     boxes = Boxes(middle[None], reach - middle, np.zeros(0))
     while boxes.bound < cloud.objective(best) * (1 - TOLERANCE) and len(boxes) < _MAX_OPEN:
         middles, halves, rows = boxes.take(int(np.clip(len(boxes) / 10, 1000, 1000 + 2e6 / n)))
-        slopes, constants = 2 * weights * middles, (halves**2 - middles**2) @ weights
+        gradients, constants = 2 * weights * middles, (halves**2 - middles**2) @ weights
         enough = 1 / cloud.objective(best) - constants
-        ceilings, u = _ceilings(points, slopes, middles, halves, enough)
+        ceilings, u = _ceilings(points, gradients, middles, halves, enough)
         best = min(best, _thinnest(cloud, u[:, :size] / spread @ axes), key=cloud.objective)
         bounds = 1 / np.maximum(ceilings + constants, 1e-300)
         loosest = eye[np.argmax(weights * halves**2, axis=1)]
@@ -80,16 +80,16 @@ def _thinnest(cloud: Cloud, normals: Array) -> Flat:
 
 
 def _ceilings(
-    points: Array, slopes: Array, middles: Array, halves: Array, enough: Array
+    points: Array, gradients: Array, middles: Array, halves: Array, enough: Array
 ) -> tuple[Array, Array]:
     """For each box, a bound on max gᵀu subject to all |aᵢᵀu| ≤ 1; and the u that was reached.
 
     The dual simplex method runs on all the boxes at once, each until its value falls to
     ``enough``. The bound is recomputed from the multipliers, so it holds wherever that stops.
     """
-    (count, size), n = slopes.shape, len(points)
-    faces, signs = np.vstack([points, np.eye(size)]), np.where(slopes < 0, -1.0, 1.0)
-    u, prices = middles + signs * halves, np.abs(slopes)
+    (count, size), n = gradients.shape, len(points)
+    faces, signs = np.vstack([points, np.eye(size)]), np.where(gradients < 0, -1.0, 1.0)
+    u, duals = middles + signs * halves, np.abs(gradients)
     basis, inverse = np.tile(n + np.arange(size), (count, 1)), signs[:, None] * np.eye(size)
     live, enough = np.arange(count), enough.copy()
     for _ in range(6 * size):
@@ -99,27 +99,27 @@ def _ceilings(
         worst = (beyond * np.append(1, [np.sqrt(size)] * size)).argmax(axis=1)
         face, excess = np.where(worst, n + worst - 1, far), beyond[each, worst]
         sign = np.sign(np.where(worst, offsets[each, worst - 1], heights[each, far]))
-        going = (excess > 1e-10) & (np.sum(slopes[live] * u[live], axis=1) > enough[live])
+        going = (excess > 1e-10) & (np.sum(gradients[live] * u[live], axis=1) > enough[live])
         live, face, excess, sign, inverse = (x[going] for x in (live, face, excess, sign, inverse))
         if not len(live):
             break
         each, row = np.arange(len(live)), ((sign[:, None] * faces[face])[:, None] @ inverse)[:, 0]
-        # If no face can leave, the box is empty: a huge price on the new face will show that.
-        huge = np.where(basis[live] < n, 2e6, 1e6) * np.abs(slopes).max()
-        ratios = np.divide(prices[live] + 1e-19 * huge, row, huge, where=row > 1e-7)
+        # If no face can leave, the box is empty: a huge multiplier on the new face will show that.
+        huge = np.where(basis[live] < n, 2e6, 1e6) * np.abs(gradients).max()
+        ratios = np.divide(duals[live] + 1e-19 * huge, row, huge, where=row > 1e-7)
         out = ratios.argmin(axis=1)
         step, pivot = ratios[each, out], row[each, out]
         column = inverse[each, :, out] / np.where(pivot > 1e-7, pivot, np.inf)[:, None]
         u[live] -= excess[:, None] * column
-        prices[live] = np.maximum(prices[live] - step[:, None] * row, 0)
-        prices[live, out], basis[live, out], signs[live, out] = step, face, sign
+        duals[live] = np.maximum(duals[live] - step[:, None] * row, 0)
+        duals[live, out], basis[live, out], signs[live, out] = step, face, sign
         inverse -= column[:, :, None] * row[:, None]
         inverse[each, :, out] = column
         enough[live[pivot <= 1e-7]] = np.inf
-    prices *= basis < n
-    left = slopes - ((prices * signs)[:, None] @ faces[basis])[:, 0]
+    duals *= basis < n
+    left = gradients - ((duals * signs)[:, None] @ faces[basis])[:, 0]
     in_box = np.sum(left * middles + np.abs(left) * halves, axis=1)
-    return prices.sum(axis=1) * (1 + 1e-9) + in_box, u
+    return duals.sum(axis=1) * (1 + 1e-9) + in_box, u
 
 
 def thinnest_cylinder(cloud: Cloud, best: Flat) -> Progress:
@@ -128,10 +128,10 @@ def thinnest_cylinder(cloud: Cloud, best: Flat) -> Progress:
     best, floor = _from_shadow(cloud, points, best)
     size, upper = points.shape[1], cloud.objective(best)
     yield best, floor
-    watched = np.argsort(-best.errors(points))[: 8 * size]
-    search = Boxes(np.eye(size), 1 - np.eye(size), np.resize(watched, size + 1))
+    working = np.argsort(-best.errors(points))[: 8 * size]
+    search = Boxes(np.eye(size), 1 - np.eye(size), np.resize(working, size + 1))
     while max(floor, search.bound) < upper * (1 - TOLERANCE):
-        if search.visited > min(_MAX_CELLS, _MAX_WORK / len(watched)):
+        if search.visited > min(_MAX_CELLS, _MAX_WORK / len(working)):
             return
         middles, halves, rows = search.take()
         lengths = np.linalg.norm(middles, axis=1)
@@ -140,12 +140,12 @@ def thinnest_cylinder(cloud: Cloud, best: Flat) -> Progress:
         for _ in range(3):  # swap the least needed point for the farthest
             alpha = _ball_weights(points[rows], axes)
             centers = np.einsum("cm,cmd->cd", alpha, held := points[rows])
-            errors = _line_errors(points[watched], axes, centers)
+            errors = _line_errors(points[working], axes, centers)
             rows = np.take_along_axis(rows, np.argsort(-alpha), axis=1)
-            rows[:, -1] = watched[errors.argmax(axis=1)]
+            rows[:, -1] = working[errors.argmax(axis=1)]
         for i in np.argsort(errors.max(axis=1))[:4]:
             flat = Flat(axes[i, :, None], centers[i] * cloud.free_center)
-            watched = np.union1d(watched, [(true := flat.errors(points)).argmax()])
+            working = np.union1d(working, [(true := flat.errors(points)).argmax()])
             if true.max() < upper:
                 best, upper = flat, float(true.max())
         held -= centers[:, None]
@@ -200,8 +200,8 @@ def _line_errors(points: Array, axes: Array, centers: Array) -> Array:
 def _least_errors(covariances: Array, axes: Array, angles: Array) -> Array:
     """Lower bounds on tr C − vᵀCv over the unit vectors v within an angle of each axis."""
     across = np.eye(axes.shape[1]) - axes[:, :, None] * axes[:, None]
-    rest, pulled = across @ covariances @ across, covariances @ axes[:, :, None]
-    mixed = np.linalg.norm(across @ pulled, axis=(1, 2))
-    contrast = np.sum(axes * pulled[:, :, 0], axis=1) - np.linalg.eigvalsh(rest)[:, -1]
+    rest, images = across @ covariances @ across, covariances @ axes[:, :, None]
+    mixed = np.linalg.norm(across @ images, axis=(1, 2))
+    contrast = np.sum(axes * images[:, :, 0], axis=1) - np.linalg.eigvalsh(rest)[:, -1]
     turn = np.minimum(angles, np.arctan2(2 * mixed, contrast) / 2)
     return np.trace(rest, 0, 1, 2) - mixed * np.sin(2 * turn) + contrast * np.sin(turn) ** 2

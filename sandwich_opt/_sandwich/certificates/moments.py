@@ -96,18 +96,18 @@ class SlabMoments(Subproblem):
         to ⟨Q, N⟩ gives a quadratic, which is then maximised over a ball that holds every such N.
         """
         m, pairs, squares = self.points.shape[1], self._pairs, _outer(self.points)
-        gram, prices = _psd(duals[0])[1:, 1:], np.maximum(duals[1], 0)
+        gram, multipliers = _psd(duals[0])[1:, 1:], np.maximum(duals[1], 0)
         blocks, zero = self._multipliers(duals[2:])
-        quadratic = self.length + blocks.sum(axis=0) - (prices @ squares).reshape(m, m)
+        quadratic = self.length + blocks.sum(axis=0) - (multipliers @ squares).reshape(m, m)
         quartic = pairs.T @ gram @ pairs - squares.T @ blocks.reshape(-1, m * m) + zero
         numbers = self._monomials.ravel()
         quartic = (np.bincount(numbers, quartic.ravel()) / np.bincount(numbers))[self._monomials]
-        # The maximum is at most the Lagrangian's, for any price μ above the curvatures.
+        # The maximum is at most the Lagrangian's, for any multiplier μ above the curvatures.
         curvatures, axes = np.linalg.eigh(pairs @ quartic @ pairs.T - gram)
-        slopes, least = pairs @ quadratic.ravel() @ axes, max(curvatures[-1], 0)
+        gradient, least = pairs @ quadratic.ravel() @ axes, max(curvatures[-1], 0)
         mu = least + np.geomspace(1e-12, 10, 2000) * (np.abs(curvatures).max() + 1e-9)
-        left = mu * self.normals**2 + np.sum(slopes**2 / (mu[:, None] - curvatures), axis=1) / 4
-        return float(prices.sum() + left.min()) * (1 + 1e-9)
+        left = mu * self.normals**2 + np.sum(gradient**2 / (mu[:, None] - curvatures), axis=1) / 4
+        return float(multipliers.sum() + left.min()) * (1 + 1e-9)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -151,8 +151,8 @@ class SparseCloud(Cloud):
         basis = np.random.default_rng(0).standard_normal((len(center), self.rank + 5))
         for _ in range(8):
             scores = weights[:, None] * (points @ basis - center @ basis)
-            pulled = points.T @ scores - np.outer(center, scores.sum(axis=0))
-            basis = np.linalg.svd(pulled, full_matrices=False)[0]
+            image = points.T @ scores - np.outer(center, scores.sum(axis=0))
+            basis = np.linalg.svd(image, full_matrices=False)[0]
         return Flat(basis[:, : self.rank], center)
 
     def least_mean(self, weights: Array) -> float:

@@ -16,7 +16,7 @@ from ..data.margin import capped_softmax
 
 SCHEDULE = (0.3, 0.12, 0.05, 0.02, 0.008, 0.003)
 FINISH = (0.003, 0.0005)  # for a flat that is nearly right already
-_STEPS = 20  # at each temperature; twice as many for the last two in the race
+_STEPS = 20  # at each temperature; twice as many for the last two flats
 _KURTOSIS_WORK = 5e7  # starts × entries of the data
 
 Finalists = Generator[Step, None, list[Flat]]  # it returns the flats that are worth refining
@@ -29,13 +29,13 @@ def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
     if not schedule:
         return starts
     hot, cool, finalists = starts, [], []
-    if len(starts) >= 32:  # heat draws the starts into a few basins, so half begin cooler
+    if len(starts) >= 32:  # high temperatures leave few basins, so half begin at a lower one
         hot, cool = starts[::2], starts[1::2]
     cool += flattest(cloud, rng) if cloud.rank == size - 1 > 5 else []
-    heats = (hot, schedule), (cool, schedule[len(schedule) // 2 :])
-    for flats, temperatures in heats[: 1 + bool(cool)]:
+    groups = (hot, schedule), (cool, schedule[len(schedule) // 2 :])
+    for flats, temperatures in groups[: 1 + bool(cool)]:
         survivors = 1 + min(len(flats) // 12, 2)
-        for step in race(cloud, flats, temperatures, survivors):
+        for step in successive_halving(cloud, flats, temperatures, survivors):
             flats = step.point
             yield search.step(flats[0], "annealing")
         finalists += flats[:survivors]
@@ -51,7 +51,7 @@ def starting_flats(cloud: Cloud, count: int, rng: np.random.Generator) -> list[F
         weights = np.zeros(len(mass))
         weights[rng.choice(len(mass), size, replace=False)] = rng.exponential(size=size)
         flats.append(cloud.principal(weights))
-    if cloud.margin.trim:  # least trimmed squares leaves the outliers before they can pull
+    if cloud.margin.trim:  # least trimmed squares leaves the outliers before they can tilt it
         for _ in range(3):
             flats = [cloud.principal(mass * cloud.margin.kept(cloud.errors(f))) for f in flats]
     return flats
@@ -83,9 +83,9 @@ def flattest(cloud: Cloud, rng: np.random.Generator) -> list[Flat]:
             squares = np.square(heights)
             skews = np.einsum("rn,rn->r", squares, heights)[:, None] * (cloud.free_center / n)
             heights -= 1.5 * skews
-            slopes = np.multiply(squares, heights, out=squares) @ white / n
-            along = np.sum(slopes * w, axis=1, keepdims=True)
-            velocity = momentum * velocity - length * (slopes - along * w) / along.clip(3)
+            gradient = np.multiply(squares, heights, out=squares) @ white / n
+            along = np.sum(gradient * w, axis=1, keepdims=True)
+            velocity = momentum * velocity - length * (gradient - along * w) / along.clip(3)
             w += velocity
             w /= np.linalg.norm(w, axis=1, keepdims=True)
         w = w[np.argsort((along + skews**2 / 2)[:, 0])[:32]]
@@ -119,12 +119,13 @@ class SoftMaximum:
         alpha, values = capped_softmax(errors / temperature, margin.caps(errors), margin.mass)
         scores *= (alpha + 1e-15).astype(self.dtype)[:, None]  # subnormal numbers are slow
         sums = (scores.reshape(count * width, -1) @ self.rows).reshape(maps.shape).mT
-        along = basis.mT @ (pull := sums[:, :-1] - center * sums[:, -1:])
-        return temperature * values, pull - basis @ along, np.concatenate([along, sums[:, -1:]], 1)
+        along = basis.mT @ (descent := sums[:, :-1] - center * sums[:, -1:])
+        metric = np.concatenate([along, sums[:, -1:]], axis=1)
+        return temperature * values, descent - basis @ along, metric
 
 
-def race(cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: int) -> Steps:
-    """After each temperature, a step whose point is the flats still in the race, best first.
+def successive_halving(cloud: Cloud, flats: list[Flat], schedule: Any, survivors: int) -> Steps:
+    """After each temperature, a step whose point is the flats that survive, best first.
 
     Temperatures are fractions of the objective.
     """
@@ -147,8 +148,8 @@ def race(cloud: Cloud, flats: list[Flat], schedule: Sequence[float], survivors: 
 
 
 def _cool(soft: SoftMaximum, flats: Array, temperature: float) -> tuple[Array, Array]:
-    """Damped least-squares steps with momentum. A point is a flat, its pull and its velocity."""
-    values, pull, metric = soft(flats, temperature)
+    """Damped least-squares steps with momentum. A point is a flat, its descent and its velocity."""
+    values, descent, metric = soft(flats, temperature)
     free = flats.shape[2] - (not soft.cloud.free_center)
     metric = metric[:, :free, :free]
     diagonal = np.einsum("rkk->rk", metric)[:, :, None] * np.eye(free)
@@ -157,21 +158,21 @@ def _cool(soft: SoftMaximum, flats: Array, temperature: float) -> tuple[Array, A
     def propose(points: Array, damping: Array) -> Proposal:
         trial = points.copy()
         points[:, 2] = 0  # a flat whose trial fails starts again from rest
-        flats, pull, velocity = trial.swapaxes(0, 1)
+        flats, descent, velocity = trial.swapaxes(0, 1)
         velocity *= 0.8
-        velocity[:, :, :free] += (move := pull[:, :, :free] @ inverse / damping[:, None, None])
-        promised = 2 * np.einsum("rdk,rdk->r", pull[:, :, :free], move)
+        velocity[:, :, :free] += (move := descent[:, :, :free] @ inverse / damping[:, None, None])
+        predicted = 2 * np.einsum("rdk,rdk->r", descent[:, :, :free], move)
         flats += velocity
         if soft.cloud.rank:
             q, r = np.linalg.qr(flats[:, :, :-1])
             flats[:, :, :-1] = q * np.copysign(1, r.diagonal(0, 1, 2))[:, None]
-        values, pull[:], _ = soft(flats, temperature)
-        return Proposal(trial, values, promised)
+        values, descent[:], _ = soft(flats, temperature)
+        return Proposal(trial, values, predicted)
 
-    def gently(gain: Array, _: Any) -> Array:
-        return np.where(gain > 0, 1 / 1.2, 2.0)
+    def gently(reduction: Array, _: Any) -> Array:
+        return np.where(reduction > 0, 1 / 1.2, 2.0)
 
-    start = Step(np.stack([flats, pull, 0 * flats], axis=1), values)  # type: ignore[arg-type]
+    start = Step(np.stack([flats, descent, 0 * flats], axis=1), values)  # type: ignore[arg-type]
     damping, limit = np.full(len(flats), 10.0), _STEPS * (1 if len(flats) > 2 else 2)
     (end,) = deque(descend(start, propose, damping=damping, adapt=gently, limit=limit), maxlen=1)
     return end.point[:, 0], np.asarray(end.objective)

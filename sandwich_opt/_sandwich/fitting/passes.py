@@ -37,7 +37,7 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
     left = plan.deadline.left
     result = run(passes.steps(), callback=callback and report, time_limit=left, **loop)
     require_feasible(result, plan.terms, flat := result.point)
-    if plan.terms:  # a solver leaves dust where the terms ask for zeros
+    if plan.terms:  # a zero threshold: where the terms ask for zeros, a solver leaves round-off
         flat = replace(flat, basis=np.where(np.abs(flat.basis) < 5e-7, 0.0, flat.basis))
     flat = passes.note(flat)
     # A lower bound for the working set holds for all the data.
@@ -106,7 +106,7 @@ class Passes:
             for step in inner:  # only a full pass can vouch for a step, so the best waits
                 yield Step(best.point, best.objective, step.phase)
             flat, cloud = self.note(inner.best.point), search.cloud
-            # Violated terms are priced anew on each working set.
+            # Violated terms get a new penalty parameter on each working set.
             checked = Step(flat, self._objective(flat), "pass", reset=bool(self.plan.terms))
             yield checked
             if checked.reset or checked.objective <= best.objective:
@@ -129,7 +129,7 @@ class Passes:
         flat = min(flats, key=small.cloud.objective)
         for temperature in annealing.FINISH if self.plan.schedule else ():
             cloud = self._load(np.sort(self.far(flat)[0])).cloud
-            for step in annealing.race(cloud, [flat], [temperature], 1):
+            for step in annealing.successive_halving(cloud, [flat], [temperature], 1):
                 flat = min(flat, step.point[0], key=cloud.objective)
         return min(flat, start, key=self._objective) if self.task.start else flat
 

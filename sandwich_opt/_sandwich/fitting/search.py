@@ -65,7 +65,8 @@ class Search:
         A ``rough`` search is for a working set that has yet to be checked.
         """
         first = start or self.cloud.principal(self.cloud.margin.mass)
-        self.refiner.price = 10 * abs(self.refiner.objective(first)) + 1e-3 * self.cloud.reach
+        size = abs(self.refiner.objective(first))
+        self.refiner.penalty_parameter = 10 * size + 1e-3 * self.cloud.reach
         yield self.step(first, "start")
         if self.closed(first):
             return Status.CONVERGED
@@ -85,7 +86,7 @@ class Search:
         for _ in range(4):  # the penalty method: raise the parameter until the terms hold
             if worst_violation(self.plan.terms, best.basis) <= FEASIBLE:
                 break
-            self.refiner.price *= 30
+            self.refiner.penalty_parameter *= 30
             yield Step(best, self.refiner.objective(best), "saddle", reset=True)
             best, status = yield from self._refine(best, self.plan.tol)
         small = self.cloud.points.size * (self.cloud.rank + 1) < _POLISH_WORK

@@ -28,7 +28,7 @@ def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
     centres = starting_flats(cloud, 20 if cloud.margin.trim else 1, rng)
     start, flats = min(centres, key=cloud.objective), []
     for index in range(count):
-        # Heat forgets the start, so most restarts begin part of the way down.
+        # A high temperature forgets the start, so most restarts begin part of the way down.
         cooler = schedule[index % max(len(schedule), 1) :]
         flats.append(select_flat(cloud, start, cooler, search.ledger, rng))
         yield search.step(flats[-1], "selection")

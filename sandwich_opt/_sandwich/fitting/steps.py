@@ -38,10 +38,10 @@ class Local:
     errors: Array
     caps: Array
     outside: Array
-    price: float
+    penalty_parameter: float
 
     @classmethod
-    def at(cls, cloud: Cloud, flat: Flat, errors: Array, level: float, price: float) -> "Local":
+    def at(cls, cloud: Cloud, flat: Flat, errors: Array, level: float, penalty: float) -> "Local":
         scores = cloud.points @ flat.basis - flat.center @ flat.basis
         if cloud.free_center:
             scores = np.column_stack([scores, np.ones(len(scores))])
@@ -56,7 +56,7 @@ class Local:
         values, vectors = np.linalg.eigh(metric / np.outer(units, units))
         whiten = vectors / np.sqrt(np.maximum(values, 1e-3)) / units[:, None]
         scores, outside = scores @ whiten, fill_largest(errors := errors / level, caps) > 0
-        return cls(flat, level, cloud, scores, whiten, errors, caps, outside, price)
+        return cls(flat, level, cloud, scores, whiten, errors, caps, outside, penalty)
 
     def near_margin(self) -> tuple[Array, Array]:
         """The rows that may cross the margin, and those far outside it."""
@@ -71,15 +71,15 @@ class Local:
     def residuals(self, rows: Array) -> Array:
         return self.flat.split(self.cloud.points[rows])[1] / np.sqrt(self.level)
 
-    def pull(self, alpha: Array) -> Array:
-        """Rᵀdiag(α)Z̃."""
+    def downhill(self, alpha: Array) -> Array:
+        """Rᵀdiag(α)Z̃, which is minus half the gradient of αᵀr."""
         used = np.flatnonzero(alpha) if np.count_nonzero(alpha) < len(alpha) / 4 else slice(None)
         scores = alpha[used, None] * self.scores[used]
-        pull = (scores.T @ self.cloud.points[used]).T
-        pull -= np.outer(self.flat.center, scores.sum(axis=0))
+        total = (scores.T @ self.cloud.points[used]).T
+        total -= np.outer(self.flat.center, scores.sum(axis=0))
         for _ in range(2):  # once leaves round-off that a thin sandwich would feel
-            pull -= self.flat.basis @ (self.flat.basis.T @ pull)
-        return pull / np.sqrt(self.level)
+            total -= self.flat.basis @ (self.flat.basis.T @ total)
+        return total / np.sqrt(self.level)
 
     def moved(self, step: Array, alpha: Array | None) -> Flat:
         change, rank = np.sqrt(self.level) * step @ self.whiten.T, self.flat.basis.shape[1]
@@ -104,8 +104,8 @@ class DualStep:
         alpha[rows] = 0
         share = 1 - alpha.sum()
         gram = cloud.residual_gram(flat, rows) * (scores @ scores.T) / (local.level * damping)
-        held_pull = local.pull(alpha)
-        along = (cloud.points[rows] @ held_pull - flat.center @ held_pull) / np.sqrt(local.level)
+        held = local.downhill(alpha)
+        along = (cloud.points[rows] @ held - flat.center @ held) / np.sqrt(local.level)
         from_held = np.sum(along * scores, axis=1) / damping
         caps = np.minimum(local.caps[rows] / share, 1)
         qp = self.form(share * gram, local.errors[rows] - 2 * from_held, caps)
@@ -113,7 +113,7 @@ class DualStep:
         if not solution.values:
             return None, np.nan, solution.status
         free = np.bincount(rows, share * into_simplex(solution["alpha"], caps), len(alpha))
-        alpha, step = alpha + free, (held_pull + local.pull(free)) / damping
+        alpha, step = alpha + free, (held + local.downhill(free)) / damping
         model = alpha @ local.errors - damping * np.sum(step**2)
         return local.moved(step, alpha), model, solution.status
 
@@ -155,7 +155,7 @@ class PrimalStep:
             basis=local.flat.basis,
             to_basis=np.sqrt(local.level) * local.whiten[: local.flat.basis.shape[1]].T,
             level=local.level,
-            price=local.price,
+            price=local.penalty_parameter,
             terms=self.terms,
         )
 
@@ -175,19 +175,19 @@ def choose_step(method: str, subproblem: Any, terms: tuple[Term, ...]) -> DualSt
 
 @dataclass
 class Refiner:
-    """``price`` is charged on any violation of the terms that the steps have yet to remove."""
+    """``penalty_parameter`` weighs any violation of the terms that the steps have yet to remove."""
 
     cloud: Cloud
     ledger: Ledger
     step: DualStep | PrimalStep
     terms: tuple[Term, ...]
-    price: float = 0.0
-    watched: WorkingSet = field(default_factory=lambda: WorkingSet(capacity=200))
+    penalty_parameter: float = 0.0
+    working: WorkingSet = field(default_factory=lambda: WorkingSet(capacity=200))
 
     def charge(self, flat: Flat) -> float:
         """The terms' share of the objective."""
         violation = max(worst_violation(self.terms, flat.basis) - FEASIBLE / 2, 0)
-        return total_penalty(self.terms, flat.basis) + self.price * violation
+        return total_penalty(self.terms, flat.basis) + self.penalty_parameter * violation
 
     def objective(self, flat: Flat) -> float:
         return self.cloud.objective(flat) + self.charge(flat)
@@ -205,11 +205,11 @@ class Refiner:
             level = max(level, 1e-6 * cloud.reach) or 1.0
         elif level <= cloud.resolution**2 or not (cloud.rank or cloud.free_center):
             return Proposal(flat, before, 0.0)
-        local = Local.at(cloud, flat, errors, level, self.price)
+        local = Local.at(cloud, flat, errors, level, self.penalty_parameter)
         near, counted = self.step.rows(local), local.caps > 0
-        for watched in self.watched.rounds(6):  # a failure may be due to a point not seen
+        for kept in self.working.rounds(6):  # a failure may be due to a point not seen
             unseen = counted.copy()
-            unseen[near] = unseen[watched] = False
+            unseen[near] = unseen[kept] = False
             rows = np.flatnonzero(counted & ~unseen)
             trial, model, status = self.step.take(local, rows, damping, self.ledger)
             if trial is None:
@@ -219,7 +219,7 @@ class Refiner:
             crossed = unseen & ((fill_largest(errors, local.caps) > 0) != local.outside)
             if crossed.any():
                 farthest = np.argsort(-errors * counted * ~(unseen & local.outside))[:16]
-                self.watched.add(np.append(np.flatnonzero(crossed), farthest[unseen[farthest]]))
+                self.working.add(np.append(np.flatnonzero(crossed), farthest[unseen[farthest]]))
             if after < before:
                 break
         return Proposal(trial, after, before - level * model, status)

@@ -32,7 +32,7 @@ class SandwichQCQP(Subproblem):
     level
         The current objective in the data's units, which the penalties are divided by.
     price
-        What it costs to leave the orthonormal matrices, in the same units.
+        The penalty parameter for leaving the orthonormal matrices, in the same units.
     """
 
     residuals: Array
