@@ -20,6 +20,7 @@ def stated_unit(table: Table, path: str) -> str | None:
     for cells in table.preamble:
         line = " ".join(cells)
         texts += re.findall(r"(?i)\b(?:units?|einheit)\b(?: are| in)?[\s:=]+(\w+)", line)
+        texts += re.findall(r"(?i)(?:\bin |[(\[])(\w+)[)\]]?\.?\s*$", line)  # "Plate 4 (inch)"
         if all(map(unit_named, row := [c for j, c in enumerate(cells) if c and j not in others])):
             texts += row
     for name, column in table.carried.items():

@@ -40,8 +40,8 @@ def run(args: Namespace) -> int:
     units = {part.points.units for part in measured} - {None}
     if len(units) > 1 and args.tolerance and not args.tolerance.unit:
         raise ValueError(
-            f"The files are in {' and '.join(sorted(units))}, so the tolerance needs its unit, "
-            f"as in --tolerance {args.tolerance}{max(units)}."
+            f"The files' units differ ({', '.join(sorted(units))}), so the tolerance needs its "
+            f"unit, as in --tolerance {args.tolerance}{max(units)}."
         )
     if len(units) > 1 and args.diameter:
         raise ValueError(f"One --diameter cannot serve files in {' and '.join(sorted(units))}.")

@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 from pandas.util import hash_array
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import NearestNeighbors
 
 from .blocks import blocks
 from .checks import Array
 
 FOLDS = 5
+_REPEATS, _GAP = 10, 3  # the largest group of near copies, and how much farther other rows lie
+_SEARCHED = 5000  # rows; among more, a search for neighbours is dear and no model fits each row
 _ENOUGH = 2000  # so many held-out points fix a 5% rate to about ±0.5%
 
 
@@ -50,7 +54,28 @@ def find_copies(samples: Any) -> Array:
 
 
 def find_near_copies(rows: Array) -> Array:
-    """As ``find_copies``, but rows count as equal if they share a cell of a fine grid.
+    """As ``find_copies``, but a row that was measured again counts as a copy too."""
+    copies = _same_cell(rows)
+    distinct, which = np.unique(copies, return_inverse=True)
+    if not 2 < len(distinct) <= _SEARCHED:
+        return copies
+    groups = _tight_groups(rows[distinct])
+    return find_copies(groups[which])
+
+
+def _tight_groups(rows: Array) -> Array:
+    """Link each row to its nearest ones, if all others are several times as far from it."""
+    search = NearestNeighbors(n_neighbors=min(_REPEATS, len(rows) // 2))
+    distances, nearest = search.fit(rows - np.median(rows, axis=0)).kneighbors()
+    gaps = distances[:, 1:] > _GAP * distances[:, :-1]
+    before_a_gap = np.logical_or.accumulate(gaps[:, ::-1], axis=1)[:, ::-1]
+    links = np.nonzero(before_a_gap)[0], nearest[:, :-1][before_a_gap]
+    graph = sparse.csr_array((np.ones(len(links[0])), links), (len(rows), len(rows)))
+    return connected_components(graph, connection="strong")[1]
+
+
+def _same_cell(rows: Array) -> Array:
+    """Rows count as equal if they share a cell of a fine grid.
 
     The grid lies in four random directions, and a cell is a hundredth of the rows' spread.
     """

@@ -121,13 +121,14 @@ class Choice:
                 "Mend it, or choose other `columns` or `rows`."
             )
         flags = _lone_flag(fitted, values)
+        has_x = any(re.match(r"x\b", name.lower()) for name in names or ())  # else y is an answer
         for j, column in zip(fitted, values.T, strict=True):
             coordinate = names is not None and _COORDINATE.match(names[j].lower())
             rest = values[:100, 1:] if j == 0 else values[:0, :0]
-            if not coordinate and self.columns is None and j in flags:
+            if j in flags and self.columns is None and not (coordinate and has_x):
                 notes.append(
-                    f"column {title(j, names)} holds only 0 and 1, and is taken as a coordinate. "
-                    "If it is a label, name it in `carry`"
+                    f"column {title(j, names)} holds only {int(column.min())} and 1, and is taken "
+                    "as a coordinate. If it is a label, name it in `carry`"
                 )
             if coordinate or not _counts(column, rest):
                 continue
@@ -176,11 +177,12 @@ def _counts(column: Array, rest: Array) -> bool:
 
 
 def _lone_flag(fitted: list[int], values: Array) -> list[int]:
-    """The only column of 0 and 1 among measurements, if there is one: it may be their answer."""
+    """The only column of 0 and 1, or of ±1, among measurements: it may be their answer."""
     head = values[:1000]
-    binary = np.flatnonzero(((head == 0) | (head == 1)).all(axis=0))
-    lone = len(binary) == 1 and (head % 1).any() and set(np.unique(values[:, binary])) == {0, 1}
-    return [fitted[binary[0]]] if lone else []
+    binary = np.flatnonzero(((head == 0) | (np.abs(head) == 1)).all(axis=0))
+    if len(binary) != 1 or not (head % 1).any():
+        return []
+    return [fitted[binary[0]]] if set(np.unique(values[:, binary])) in ({0, 1}, {-1, 1}) else []
 
 
 def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> bool:

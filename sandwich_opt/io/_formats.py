@@ -93,6 +93,7 @@ def from_arff(raw: bytes, choice: Choice) -> Table:
         raise InputError("it is sparse ARFF, which is not read. Save it dense, or as LIBSVM text.")
     attribute = r"""(?im)^(@attribute\s+('.*?'|".*?"|\S+)\s+)(string|date)\b.*"""
     header = re.sub(attribute, r"\1{text}", re.sub(r"(?m)^\s+", "", header))
+    header = re.sub(r"(?im)^(@attribute\s+[^\s{]+)\{", r"\1 {", header)  # SciPy needs the space
     declared = loadarff(io.StringIO(f"{header}\n@data\n"))[1]
     texts = [j for j, kind in enumerate(declared.types()) if kind != "numeric"]
     quotes = {"quotechar": "'" if re.search(r"(?m)(^|,)\s*'", data) else '"', "escapechar": "\\"}

@@ -65,9 +65,9 @@ def read_table(
             raw, delimiter = read_sheet(path, key, decimal or "."), "\t"
         elif (raw := read_bytes(path)).startswith(b"PAR1") and b"\0" in raw:
             return from_parquet(raw, path, choice)
-        elif raw[:9].lower().split()[:1] == [b"ply"] and b"end_header" in raw:
+        elif _is_ply(raw) or _is_ply(raw := require_text(as_utf8(raw, encoding, notes), suffix)):
             return from_ply(raw, choice)
-        elif ARFF.match(raw := require_text(as_utf8(raw, encoding, notes), suffix)):
+        elif ARFF.match(raw):
             return from_arff(raw, choice)
         elif LIBSVM.match(raw) and not delimiter:
             return from_libsvm(raw, choice)
@@ -75,3 +75,7 @@ def read_table(
         if suffix == ".pts" and layout.count and layout.width in (4, 6, 7) and columns is None:
             choice = replace(choice, columns="1-3")  # then come the intensity and the colour
         return read_rows(raw, layout, choice, decimal, notes)
+
+
+def _is_ply(raw: bytes) -> bool:
+    return raw[:9].lower().split()[:1] == [b"ply"] and b"end_header" in raw

@@ -13,7 +13,8 @@ from ._polar import cartesian, polar_columns
 
 #: The numbers of coordinates that each kind of zone takes, if not just 3.
 _SIZES = {"straightness": (2, 3), "roundness": (2, 3)}
-MILLIMETRES = {"nm": 1e-6, "µm": 1e-3, "mm": 1, "cm": 10, "m": 1e3, "mil": 0.0254, "in": 25.4}
+MILLIMETRES = {"nm": 1e-6, "µm": 1e-3, "mm": 1, "cm": 10, "m": 1e3}
+MILLIMETRES |= {"mil": 0.0254, "in": 25.4, "ft": 304.8}
 _SPELLINGS = {
     "nm": "nm|nanomet(er|re)s?",
     "µm": "[µμu]m|microns?|micromet(er|re)s?",
@@ -22,6 +23,7 @@ _SPELLINGS = {
     "m": "m|met(er|re)s?",
     "mil": "mils?|thou",
     "in": 'in|inch(es)?|zoll|"',
+    "ft": "ft|f(oo|ee)t",
 }
 
 
@@ -52,15 +54,18 @@ def one_unit(units: Iterable[str], subject: str) -> str | None:
     return min(units, default=None)
 
 
-def coordinates(points: Any, kind: str, polar: str | None = None, quiet: bool = False) -> Any:
-    """Cartesian points. A data frame's columns are chosen and read as a file's would be."""
+def coordinates(
+    points: Any, kind: str, polar: str | None = None, quiet: bool = False
+) -> tuple[Any, set[str]]:
+    """Cartesian points, and any unit that they state. A frame is read as a file would be."""
+    units: set[str] = set()
     notes: list[str] = []
     if isinstance(points, pd.DataFrame) and all(isinstance(each, str) for each in points.columns):
         names = [name.strip() for name in points.columns]
         cells = sample_cells(points.set_axis(range(len(names)), axis=1))
         points = points.iloc[:, Choice(prefer=preferred_names(kind)).roles(names, cells, notes)[0]]
-        one_unit(header_units(list(points.columns)), "The data frame")
+        one_unit(units := header_units([str(name) for name in points.columns]), "The data frame")
     points, read = cartesian(points, polar)
     for note in () if quiet else notes + (read if polar is None else []):
         warnings.warn(note, stacklevel=4)
-    return points
+    return points, units

@@ -9,6 +9,8 @@ from .._modeling.checks import Array, check_array, check_number
 
 #: An extent below this share of the next larger one may be the form error itself, or probe noise.
 NARROW = 0.015
+#: The largest form error that a machined part may have, as a share of its length or radius.
+FAULTY = 0.1
 #: How far a feature may lie from the nominal one: an angle, and a share of the diameter.
 TILT, OVERSIZE = np.radians(15), 0.1
 
@@ -35,6 +37,24 @@ def spread_doubts(
     return [
         f"they lie at only {count} separate places, which cannot show a form error. Measure at "
         f"{least} or more"
+    ]
+
+
+def plane_doubts(principal: Array, least: int) -> list[str]:
+    """As ``spread_doubts``, and the points' breadth must not be the bow of one scan line.
+
+    On a single curve, each point lies near the chord between its neighbours along the length.
+    """
+    length, breadth = np.ptp(principal[:2], axis=1)
+    if (doubts := spread_doubts(principal[:2], least)) or breadth > FAULTY * length:
+        return doubts
+    x, y = principal[:2, np.argsort(principal[0])]
+    shares = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
+    if np.abs(y[1:-1] - y[:-2] - shares * (y[2:] - y[:-2])).max() > breadth / 3:
+        return []
+    return [
+        f"they lie along one line, whose bow of {breadth / length:.1%} of its length may be the "
+        "form error itself. Measure more of the surface"
     ]
 
 

@@ -12,7 +12,7 @@ from .._modeling.linalg import complete, leading_signs, row_squares
 from .._sandwich.data.geometry import Flat
 from .._sandwich.fitting.search import GAP
 from ._annulus import lift, widths
-from ._coverage import TILT, Nominal, angle, spread_doubts
+from ._coverage import FAULTY, NARROW, TILT, Nominal, angle, spread_doubts
 from ._shell import Shell, algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone
 
@@ -20,7 +20,6 @@ _SAMPLE, _DIRECTIONS, _FITS, _STARTS = 400, 400, 8, 3
 _MAX_BOXES = 40_000
 _SPARE, _LARGE = 120, 200_000  # further batches of boxes in all, for a scan of fewer points
 _FEW = 12  # points; on fewer, some wrong cylinder often fits by chance
-_FAULTY = 0.1  # of the radius: the largest form error that a machined part may have
 
 
 def cylindricity(
@@ -66,6 +65,7 @@ def cylindricity(
         )
     doubts = differences(shell.core) or spread_doubts(scan.principal, 6, first=3)
     doubts = doubts or _rivals(scan, sample, shell, [core for core, _ in fits])
+    doubts = doubts or _free_tilt(points[:: 1 + len(points) // 20_000], shell.core)
     along, center = scan.axes.T @ shell.core.basis, shell.core.center @ scan.axes
     return scan.zone(
         shell.radii,
@@ -80,7 +80,23 @@ def cylindricity(
 
 
 def _is_cylinder(r: Array) -> bool:
-    return bool(np.ptp(r) <= _FAULTY * r.mean())
+    return bool(np.ptp(r) <= FAULTY * r.mean())
+
+
+def _free_tilt(points: Array, core: Flat) -> list[str]:
+    """A doubt if some tilt of the axis hardly changes the radii, beyond what a shift can undo.
+
+    With outward normals n at heights z, the radii's Jacobian is (1, n) for the size and a shift,
+    and zn for a tilt.
+    """
+    heights, offsets = core.split(points)
+    normals = offsets @ complete(core.basis, 3)[:, 1:] / np.sqrt(row_squares(offsets))[:, None]
+    shifts, tilts = np.column_stack([normals, np.ones(len(points))]), heights * normals
+    left = tilts - shifts @ np.linalg.lstsq(shifts, tilts)[0]
+    weakest = left @ np.linalg.svd(left, full_matrices=False)[2][-1]
+    if np.ptp(weakest) > NARROW * np.ptp(heights):
+        return []
+    return ["they leave the axis free to tilt. Measure a second section at three or more places"]
 
 
 def _rivals(scan: Scan, sample: Array, shell: Shell, cores: list[Flat]) -> list[str]:

@@ -11,7 +11,8 @@ from .._modeling.linalg import leading_signs, row_squares
 from .._sandwich.fitting.search import GAP
 from .._sandwich.sandwich import Sandwich
 from .._sandwich.slab import Slab
-from ._coverage import NARROW, Nominal, spread_doubts
+from ._columns import one_unit
+from ._coverage import NARROW, Nominal, plane_doubts, spread_doubts
 from ._datum import RULES, against, outward_normal, touching_plane
 from ._zone import Scan, Zone
 
@@ -36,7 +37,10 @@ def flatness(
     deadline, nominal, scan = Deadline(time_limit), Nominal.given(axis), Scan(points, "flatness", 3)
     normal, *verdict = _slab(scan, solver, method, deadline)
     # A scan line's own bow lies along the normal, so a breadth across the nominal one is real.
-    doubts = spread_doubts(scan.principal[:2], 4, NARROW / 10 if nominal else NARROW)
+    if nominal:
+        doubts = spread_doubts(scan.principal[:2], 4, NARROW / 10)
+    else:
+        doubts = plane_doubts(scan.principal, 4)
     return _zone(scan, normal, verdict, doubts + nominal.doubts(normal))
 
 
@@ -90,7 +94,7 @@ def parallelism(
     deadline, scan = Deadline(time_limit), Scan(points, "parallelism", 2)
     scan.require_span(1)
     base, normal = _datum(datum, scan, datum_rule, datum_outward, solver, deadline)
-    width, doubts = float(np.ptp(scan.points @ normal)), spread_doubts(scan.principal[:2], 3)
+    width, doubts = float(np.ptp(scan.points @ normal)), plane_doubts(scan.principal, 3)
     return against(_zone(scan, normal, [width, width, base.status], doubts), base, datum_rule)
 
 
@@ -114,7 +118,7 @@ def perpendicularity(
     shadow = Scan(scan.points @ plane, "straightness", 3)
     across, bound, plain, status = _slab(shadow, solver, "exact", deadline)
     verdict = [bound * shadow.unit, plain * shadow.unit, status]
-    doubts = spread_doubts(scan.principal[:2], 3)
+    doubts = plane_doubts(scan.principal, 3)
     return against(_zone(scan, plane @ across, verdict, doubts), base, datum_rule)
 
 
@@ -124,8 +128,9 @@ def _datum(
     """The datum's flatness zone, and the normal of the datum plane."""
     check_choice("datum_rule", rule, RULES)
     scan = Scan(points, "flatness", 3, name="datum")
+    one_unit(scan.units | surface.units, "The surface, with its datum,")
     normal, *verdict = _slab(scan, solver, "exact", deadline)
-    zone = _zone(scan, normal, verdict, spread_doubts(scan.principal[:2], 3))
+    zone = _zone(scan, normal, verdict, plane_doubts(scan.principal, 3))
     if rule == "minimum-zone":
         return zone, normal
     touching = touching_plane(scan, outward_normal(zone, surface, outward))

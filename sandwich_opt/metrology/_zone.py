@@ -79,7 +79,8 @@ class Scan:
     def __init__(
         self, points: Any, kind: str, least: int, name: str = "points", polar: str | None = None
     ) -> None:
-        points = check_array(name, coordinates(points, kind, polar), 2)
+        points, self.units = coordinates(points, kind, polar)
+        points = check_array(name, points, 2)
         self.kind, self.subject = kind, "points" if name == "points" else f"points of the {name}"
         if points.shape[1] not in (sizes := sizes_for(kind)):
             wanted = " or ".join(map(str, sizes))

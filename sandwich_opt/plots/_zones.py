@@ -22,7 +22,7 @@ def deviations(
     Roundness is a magnified polar plot, unless ``ax`` is not polar. With a ``tolerance`` the
     title gives the verdict.
     """
-    points = coordinates(points, zone.kind, quiet=True)
+    points = coordinates(points, zone.kind, quiet=True)[0]
     values = check_array("points", points, 2)
     names = column_names(points) if hasattr(points, "columns") else list("xyz")
     centred = values - zone.center

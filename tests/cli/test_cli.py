@@ -123,7 +123,9 @@ PLATE = "0,0,0\n9,0,0\n0,9,0\n3,3,0.02\n"
 
 
 @pytest.mark.parametrize(
-    "header", ["x (in),y (in),z (in)", "x,y,z\ninch,inch,inch", "Units: Inches\nx,y,z"]
+    "header",
+    ["x (in),y (in),z (in)", "x,y,z\ninch,inch,inch", "Units: Inches\nx,y,z"]
+    + ["# all values in inches\nx,y,z", "Plate 4 (inch)\nx,y,z"],
 )
 def test_one_tolerance_for_files_in_two_units(run, header):
     Path("mm.csv").write_text(f"x_mm,y_mm,z_mm\n{PLATE}")

@@ -207,6 +207,13 @@ def test_text_ply_keeps_its_digits_whatever_its_comments(file, comment):
     assert table.values.tolist() == [[1500.0000123, 0, 1], [2, 3, 0.1]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_text_ply_as_windows_saves_it(file, encoding):
+    pytest.importorskip("plyfile")
+    text = ply("ascii", 2) + "1.5 0 1\n2 3 0.1\n"
+    assert read_table(file("a.ply", text.encode(encoding))).values[1].tolist() == [2, 3, 0.1]
+
+
 def test_ply_names_its_extra(file, monkeypatch):
     monkeypatch.setitem(sys.modules, "plyfile", None)
     with pytest.raises(so.InputError, match=r"sandwich-opt\[ply\]"):
@@ -232,6 +239,7 @@ def test_arff_carries_what_is_not_numeric(file):
     assert table.values.tolist() == POINTS.tolist() and table.names == ["a b", "b", "c"]
     assert table.carried.iloc[1].tolist() == ["2", "Ö, 1", "2020"]
     assert read_table(file("a.txt", ARFF), "grade").values.ravel().tolist() == [1, 2, 1, 2]
+    assert read_table(file("b.arff", ARFF.replace("grade {", "grade{"))).names == table.names
 
 
 @pytest.mark.parametrize(
@@ -266,12 +274,12 @@ def test_parquet_with_a_list_in_each_row(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["anomaly", "Outlier", "target", "is_anomaly", "isFraud", "kaputt"]
+    "name", ["anomaly", "Outlier", "target", "is_anomaly", "isFraud", "kaputt", "y"]
 )
 def test_an_answer_column_is_carried_or_pointed_out(file, name):
     rows = "".join(f"{x},{y},{int(z == 7)}\n" for x, y, z in POINTS)
     table = read_table(file("a.csv", f"heat,flow,{name}\n{rows}"))
-    if name == "kaputt":
+    if name in ("kaputt", "y"):
         assert "holds only 0 and 1" in table.notes[0]
     else:
         assert table.names == ["heat", "flow"] and list(table.carried) == [name]

@@ -116,6 +116,15 @@ RING = rings(24, [0]) + np.outer(np.sin(np.arange(24) ** 2), [0, 0, 0.02])
     [
         ("flatness", [LINE], {}, "along one line"),
         ("flatness", [LINE], {"axis": [0, 0, 1]}, "90° from the nominal"),
+        ("flatness", [np.c_[X, LINE[:, 1], 3 * np.sin(X / 30)]], {}, "bow of"),
+        ("flatness", [np.c_[X, LINE[:, 1], 2 * np.sin(X / 9)]], {}, "bow of"),
+        ("parallelism", [TOP, np.c_[X, LINE[:, 1], X**2 / 900][::6]], {}, "datum.*bow of"),
+        (
+            "cylindricity",
+            [np.vstack([rings(20, [0]), [10.05, 0, 30]])],
+            {"time_limit": 0.3},
+            "tilt",
+        ),
         ("parallelism", [LINE, BASE], {}, "along one line"),
         ("perpendicularity", [LINE[:, ::-1], BASE], {}, "along one line"),
         ("roundness", [rings(20, [0], arc=0.05)], {}, "along one line"),
@@ -133,6 +142,17 @@ def test_points_that_do_not_cover_the_feature(kind, surfaces, nominal, message):
 
 def test_a_narrow_strip_passes_with_its_nominal_normal():
     assert metrology.flatness(BASE * [10, 0.1, 1], axis=[0, 0, 1]).verdict(0.01) == "pass"
+
+
+@pytest.mark.parametrize("across", [np.arange(40) % 2, np.random.default_rng(0).random(40)])
+def test_a_strip_that_is_probed_across_is_no_scan_line(across):
+    assert metrology.flatness(np.c_[X, 4 * across, LINE[:, 1]]).verdict(0.01) == "pass"
+
+
+def test_a_frame_and_its_datum_must_share_their_unit():
+    top = pd.DataFrame(TOP, columns=["x_in", "y_in", "z_in"])
+    with pytest.raises(ValueError, match="datum, mixes the units in and mm"):
+        metrology.parallelism(top, pd.DataFrame(BASE, columns=["x_mm", "y_mm", "z_mm"]))
 
 
 def test_a_nearly_collinear_datum_neither_passes_nor_fails_a_part():

@@ -17,7 +17,7 @@ def detector(**settings):
     return so.Sandwich("auto", **{"kernel": "rbf"} | QUICK | settings)
 
 
-@pytest.mark.parametrize(("times", "jitter"), [(2, 0), (3, 0), (3, 1e-5)])
+@pytest.mark.parametrize(("times", "jitter"), [(2, 0), (3, 0), (3, 1e-5), (3, 0.03)])
 def test_copies_do_not_raise_the_false_alarms(times, jitter):
     rng = np.random.default_rng(1)
     rows = rng.permutation(np.tile(X, (times, 1))) + jitter * rng.normal(size=(60 * times, 6))
@@ -57,3 +57,9 @@ def test_outliers_among_the_training_rows_are_pointed_out(spread):
 def test_unscaled_columns_are_pointed_out():
     with pytest.warns(UserWarning, match="Scale them"):
         detector(contamination=None).fit(X[:, :3] * [1e6, 1, 1e-3])
+
+
+def test_a_column_that_is_mostly_zero_has_a_scale_too():
+    rare = (np.arange(len(X)) % 6 == 0) * 1.0
+    with pytest.warns(UserWarning, match="Scale them"):
+        detector(contamination=None).fit(np.c_[1e4 * X, rare])
