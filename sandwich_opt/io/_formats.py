@@ -112,7 +112,8 @@ def from_ply(raw: bytes, choice: Choice) -> Table:
     if b"format ascii" in header:  # keep every digit that was written, and any line ends
         header = re.sub(rb"(?m)^property\s+float(32)?\b", b"property double", _tidy(header))
         rest = [_tidy(b"".join(rest))]
-    header = re.sub(rb"(?m)^(comment|obj_info)\b.*\n", b"", header)  # they may not be ASCII
+    header = re.sub(rb"(?m)^(comment|obj_info)\b.*\n", b"", header)  # in any encoding
+    header = header.decode(errors="replace").encode("ascii", "backslashreplace")  # for plyfile
     with TemporaryFile() as file:  # plyfile is far quicker on what it can map
         file.writelines([header, *rest])
         file.seek(0)

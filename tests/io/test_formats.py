@@ -214,6 +214,13 @@ def test_text_ply_as_windows_saves_it(file, encoding):
     assert read_table(file("a.ply", text.encode(encoding))).values[1].tolist() == [2, 3, 0.1]
 
 
+def test_ply_with_an_accent_in_a_name(file):
+    pytest.importorskip("plyfile")
+    header = ply("ascii", 2).replace("double z\n", "double z\nproperty double Stärke\n")
+    table = read_table(file("a.ply", (header + "1.5 0 1 7\n2 3 0.1 9\n").encode()))
+    assert table.values[1].tolist() == [2, 3, 0.1]
+
+
 def test_ply_names_its_extra(file, monkeypatch):
     monkeypatch.setitem(sys.modules, "plyfile", None)
     with pytest.raises(so.InputError, match=r"sandwich-opt\[ply\]"):
