@@ -45,7 +45,7 @@ class MetricModel(
     terms: Any = ()
     init: Any = "pca"
     method: str = "qp"
-    search: str = "basis"
+    search: str = "auto"
     subproblem: Any = None
     learn_rate: float = 1.0
     n_rounds: int = 2

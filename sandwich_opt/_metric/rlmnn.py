@@ -88,7 +88,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         or ``"printed"`` (see ``as_printed``).
     search
         ``"basis"`` steps within a dozen recent directions, and ``"full"`` in all of P's,
-        which suits only a small P.
+        which suits only a small P. ``"auto"`` takes that for up to 100 entries and 200 sets.
     subproblem
         A subclass of ``HingeQP``, ``MetricQP`` or ``MetricSOCP`` to use for each step.
     n_rounds
@@ -229,19 +229,19 @@ class RLMNN(ClassifierMixin, MetricModel):
     def predict(self, X: Any) -> Array:
         """The class of each set, by ``classifier_``. Distrusted labels have no say."""
         new = self._project(X)
-        found = self._gallery.decide("predict", new)
+        found = self._gallery.scores(new).argmax(axis=1)
         return self.classes_[found]
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score, highest for the predicted. Of two classes, the second's lead."""
         new = self._project(X)
-        scores = self._gallery.decide("scores", new)
+        scores = self._gallery.scores(new)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability: a softmax of the scores, calibrated on held-out sets."""
         new = self._project(X)
-        return softmax(self._gallery.sharpness * self._gallery.decide("scores", new), axis=1)
+        return softmax(self._gallery.sharpness * self._gallery.scores(new), axis=1)
 
     def _encode(self, X: Any) -> Encoded:
         check_is_fitted(self, "components_")

@@ -32,11 +32,6 @@ from .supervision import check_supervision
 MAX_ANCHORS = 3000
 _WEIGHING = 0.6  # of the time limit, by when the labels must have their weights
 _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
-_ROUTES: dict[Any, str] = {
-    Basis: "over a dozen recent directions",
-    Blend: "over blends of proximal points",
-    WholeSpace: "over all of P",
-}
 
 
 def is_word(value: Any, word: str = "auto") -> bool:
@@ -73,7 +68,7 @@ class Plan:
             check_number("time_limit", asked.time_limit, positive=True)
         checks.check_callback(asked.callback)
         check_choice("method", asked.method, (*_FORMS, "subgradient", own_method))
-        check_choice("search", asked.search, ("basis", "full"))
+        check_choice("search", asked.search, ("auto", "basis", "full"))
         check_number("learn_rate", asked.learn_rate, positive=True)
         self.asked, self.clock = asked, Clock(asked.time_limit)
         self.terms, self.rng = active(asked.terms), checks.make_rng(asked.random_state)
@@ -187,9 +182,10 @@ class Plan:
         ledger = self.ledger(STEP_TOL) if plain else self.ledger()
         form, small = self._form(ledger), self.small and plain
         route: Any = Basis if plain else Blend
-        why = "they keep each subproblem small" if plain else "each such point meets the terms"
-        if form and (asked.search == "full" or small):
-            route, why = WholeSpace, "P is small, so tol is a tenth too" if small else "you asked"
+        over = "a dozen recent directions" if plain else "blends of proximal points"
+        search = ("full", "P and the data are small") if small else ("basis", "it suits any size")
+        if form and self.choose("search", *search) == "full":
+            route, over = WholeSpace, "all of P"
             size, (n, rank, _) = self.task.data.shape[2] * width, self.task.data.shape
             entries, advice = size * max(n * rank * width, 10 * size), "Use search='basis'"
             limits.require("subproblem_entries", entries, "The full-space step", advice)
@@ -200,10 +196,12 @@ class Plan:
             build = Deriver(ledger, self.rng)
             ledger.note("objective replaces the hinge, its weight and the loss on triplets")
         if form:
-            steps = f"{'L-BFGS, then ' * quasi_newton}subproblems {_ROUTES[route]}"
-            self.choose("steps", steps, why, "search='full', or name a solver to take every step")
-        options = asked.learn_rate, self.floor, quasi_newton, 10 if small else 1
-        return (route if form else Subgradient)(ledger, spectrum, self.rng, build, *options)
+            steps = f"{'L-BFGS, then ' * quasi_newton}subproblems over {over}"
+            why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
+            self.choose("steps", steps, why, "search=, or name a solver to take every step")
+        rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
+        options = asked.learn_rate, self.floor, quasi_newton, rigor
+        return (route if form else Subgradient)(ledger, spectrum, build, *options)
 
     def _form(self, ledger: Ledger) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""

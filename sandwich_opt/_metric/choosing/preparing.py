@@ -35,7 +35,7 @@ class Setup(NamedTuple):
         sample = self.encoded.subset(rows)
         task = Task(sample.directions, labels[rows], None, np.ones(len(rows)))
         for whiten, start in self.starts.items():
-            left_out = kernel_rule(sample.projectors(start), task, Clock()).left_out
+            *_, left_out = kernel_rule(sample.projectors(start), task, Clock())
             found[whiten] = float(soft_errors(left_out.scores, task.labels).mean())
         return found
 

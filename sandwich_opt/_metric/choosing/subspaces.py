@@ -2,7 +2,6 @@
 
 import warnings
 from contextlib import suppress
-from copy import deepcopy
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -267,12 +266,8 @@ class SubspacePlan(Plan):
             "max_iter is too low": self.asked.max_iter < trials.TRIAL_STEPS,
         }
         if not _first(obstacles) and (several or Recipe.of(self.setup.ingredients).uses_labels):
-            # A copy of the generator, so that descent draws the same with and without trials.
-            splits = trials.folds(self.labels, self.copies.groups, deepcopy(self.rng))
-            setup = partial(self.preparer.fold, self.setup)
-            runs = trials.Trials(self.task, self.settings, self.classifier, self.clock, setup)
             with suppress(NothingToLearn, OutOfTime):
-                scores = self.clock.within(partial(runs.scores, splits, *tried), trials.SHARE)
+                scores = self.clock.within(partial(trials.scores, self, *tried), trials.SHARE)
         if several and scores:
             (whiten, self.strength), table = trials.winner(scores, self.favorite)
             why = "none clearly beat it" if self.strength == self.favorite else "it did best"

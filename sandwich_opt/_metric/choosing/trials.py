@@ -1,7 +1,8 @@
 """Cross-validation of the start, and of the strength of the pull towards it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from ..._modeling.checks import Array
 from ..._modeling.folds import assign_folds
 from ..learning.clock import Clock
 from ..learning.lbfgs import lbfgs_steps
-from ..learning.learner import Settings, SubspaceLearner
-from ..learning.neighbors import Task, evenly
+from ..learning.learner import SubspaceLearner
+from ..learning.neighbors import evenly
 from ..recognition.rules import LANDMARKS, RULES, HeldOut, soft_errors
-from ..sets.spectrum import LEADING, Span, Spectrum
-from .preparing import SAMPLE, Setup
+from ..sets.spectrum import LEADING, Spectrum
+from .preparing import SAMPLE
 
 TRIAL_STEPS = 12  # for each strength, warm from the one before
 SHARE = 0.5  # of the time limit, by when the trials must end
@@ -33,53 +34,42 @@ def folds(labels: Array, copies: Array, rng: np.random.Generator) -> list[tuple[
     return [(rows[found != fold], rows[found == fold]) for fold in held]
 
 
-@dataclass(frozen=True)
-class Trials:
-    """Short runs, which the ``classifier`` judges on held-out folds.
+def scores(plan: Any, whitenings: Sequence[float], strengths: Sequence[float]) -> Scores:
+    """Short runs, which the ``plan``'s classifier judges on held-out folds.
 
     They leave out the terms and take L-BFGS steps, so every solver gets the same choice.
-    ``setup(train)`` encodes all the sets, with no help from the labels outside those rows.
     """
+    found: Scores = {}
+    task, settings = plan.task, replace(plan.settings, terms=())
+    # A copy of the generator, so that descent draws the same with and without trials.
+    for known, new in folds(task.labels, plan.copies.groups, deepcopy(plan.rng)):
+        *_, encoded, spectrum, starts = plan.preparer.fold(plan.setup, known)
+        train = replace(task, data=encoded.bases).subset(known)
+        for whiten in whitenings:
+            learner = SubspaceLearner(train, settings, starts[whiten])
+            for strength, matrix in _path(learner, spectrum, strengths, plan.clock):
+                sets, held = (encoded.subset(rows).projectors(matrix) for rows in (known, new))
+                rule, support, left_out = RULES[plan.classifier](sets, train, plan.clock)
+                given = rule.scores(held.squares(sets[support])) / left_out.spread
+                each = found.setdefault((whiten, strength), [])
+                each.append(HeldOut(given, task.labels[new], task.weights[new]))
+    return found
 
-    task: Task
-    settings: Settings
-    classifier: str
-    clock: Clock
-    setup: Callable[[Array], Setup]
 
-    def scores(self, splits: Any, whitenings: Sequence[float], strengths: Any) -> Scores:
-        found: Scores = {}
-        for known, new in splits:
-            *_, encoded, spectrum, starts = self.setup(known)
-            train = replace(self.task, data=encoded.bases).subset(known)
-            labels, weights = self.task.labels[new], self.task.weights[new]
-            for whiten in whitenings:
-                for strength, matrix in self._path(train, spectrum, starts[whiten], strengths):
-                    sets, held = (encoded.subset(rows).projectors(matrix) for rows in (known, new))
-                    rule, support, left_out = RULES[self.classifier](sets, train, self.clock)
-                    scores = rule.scores(held.squares(sets[support])) / left_out.spread
-                    each = found.setdefault((whiten, strength), [])
-                    each.append(HeldOut(scores, labels, weights))
-        return found
-
-    def _path(
-        self, train: Task, spectrum: Spectrum, matrix: Array, strengths: Sequence[float]
-    ) -> Iterator[tuple[float, Array]]:
-        """P after a few steps at each strength."""
-        outward: Any = np.asarray
-        top = spectrum.leading(LEADING if matrix.shape[1] <= _WIDE else _WIDE)
-        if span := Span.of(top, matrix):  # enough to judge by
-            train, spectrum = train.along(span.axes), top.diagonal()
-            matrix, outward = span.inward(matrix), span.outward
-        learner = SubspaceLearner(train, replace(self.settings, terms=()), matrix)
-        for strength in strengths:
-            self.clock.check(SHARE)
-            if np.isfinite(strength):
-                first = learner.state(matrix, strength)
-                for step in lbfgs_steps(first, spectrum, self.settings.tol, TRIAL_STEPS):
-                    matrix = step.point.matrix
-                    self.clock.check(SHARE)
-            yield strength, outward(matrix)
+def _path(
+    learner: SubspaceLearner, spectrum: Spectrum, strengths: Sequence[float], clock: Clock
+) -> Iterator[tuple[float, Array]]:
+    """P after a few steps at each strength. The leading directions are enough to judge by."""
+    top = spectrum.leading(LEADING if learner.anchor.shape[1] <= _WIDE else _WIDE)
+    learner, top, matrix, outward = learner.inside(top, learner.anchor)
+    for strength in strengths:
+        clock.check(SHARE)
+        if np.isfinite(strength):
+            first = learner.state(matrix, strength)
+            for step in lbfgs_steps(first, top, learner.settings.tol, TRIAL_STEPS):
+                matrix = step.point.matrix
+                clock.check(SHARE)
+        yield strength, outward(matrix)
 
 
 def middle(strengths: Sequence[float]) -> float:

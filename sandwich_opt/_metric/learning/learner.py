@@ -1,10 +1,8 @@
 """The driver: rounds of reweighted descent, each with its own neighbours and loss scales."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from ..._modeling.losses import Loss
 from ..._modeling.result import Status
 from ..._modeling.terms import Term
 from ..._modeling.views import SubspaceView, VectorView, images_of
-from ..sets.spectrum import Span
+from ..sets.spectrum import Span, Spectrum
 from .lbfgs import lbfgs_phase
 from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets, some
 from .objective import Objective, State
@@ -23,7 +21,6 @@ from .proximal import is_ridge
 from .steps import Stepper
 
 _MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
-_SMALL = 0.01  # an objective this far below the margin needs no more digits
 
 
 @dataclass(frozen=True)
@@ -49,21 +46,22 @@ class Settings:
         return all(map(is_ridge, self.terms))
 
 
-class Learner(ABC):
+class Learner:
     """Learns P from ``task``. A subclass says how samples are compared, and with which others."""
 
-    view: Callable[[Array], VectorView]
+    view: Callable[[Array], VectorView] = VectorView
 
     def __init__(self, task: Task, settings: Settings, anchor: Array) -> None:
         self.task, self.settings, self.anchor = task, settings, anchor
 
-    @abstractmethod
     def _rows(self, seen: VectorView, last: State | None) -> Array:
         """The triplets or pairs that the labels give a round."""
+        counts = self.settings.n_neighbors, self.settings.n_impostors
+        return self.settings.comparison.rows(self.task, seen, *counts)
 
-    @abstractmethod
     def _measure(self, seen: Any, hinges: Hinges, left: int) -> tuple[VectorView, float]:
         """A round's view of the images, and its unit of distance."""
+        return seen, 1.0
 
     def hinges(self, seen: VectorView, last: State | None = None) -> Hinges:
         rows = self._rows(seen, last) if self.task.given is None else self.task.given
@@ -125,7 +123,6 @@ class Learner(ABC):
             state = self.state(last.matrix if last else matrix, strength, int(left), last)
             state = stepper.begin(state, again=last is not None)
             tol = settings.tol * (3 if left > 1 else 1) / stepper.shortfall(state)
-            size = partial(_size, _SMALL * state.objective.scale)
             first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
             yield first
             early = lbfgs_phase(state, stepper.spectrum, tol / 10) if stepper.quasi_newton else ()
@@ -133,7 +130,9 @@ class Learner(ABC):
                 if step.objective <= first.objective:  # under a firmer pull it may rise
                     first, stepper.damping = replace(step, phase=first.phase), 1.0
                     yield step
-            steps = descend(first, stepper.propose, tol=tol, damping=stepper.damping, size=size)
+            steps = descend(
+                first, stepper.propose, tol=tol, damping=stepper.damping, size=state.objective.size
+            )
             next(steps)  # its start has been yielded
             return (yield from steps)
 
@@ -146,10 +145,6 @@ class SubspaceLearner(Learner):
     view = SubspaceView
     _unit = 0.0
 
-    def _rows(self, seen: VectorView, last: State | None) -> Array:
-        counts = self.settings.n_neighbors, self.settings.n_impostors
-        return self.settings.comparison.rows(self.task, seen, *counts)
-
     def _measure(self, seen: SubspaceView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
         if loss := self.settings.entry_loss:
             targets = hinges.pairs[hinges.targets]
@@ -160,32 +155,31 @@ class SubspaceLearner(Learner):
             self._unit = max(costs[hinges.targets].mean(), 1e-3 * costs.mean(), 1e-12)
         return seen, self._unit
 
-    def final_steps(
-        self, stepper: Stepper, matrix: Array, strength: float
-    ) -> tuple[Steps, Callable[[Array], Array]]:
-        """The fit's steps, and the map from their coordinates to P."""
-        spectrum = stepper.spectrum  # without terms, every step lies in its span
-        smaller = len(spectrum.values) < max(len(matrix) / 2, matrix.shape[1])
-        span = Span.of(spectrum, self.anchor) if smaller and self.settings.plain else None
+    def inside(self, spectrum: Spectrum, matrix: Array) -> tuple[Self, Spectrum, Array, Any]:
+        """The learner, ``spectrum`` and ``matrix`` in coordinates along the spectrum, if they
+        have such; and the map from those coordinates to P."""
+        span = Span.of(spectrum, self.anchor)
         if span is None or not np.allclose(span.outward(span.inward(matrix)), matrix):
-            return self.steps(stepper, matrix, strength), np.asarray
-        inner = SubspaceLearner(self.task.along(span.axes), self.settings, span.inward(self.anchor))
-        stepper = replace(stepper, spectrum=spectrum.diagonal())
-        return inner.steps(stepper, span.inward(matrix), strength), span.outward
+            return self, spectrum, matrix, np.asarray
+        task = replace(self.task, data=images_of(self.task.data, span.axes))
+        inner = type(self)(task, self.settings, span.inward(self.anchor))
+        return inner, spectrum.diagonal(), span.inward(matrix), span.outward
+
+    def final_steps(self, stepper: Stepper, matrix: Array, strength: float) -> tuple[Steps, Any]:
+        """Without terms every step lies in the data's span, which may be much smaller."""
+        learner, outward, reached = self, np.asarray, len(stepper.spectrum.values)
+        if self.settings.plain and reached < max(len(matrix) / 2, matrix.shape[1]):
+            learner, stepper.spectrum, matrix, outward = self.inside(stepper.spectrum, matrix)
+        return learner.steps(stepper, matrix, strength), outward
 
 
 class VectorLearner(Learner):
     """Vectors are free, and keep their targets: the rounds renew one problem's working set."""
 
-    view = VectorView
-
     def __init__(self, task: Task, settings: Settings, shape: tuple[int, int]) -> None:
         super().__init__(task, settings, np.zeros(shape))
         self._targets = np.zeros(0)
         self.truncated = False  # whether the working set has left out broken margins
-
-    def _measure(self, seen: VectorView, hinges: Hinges, left: int) -> tuple[VectorView, float]:
-        return seen, 1.0
 
     def _rows(self, seen: VectorView, last: State | None) -> Array:
         rows, cube = self._near_triplets(seen), (len(seen.images),) * 3
@@ -227,7 +221,3 @@ class VectorLearner(Learner):
             return factor * pull + self.settings.push * hinged
 
         return matrix * np.sqrt(min(np.geomspace(1, 100, 9) / typical, key=cost))
-
-
-def _size(least: float, objective: float) -> float:
-    return max(abs(objective), least)

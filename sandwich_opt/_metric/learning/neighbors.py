@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..._modeling.checks import Array
 from ..._modeling.limits import limits
-from ..._modeling.views import VectorView, images_of
+from ..._modeling.views import VectorView
 
 _TRUSTED = 0.1  # the label weight that a neighbour must pass
 ALL_PAIRS = 600  # of this many sets, a neighbourhood holds all the others
@@ -97,9 +97,6 @@ class Task:
     @property
     def weights(self) -> Array:
         return self.trust * self.counts / np.mean(self.counts)
-
-    def along(self, axes: Array) -> "Task":
-        return replace(self, data=images_of(self.data, axes))
 
     def subset(self, rows: Array) -> "Task":
         parts = self.data, self.labels, self.trust, np.broadcast_to(self.counts, self.trust.shape)

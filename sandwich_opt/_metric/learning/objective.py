@@ -44,6 +44,10 @@ class Objective:
         loss = self.loss.fixed(self.state(matrix, view).costs, multiple)
         return replace(self, loss=loss).state(matrix, view)
 
+    def size(self, value: float) -> float:
+        """What ``tol`` is a share of. An objective far below the margin needs no more digits."""
+        return max(abs(value), 0.01 * self.scale)
+
     def scales(self) -> list[float]:
         """What the round has taken from its first costs."""
         return [float(self.loss.scale or 1.0)]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 from scipy.optimize import brentq
@@ -49,22 +49,20 @@ class Threshold(BuiltinSolver):
         def excess(multiplier: float) -> float:  # it rises with the gauge's multiplier
             return float(np.vdot(_dykstra(target + multiplier * anchor, maps), anchor)) - level
 
-        multiplier, status = 0.0, Status.CONVERGED
+        multiplier = 0.0
         if level and abs(first := excess(0)) > 1e-13 * level:
             reach = -2 * first / level
             while abs(reach) < 1e9 and excess(reach) * first > 0:
                 reach *= 4
-            if abs(reach) < 1e9:
-                multiplier = brentq(excess, 0, reach, xtol=1e-13, rtol=1e-13)
-            else:
-                multiplier = reach
+            found = abs(reach) < 1e9
+            multiplier = brentq(excess, 0, reach, xtol=1e-13, rtol=1e-13) if found else reach
         matrix = _dykstra(target + multiplier * anchor, maps)
         gauge = abs(np.vdot(matrix, anchor) - level) / max(level, 1)
         violation = max(worst_violation(subproblem.terms, matrix), gauge)
         penalty = subproblem.length * total_penalty(subproblem.terms, matrix)
         solution = Solution(
             {"matrix": matrix},
-            Status.INFEASIBLE if violation > 1e-4 else status,
+            Status.INFEASIBLE if violation > 1e-4 else Status.CONVERGED,
             float(np.sum((matrix - target) ** 2) / 2 + penalty),
             violation,
             solver=self.name,
@@ -73,15 +71,13 @@ class Threshold(BuiltinSolver):
         return judge(solution, subproblem, self.tol)
 
 
-def _order(term: Term) -> int:
+def _order(term: Any) -> int:
     """Maps that make zeros go last, so that nothing fills them in."""
-    assert not isinstance(term, Constraint)
-    return ["nuclear", "frobenius", "l1", "l21"].index(str(term.regularizer))
+    return ["nuclear", "frobenius", "l1", "l21"].index(term.regularizer)
 
 
-def _map(term: Term, length: float) -> Callable[[Array], Array]:
-    assert not isinstance(term, Constraint)
-    regularizer = REGULARIZERS[str(term.regularizer)]
+def _map(term: Any, length: float) -> Callable[[Array], Array]:
+    regularizer = REGULARIZERS[term.regularizer]
     if isinstance(term, Penalty):
         return partial(regularizer.shrink, strength=length * term.strength)
     return partial(regularizer.project, limit=term.limit)

@@ -37,7 +37,6 @@ class Stepper(ABC):
 
     ledger: Ledger
     spectrum: Spectrum
-    rng: np.random.Generator
     build: Callable[[State, Directions, float, float], Surrogate]
     learn_rate: float
     floor: float
@@ -139,14 +138,14 @@ class Basis(_Search):
         for gradient in (state.projected_gradient, goal.tangent(state.gradient(self._width))):
             self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)
-        return Directions(np.stack(steps), np.stack(moves, axis=1))
+        return Directions(np.stack(steps), np.hstack(moves))
 
     def _moved(self, state: State, shares: Array, steps: Array) -> Array:
         self._remember(state.objective, step := (shares @ steps).reshape(state.matrix.shape))
         return state.matrix + step
 
     def _remember(self, goal: Objective, step: Array) -> None:
-        self._recent.append((step.ravel(), _move(goal, step)))
+        self._recent.append((step.ravel(), _moves(goal, [step])))
 
 
 class Blend(_Search):
@@ -202,9 +201,7 @@ def _thresholded(matrix: Array, share: float) -> Array:
     return np.where(np.abs(matrix) < share * np.abs(matrix).max(), 0, matrix)
 
 
-def _move(goal: Objective, step: Array) -> Array:
-    return images_of(goal.data, step.reshape(goal.anchor.shape)).reshape(len(goal.data), -1)
-
-
-def _moves(goal: Objective, steps: Array) -> Array:
-    return np.stack([_move(goal, step) for step in steps], axis=1)
+def _moves(goal: Objective, steps: Any) -> Array:
+    """The images of flat ``steps``, shaped (n, B, p·d)."""
+    images = [images_of(goal.data, step.reshape(goal.anchor.shape)) for step in steps]
+    return np.stack(images, axis=1).reshape(len(goal.data), len(steps), -1)

@@ -79,9 +79,8 @@ class Gallery:
         rows, found = np.arange(len(new))[:, None], np.vstack(indices)
         return np.sqrt(new.refined(known, rows, found, np.vstack(squares))), found
 
-    def decide(self, method: str, new: Projectors) -> Array:
-        """The rule's ``"scores"``, or what it would ``"predict"``."""
+    def scores(self, new: Projectors) -> Array:
         if self.rule is None:
             raise ValueError("This model was fitted without labels, so it cannot predict any.")
         known = self._known if self.support is None else self._known[self.support]
-        return np.concatenate([getattr(self.rule, method)(each) for _, each in new.blocks(known)])
+        return np.concatenate([self.rule.scores(each) for _, each in new.blocks(known)])

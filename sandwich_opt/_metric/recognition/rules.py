@@ -28,9 +28,6 @@ class KernelRule:
     def scores(self, squares: Array) -> Array:
         return np.exp(-self.gamma * squares) @ self.coefficients
 
-    def predict(self, squares: Array) -> Array:
-        return self.scores(squares).argmax(axis=1)
-
 
 @dataclass(frozen=True, eq=False)
 class NearestRule:
@@ -40,12 +37,9 @@ class NearestRule:
     trust: Array
 
     def scores(self, squares: Array) -> Array:
-        least = np.full((self.labels.max() + 1, len(squares)), squares.max(axis=1))
-        np.minimum.at(least, self.labels[self.trust > 0.5], squares.T[self.trust > 0.5])
-        return -np.sqrt(least.T)
-
-    def predict(self, squares: Array) -> Array:
-        return self.labels[np.where(self.trust > 0.5, squares, np.inf).argmin(axis=1)]
+        voters, most = np.where(self.trust > 0.5, self.labels, -1), squares.max()
+        classes = (squares[:, voters == label] for label in range(self.labels.max() + 1))
+        return -np.sqrt(np.column_stack([each.min(axis=1, initial=most) for each in classes]))
 
 
 def tune_kernel_rule(
@@ -103,12 +97,7 @@ class HeldOut(NamedTuple):
         return float(np.exp(minimize_scalar(surprise, bounds=(-5, 7)).x) / self.spread)
 
 
-class Fitted(NamedTuple):
-    """A ``rule``, which takes the distances to the sets in ``support``, and its own test."""
-
-    rule: Any
-    support: Array
-    left_out: HeldOut
+Fitted = tuple[Any, Array, HeldOut]  # a rule, the sets whose distances it takes, and its own test
 
 
 def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
@@ -121,7 +110,7 @@ def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
     squares, indicators = known[rows].squares(known[rows]), classes[labels[rows]]
     rule, ridge, scores = tune_kernel_rule(squares, indicators, weights[rows], clock)
     if len(rows) == len(labels) or not clock.allows():
-        return Fitted(rule, rows, HeldOut(scores, labels[rows], weights[rows]))
+        return rule, rows, HeldOut(scores, labels[rows], weights[rows])
     support = np.union1d(evenly(labels, LANDMARKS), np.unique(labels, return_index=True)[1])
     normal = ridge * np.exp(-rule.gamma * known[support].squares(known[support]))
     right = np.zeros((len(support), len(classes)))
@@ -139,7 +128,7 @@ def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
     kernel = np.exp(-rule.gamma * known[rows].squares(known[support]))
     leverages = weights[rows] * np.sum(solve_triangular(factor, kernel.T, lower=True) ** 2, axis=0)
     residuals = (indicators - kernel @ rule.coefficients) / (1 - leverages[:, None]).clip(1e-3)
-    return Fitted(rule, support, HeldOut(indicators - residuals, labels[rows], weights[rows]))
+    return rule, support, HeldOut(indicators - residuals, labels[rows], weights[rows])
 
 
 def nearest_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
@@ -148,7 +137,7 @@ def nearest_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
     squares = known[rows].squares(known)
     squares[np.arange(len(rows)), rows] = squares.max()
     judged = trust[rows] * (np.bincount(labels)[labels[rows]] > 1)
-    return Fitted(rule, np.arange(len(labels)), HeldOut(rule.scores(squares), labels[rows], judged))
+    return rule, np.arange(len(labels)), HeldOut(rule.scores(squares), labels[rows], judged)
 
 
 RULES: dict[str, Any] = {"nearest": nearest_rule, "kernel": kernel_rule}
