@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._drivers.loop import announce, interrupt
 from .._modeling.checks import Array
+from .._modeling.deadline import Deadline
 from .._modeling.losses import Loss
 from .._modeling.projectors import Projectors
 from .._modeling.views import SubspaceView, images_of
@@ -19,7 +20,6 @@ from .choosing.preparing import COMPONENTS
 from .choosing.subspaces import LOSSES, SubspacePlan
 from .choosing.supervision import check_labels
 from .formula import between_subspaces
-from .learning.clock import Clock
 from .learning.learner import SubspaceLearner
 from .learning.neighbors import TRIPLETS, Task, triplet_hinges
 from .learning.printed import printed_steps
@@ -154,21 +154,23 @@ class RLMNN(ClassifierMixin, MetricModel):
         learner = SubspaceLearner(plan.task, plan.settings, plan.start)
         first = self.components_.T if plan.earlier else learner.anchor
 
-        def gallery_at(matrix: Array, clock: Clock) -> Gallery:
+        def gallery_at(matrix: Array, clock: Deadline) -> Gallery:
             known = encoded.projectors(matrix)
             return Gallery.of(known, plan.task, plan.classifier, clock, held_out)
 
         # Under a time limit, the start's classifier shows how long the last one will take.
         began, gallery = clock.elapsed, gallery_at(first, clock) if self.time_limit else None
-        clock.reserve = clock.elapsed - began if np.isfinite(plan.strength) else 0.0
+        if clock.end and np.isfinite(plan.strength):
+            clock.end -= clock.elapsed - began
         outward: Any = np.asarray
         if self.method == "printed":
             steps = printed_steps(learner, plan.strength, self.learn_rate)
         else:
             steps, outward = learner.final_steps(stepper, first, plan.strength)
-        result, state = self._run(interrupt(steps) if interrupted else clock.pace(steps), outward)
+        steps = interrupt(steps) if interrupted else stepper.ledger.pace(steps, clock)
+        result, state = self._run(steps, outward)
         if gallery is None or not np.allclose(result.point, first, rtol=0, atol=1e-12):
-            gallery = gallery_at(result.point, Clock())
+            gallery = gallery_at(result.point, Deadline())
         if np.isinf(plan.strength):
             plan.made.pop("steps", None)
             stepper.ledger.note("the start was kept, since strength is inf")

@@ -1,12 +1,18 @@
 """One clock for a whole fit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from time import perf_counter
 from typing import TypeVar
 
 from .checks import check_number
 
 Item = TypeVar("Item")
+_GRACE = 0.4  # seconds, in which most work that has passed the limit ends by itself
+
+
+class OutOfTime(Exception):
+    """Raised by a ``Deadline``, and caught where there is a best result so far."""
 
 
 class Deadline:
@@ -15,7 +21,12 @@ class Deadline:
     def __init__(self, seconds: float | None = None) -> None:
         if seconds is not None:
             check_number("time_limit", seconds, positive=True)
-        self.end, self.missed = None if seconds is None else perf_counter() + seconds, False
+        self.began, self.seconds, self.missed = perf_counter(), seconds or 0.0, False
+        self.end = None if seconds is None else self.began + seconds
+
+    @property
+    def elapsed(self) -> float:
+        return perf_counter() - self.began
 
     @property
     def left(self) -> float | None:
@@ -30,6 +41,33 @@ class Deadline:
         fits = self.end is None or perf_counter() + seconds < self.end
         self.missed |= not fits
         return fits
+
+    def before(self, share: float = 1.0) -> bool:
+        """Whether less than this share of the time has gone."""
+        return self.allows((1 - share) * self.seconds)
+
+    def check(self, share: float = 1.0) -> None:
+        if not self.before(share):
+            raise OutOfTime
+
+    def within(self, work: Callable[[], Item], share: float = 1.0) -> Item:
+        """The result of ``work``, if it comes before this share of the time has gone.
+
+        Nothing can interrupt a solver's set-up or a factorisation. So the work runs in a thread,
+        which if late is left to end at its next ``check``.
+        """
+        if (left := self.left) is None:
+            return work()
+        self.check(share)
+        future = (pool := ThreadPoolExecutor(1)).submit(work)
+        pool.shutdown(wait=False)
+        try:
+            if not wait([future], min(left - (1 - share) * self.seconds + _GRACE, 1e6)).done:
+                self.check(share)
+        except KeyboardInterrupt:
+            self.end = self.began  # so that the thread ends too
+            raise
+        return future.result()
 
     def pace(self, work: Iterable[Item], growth: float) -> Iterator[Item]:
         """For work that cannot be cut short: stop if ``growth`` times the last item is too long."""

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from .._metric.learning.clock import Clock
 from .._metric.learning.neighbors import Task
 from .._metric.lmnn import LMNN
 from .._metric.recognition.gallery import Gallery
@@ -17,6 +16,7 @@ from .._metric.sets.representations import (
     TimeLagged,
 )
 from .._metric.sets.scaling import Recipe, Scaling
+from .._modeling.deadline import Deadline
 from .._modeling.projectors import Projectors
 from .._modeling.views import SubspaceView
 from .schema import Entries, Schema
@@ -43,7 +43,7 @@ def _add_gallery(parameters: Entries, state: Entries) -> None:
         known, rule = Projectors(SubspaceView(state.pop("_images")).bases), state.pop("_rule")
         labels, trust = state.pop("_labels"), state["label_weights_"]
         task = Task(known.roots, labels, None, trust)
-        gallery = Gallery.of(known, task, state["classifier_"], Clock())
+        gallery = Gallery.of(known, task, state["classifier_"], Deadline())
         state["_gallery"] = replace(gallery, rule=rule, support=None) if rule else gallery
         state["ingredients_"] = ()
         state["model_"] = "triplet" if state["triplets_"].shape[1] == 3 else "pairwise"

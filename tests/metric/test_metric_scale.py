@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 import sandwich_opt as so
 from sandwich_opt._metric.choosing.trials import folds
-from sandwich_opt._metric.learning import clock
 from sandwich_opt._metric.sets.copies import Copies
+from sandwich_opt._modeling import deadline
 
 
 def gaussians(n, seed=0):
@@ -83,15 +83,15 @@ class Stuck(so.Solver):
 @pytest.mark.parametrize("model", [so.RLMNN(4, strength=0.01), so.LMNN()], ids=["RLMNN", "LMNN"])
 def test_a_step_that_hangs_is_abandoned_for_the_best_point(model, monkeypatch):
     solver, steps, (X, y) = Stuck(), [], gaussians(40)
-    solver.released, wait = threading.Event(), clock.wait
+    solver.released, wait = threading.Event(), deadline.wait
 
     def impatient(futures, seconds):
         while not (found := wait(futures, 0.01)).done and solver.calls <= 2:
             pass
         return found
 
-    monkeypatch.setattr(clock, "wait", impatient)
-    monkeypatch.setattr(clock, "perf_counter", lambda: 3600.0 * (solver.calls > 2))  # it jumps
+    monkeypatch.setattr(deadline, "wait", impatient)
+    monkeypatch.setattr(deadline, "perf_counter", lambda: 3600.0 * (solver.calls > 2))
     model = clone(model).set_params(solver=solver, time_limit=100, callback=steps.append, tol=1e-6)
     with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
         model.fit(X, y)

@@ -132,12 +132,12 @@ def test_embedding_retrieval_and_verification_use_one_distance():
 def test_the_kernel_rule_is_kernel_ridge_regression():
     from sklearn.kernel_ridge import KernelRidge
 
-    from sandwich_opt._metric.learning.clock import Clock
     from sandwich_opt._metric.recognition.rules import tune_kernel_rule
+    from sandwich_opt._modeling.deadline import Deadline
 
     points = np.random.default_rng(0).standard_normal((20, 2))
     squares, labels = cdist(points, points) ** 2, (points[:, 0] > 0).astype(int)
-    rule, ridge, left_out = tune_kernel_rule(squares, np.eye(2)[labels], np.ones(20), Clock())
+    rule, ridge, left_out = tune_kernel_rule(squares, np.eye(2)[labels], np.ones(20), Deadline())
     oracle = KernelRidge(ridge, kernel="rbf", gamma=rule.gamma).fit(
         points[1:], np.eye(2)[labels[1:]]
     )

@@ -10,17 +10,18 @@ import numpy as np
 from ..._modeling import checks
 from ..._modeling.checks import Array, check_choice, check_integer, check_number
 from ..._modeling.choices import Choice
+from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.forms import HingeQP
 from ..._modeling.limits import limits
 from ..._modeling.losses import Loss, as_loss
 from ..._modeling.terms import Penalty, Term, check_terms
 from ..._modeling.views import VectorView
 from ..._solvers.ledger import Ledger
-from ..learning.clock import Clock, OutOfTime, TimedLedger
 from ..learning.custom import CustomObjective
 from ..learning.derived import Deriver
 from ..learning.learner import Settings
 from ..learning.neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS, Task, nearest
+from ..learning.pacing import TimedLedger
 from ..learning.proximal import is_ridge
 from ..learning.steps import MEMORY, STEP_TOL, Basis, Blend, Stepper, Subgradient, WholeSpace
 from ..learning.subproblems import MetricQP, MetricSOCP
@@ -64,13 +65,11 @@ class Plan:
 
     def __init__(self, asked: Any, own_method: str) -> None:
         check_integer("max_iter", asked.max_iter, 0)
-        if asked.time_limit is not None:
-            check_number("time_limit", asked.time_limit, positive=True)
         checks.check_callback(asked.callback)
         check_choice("method", asked.method, (*_FORMS, "subgradient", own_method))
         check_choice("search", asked.search, ("auto", "basis", "full"))
         check_number("learn_rate", asked.learn_rate, positive=True)
-        self.asked, self.clock = asked, Clock(asked.time_limit)
+        self.asked, self.clock = asked, Deadline(asked.time_limit)
         self.terms, self.rng = active(asked.terms), checks.make_rng(asked.random_state)
         self.subproblem = None if asked.subproblem is _FORMS.get(asked.method) else asked.subproblem
         self.made: dict[str, Choice] = {}
@@ -144,12 +143,12 @@ class Plan:
         if self.given is not None:
             return None
         count, why = MAX_ANCHORS, "with more, the search for neighbours would take quadratic time"
-        if np.isfinite(self.clock.limit) and n > (probe := 50):
+        if self.clock.seconds and n > (probe := 50):
             began = self.clock.elapsed
             for _, squares in seen.blocks(np.arange(probe)):
                 nearest(squares, 1)
             each = 2 * (self.clock.elapsed - began) / probe  # once for targets, once for impostors
-            if (most := max(int((self.clock.limit / 20 + 0.1) / each), probe)) < min(count, n):
+            if (most := max(int((self.clock.seconds / 20 + 0.1) / each), probe)) < min(count, n):
                 count, why, self.clock.missed = most, "time_limit leaves no time for more", True
         if n <= count:
             return self.choose("n_anchors", None, "there are few samples, so each gets neighbours")
@@ -171,15 +170,10 @@ class Plan:
         except OutOfTime:
             self.choose("labels", "not weighed", "time ran out", "a longer time_limit")
 
-    def ledger(self, *tol: float) -> Ledger:
-        ledger = TimedLedger(self.asked.solver, *tol)
-        ledger.clock = self.clock
-        return ledger
-
     def stepper(self, width: int, spectrum: Spectrum) -> Stepper:
         """The kind of step."""
         asked, plain = self.asked, self.settings.plain
-        ledger = self.ledger(STEP_TOL) if plain else self.ledger()
+        ledger = TimedLedger(asked.solver, STEP_TOL) if plain else TimedLedger(asked.solver)
         form, small = self._form(ledger), self.small and plain
         route: Any = Basis if plain else Blend
         over = "a dozen recent directions" if plain else "blends of proximal points"

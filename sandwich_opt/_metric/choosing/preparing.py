@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._modeling.checks import Array, check_choice
-from ..learning.clock import Clock
+from ..._modeling.deadline import Deadline
 from ..learning.neighbors import Task, evenly
 from ..recognition.rules import kernel_rule, soft_errors
 from ..sets.encoding import Encoded, Encoder
@@ -35,7 +35,7 @@ class Setup(NamedTuple):
         sample = self.encoded.subset(rows)
         task = Task(sample.directions, labels[rows], None, np.ones(len(rows)))
         for whiten, start in self.starts.items():
-            *_, left_out = kernel_rule(sample.projectors(start), task, Clock())
+            *_, left_out = kernel_rule(sample.projectors(start), task, Deadline())
             found[whiten] = float(soft_errors(left_out.scores, task.labels).mean())
         return found
 

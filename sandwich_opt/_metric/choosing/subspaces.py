@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..._modeling.checks import Array, check_choice, check_integer, check_number
+from ..._modeling.deadline import OutOfTime
 from ..._modeling.regularizers import REGULARIZERS
 from ..._modeling.terms import Bound, Penalty
 from ..._modeling.views import SubspaceView, images_of
-from ..learning.clock import OutOfTime
 from ..learning.neighborhood import NeighborhoodObjective
 from ..learning.neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, NothingToLearn, Task
 from ..recognition.rules import LANDMARKS, RULES, HeldOut
@@ -150,7 +150,7 @@ class SubspacePlan(Plan):
     def _try_ingredients(self, on: dict[str, Any], doubts: list[str]) -> None:
         """Overrule at most one of them, if that removes a fifth of the error."""
         best, first, least = "", self.setup, None
-        for name in (name for name in doubts if self.clock.allows(_EARLY)):
+        for name in (name for name in doubts if self.clock.before(_EARLY)):
             least = _LEAD * min(first.errors(self.labels).values()) if least is None else least
             setup = self.preparer.setup(tuple(each for each in on if on[each] != (each == name)))
             if (error := min(setup.errors(self.labels).values())) < least:
@@ -226,7 +226,7 @@ class SubspacePlan(Plan):
         for bound in (term for term in self.terms if isinstance(term, Bound)):
             starts = _allowing(bound, starts) if isinstance(bound.regularizer, str) else starts
         kept, why = list(starts), "init, decorrelate or a bound leaves no other start"
-        if len(kept) > 1 and (self.labels is None or not self.clock.allows(_EARLY)):
+        if len(kept) > 1 and (self.labels is None or not self.clock.before(_EARLY)):
             why = "there were no labels, or no time, to compare the starts by"
         elif len(kept) > 1:
             errors, why = self.setup.errors(self.labels), "it has the least leave-one-out error"

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.folds import assign_folds
-from ..learning.clock import Clock
 from ..learning.lbfgs import lbfgs_steps
 from ..learning.learner import SubspaceLearner
 from ..learning.neighbors import evenly
@@ -57,7 +57,7 @@ def scores(plan: Any, whitenings: Sequence[float], strengths: Sequence[float]) -
 
 
 def _path(
-    learner: SubspaceLearner, spectrum: Spectrum, strengths: Sequence[float], clock: Clock
+    learner: SubspaceLearner, spectrum: Spectrum, strengths: Sequence[float], clock: Deadline
 ) -> Iterator[tuple[float, Array]]:
     """P after a few steps at each strength. The leading directions are enough to judge by."""
     top = spectrum.leading(LEADING if learner.anchor.shape[1] <= _WIDE else _WIDE)

@@ -14,9 +14,9 @@ from ..._modeling.checks import Array
 from ..._modeling.result import Status
 from ..._modeling.terms import total_penalty, worst_violation
 from ..._modeling.views import images_of
-from ..._solvers.ledger import Ledger
 from ..sets.spectrum import Spectrum
 from .objective import Objective, State
+from .pacing import TimedLedger
 from .proximal import Threshold, is_named
 from .subproblems import Proximal
 from .surrogate import Directions, Surrogate
@@ -35,7 +35,7 @@ class Stepper(ABC):
     and the tolerance is divided by ``rigor``.
     """
 
-    ledger: Ledger
+    ledger: TimedLedger
     spectrum: Spectrum
     build: Callable[[State, Directions, float, float], Surrogate]
     learn_rate: float

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._modeling import checks
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.projectors import Projectors
-from ..learning.clock import Clock
 from ..learning.neighbors import Task, nearest
 from .rules import RULES, HeldOut
 
@@ -30,7 +30,12 @@ class Gallery:
 
     @classmethod
     def of(
-        cls, known: Projectors, task: Task, rule: str, clock: Clock, held_out: HeldOut | None = None
+        cls,
+        known: Projectors,
+        task: Task,
+        rule: str,
+        clock: Deadline,
+        held_out: HeldOut | None = None,
     ) -> "Gallery":
         """Without scores from folds, the rule's own leave-one-out scores calibrate it."""
         if task.labels is None:

@@ -9,8 +9,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.projectors import Projectors
-from ..learning.clock import Clock
 from ..learning.neighbors import Task, evenly
 
 LANDMARKS = 2000  # sets that a kernel rule rests on
@@ -43,14 +43,14 @@ class NearestRule:
 
 
 def tune_kernel_rule(
-    squares: Array, indicators: Array, weights: Array, clock: Clock
+    squares: Array, indicators: Array, weights: Array, clock: Deadline
 ) -> tuple[KernelRule, float, Array]:
     """The rule with the least leave-one-out error, its ridge, and its leave-one-out scores."""
     typical = float(np.median(squares)) or float(squares.max()) or 1.0
     roots, labels = np.sqrt(np.maximum(weights, 1e-6)), indicators.argmax(axis=1)
     found: list[tuple[KernelRule, float, Array]] = []
     for gamma in np.divide(_WIDTHS, typical):
-        if found and not clock.allows():
+        if found and not clock.before():
             break
         values, vectors = np.linalg.eigh(np.exp(-gamma * squares) * np.outer(roots, roots))
         along = vectors.T @ (roots[:, None] * indicators)
@@ -100,7 +100,7 @@ class HeldOut(NamedTuple):
 Fitted = tuple[Any, Array, HeldOut]  # a rule, the sets whose distances it takes, and its own test
 
 
-def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
+def kernel_rule(known: Projectors, task: Task, clock: Deadline) -> Fitted:
     """Exact for few sets. For more, a sample tunes it and Nyström's method fits it to them all.
 
     That solves (KᵀWK + λK₀)α = KᵀWY, with K from all sets to the landmarks and K₀ among those.
@@ -109,7 +109,7 @@ def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
     weights, rows = task.weights, evenly(labels, _TUNING, 10)
     squares, indicators = known[rows].squares(known[rows]), classes[labels[rows]]
     rule, ridge, scores = tune_kernel_rule(squares, indicators, weights[rows], clock)
-    if len(rows) == len(labels) or not clock.allows():
+    if len(rows) == len(labels) or not clock.before():
         return rule, rows, HeldOut(scores, labels[rows], weights[rows])
     support = np.union1d(evenly(labels, LANDMARKS), np.unique(labels, return_index=True)[1])
     normal = ridge * np.exp(-rule.gamma * known[support].squares(known[support]))
@@ -120,7 +120,7 @@ def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
         kernel = roots * np.exp(-rule.gamma * squares)
         normal += kernel.T @ kernel
         right += kernel.T @ (roots * classes[labels[order[part]]])
-        if part.stop > _TUNING and not clock.allows():
+        if part.stop > _TUNING and not clock.before():
             break
     normal.flat[:: len(normal) + 1] += 1e-13 * np.trace(normal)  # landmarks may all but coincide
     factor = cholesky(normal, lower=True)
@@ -131,7 +131,7 @@ def kernel_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
     return rule, support, HeldOut(indicators - residuals, labels[rows], weights[rows])
 
 
-def nearest_rule(known: Projectors, task: Task, clock: Clock) -> Fitted:
+def nearest_rule(known: Projectors, task: Task, clock: Deadline) -> Fitted:
     labels, trust = task.labels, task.trust
     rule, rows = NearestRule(labels, trust), evenly(labels, min(600, 12_000_000 // len(labels)))
     squares = known[rows].squares(known)
