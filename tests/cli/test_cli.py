@@ -192,7 +192,7 @@ def test_a_mistake_gets_one_line(run, line, message):
 def test_limits_and_ctrl_c_keep_the_best_model(run):
     assert run("fit slab points.csv --set max_iter=1 --json", 3)["status"] == "MAX_ITER"
     np.savetxt("ball.txt", ball := np.random.default_rng(0).normal(size=(200, 16)))
-    with ctrl_c_inside("branch_on_secants"):
+    with ctrl_c_inside("thinnest_slab"):
         facts = run("fit slab ball.txt --set method=exact --save m --json", 130)
     assert facts["status"] == "INTERRUPTED" and (so.load("m").predict(ball) == 1).all()
 

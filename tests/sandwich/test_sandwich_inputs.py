@@ -134,7 +134,7 @@ def test_only_the_last_successful_fit_is_stored():
 @pytest.mark.parametrize(
     ("settings", "shape", "inside"),
     [
-        ({"method": "exact"}, (200, 16), "branch_on_secants"),
+        ({"method": "exact"}, (200, 16), "thinnest_slab"),
         ({"certificate": "moments"}, (60, 9), "SCS.solve"),
         ({"certificate": "moments"}, (100, 10), "_keeping_ctrl_c"),
         ({"certificate": "sdp"}, (130, 60), "SCS.solve"),
