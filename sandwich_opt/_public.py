@@ -25,8 +25,8 @@ from ._modeling.losses import Loss
 from ._modeling.result import Result, Solution, Status
 from ._modeling.subproblem import Subproblem
 from ._modeling.terms import Bound, Constraint, Penalty
-from ._problem.atoms import robust, select, subspace_distances, trimmed
-from ._problem.orthonormal import Orthonormal
+from ._problem.atoms import atom, nonzeros, robust, select, subspace_distances, trimmed
+from ._problem.manifolds import Orthonormal, Rotation, UnitRows
 from ._problem.problem import Problem
 from ._sandwich.certificates.moments import SandwichMoments, SlabMoments
 from ._sandwich.certificates.relaxations import SandwichSDP
@@ -55,6 +55,7 @@ __all__ = [
     "Penalty",
     "Problem",
     "Result",
+    "Rotation",
     "Sandwich",
     "SandwichMoments",
     "SandwichQCQP",
@@ -73,9 +74,11 @@ __all__ = [
     "Subspaces",
     "TimeLagged",
     "TooLargeError",
+    "UnitRows",
     "UnsupportedError",
     "Verification",
     "anneal",
+    "atom",
     "check_loss",
     "check_regularizer",
     "check_solver",
@@ -86,6 +89,7 @@ __all__ = [
     "irls",
     "limits",
     "load",
+    "nonzeros",
     "record",
     "robust",
     "run",

@@ -9,7 +9,7 @@ from samples import Lazy
 from sklearn.exceptions import ConvergenceWarning
 
 import sandwich_opt as so
-from sandwich_opt._solvers.dense import Dense
+from sandwich_opt._solvers.matrices import Matrices
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((40, 4)) * [3, 2, 1, 0.5]
@@ -169,7 +169,7 @@ class Never(so.Solver):
     [
         (lambda x: cp.Variable(integer=True, name="count") * x, "count.*integer"),
         (lambda x: cp.square(cp.ceil(x) - 1), r"ceil\(x\).*no slope"),
-        (lambda x: cp.abs(cp.Variable(complex=True, name="z")) * x, "z.*complex"),
+        (lambda x: so.nonzeros(x) * x, r"only the constraint nonzeros\(variable\)"),
         (lambda x: cp.Parameter(name="weight") * x * x, "weight has no value"),
         (lambda x: cp.sum(np.array([1, np.nan]) * x * x), "NaN"),
     ],
@@ -260,7 +260,10 @@ def test_a_steps_own_matrices_give_what_its_declaration_gives(kind):
     }[kind]
     steps = so.record(so.Problem(cp.Minimize(objective), constraints))[:4]
     for step in steps:
-        ours, declared = Dense(tol=1e-9).solve(step), so.get_solver("PIQP", tol=1e-9).solve(step)
+        ours, declared = Matrices(tol=1e-9).solve(step), so.get_solver("PIQP", tol=1e-9).solve(step)
+        if declared.status == "INFEASIBLE" or ours.status == "INFEASIBLE":  # hard rows can clash
+            assert not (ours.status.ok or declared.status.ok)
+            continue
         assert ours.status == "OPTIMAL" and len(ours.duals) == len(declared.duals)
         assert ours.objective == pytest.approx(declared.objective, rel=1e-5, abs=1e-6)
         assert step.evaluate(ours.values) == pytest.approx((ours.objective, 0), abs=1e-6)

@@ -8,8 +8,8 @@ from typing import Any
 
 import joblib
 
+from .._problem.graph.nodes import walk
 from .._problem.problem import Problem
-from .._problem.vocabulary import walk
 
 _LIBRARIES = {"sandwich_opt", "cvxpy", "numpy", "scipy", "sklearn", "pandas", "dask"}
 

@@ -105,15 +105,14 @@ def fill_largest(scores: Array, caps: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class DenseQP:
-    """A subproblem's own compilation: min ‖root·v‖² + linear·v, where v = (variables, 1).
+class MatrixQP:
+    """A subproblem's own compilation: min ½xᵀ·``quadratic``·x + ``linear``·x, dense or sparse.
 
-    Each of the ``declared`` constraints is rows·v ≤ 0, or = 0 if it says so. The ``epigraphs``
-    are rows·v ≤ 0 too. ``sizes`` names the first variables, and the others are auxiliary.
+    The first ``equalities`` of ``rows``·x + ``offsets`` are 0, and the others at most 0.
     """
 
-    root: Array
+    quadratic: Any
     linear: Array
-    declared: list[tuple[Array, bool]]
-    epigraphs: list[Array]
-    sizes: dict[str, int]
+    rows: Any
+    offsets: Array
+    equalities: int

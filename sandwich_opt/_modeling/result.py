@@ -32,7 +32,31 @@ class Status(StrEnum):
     @property
     def ok(self) -> bool:
         """Whether the work is finished: ``OPTIMAL`` or ``CONVERGED``."""
-        return self in (Status.OPTIMAL, Status.CONVERGED)
+        return self is Status.OPTIMAL or self is Status.CONVERGED
+
+    def __eq__(self, other: object) -> bool:
+        """A status also equals CVXPY's string for the same outcome."""
+        if not isinstance(other, str):
+            return NotImplemented
+        return str(other) in (self.value, IN_CVXPY.get(self))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+IN_CVXPY = {
+    Status.OPTIMAL: "optimal",
+    Status.CONVERGED: "locally_optimal",
+    Status.MAX_ITER: "user_limit",
+    Status.TIME_LIMIT: "user_limit",
+    Status.INTERRUPTED: "user_limit",
+    Status.INACCURATE: "optimal_inaccurate",
+    Status.INFEASIBLE: "infeasible",
+    Status.UNBOUNDED: "unbounded",
+    Status.FAILED: "solver_error",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +106,9 @@ class Result:
     ``history`` never rises. A run that redefines its objective (new triplets, a new loss
     scale) starts a new history and keeps the former ones in ``earlier``. ``solves`` counts the
     subproblems by solver, and ``notes`` records failures and fallbacks.
+
+    A ``Problem`` also gives ``stationarity``, ``violation`` and ``complementarity``: relative
+    residuals, recomputed at the point. If it maximises, its bound is ``upper_bound``.
     """
 
     point: Any
@@ -95,6 +122,19 @@ class Result:
     solve_time: float = 0.0
     solves: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    upper_bound: float = np.inf
+    stationarity: float = np.nan
+    violation: float = np.nan
+    complementarity: float = np.nan
+
+    @property
+    def gap(self) -> float:
+        """How far the objective can be from the best, by its bound; inf if it has none."""
+        bound = self.lower_bound if self.upper_bound == np.inf else self.upper_bound
+        return abs(self.objective - bound) if np.isfinite(bound) else np.inf
+
+    def __float__(self) -> float:
+        return float(self.objective)
 
     @property
     def iterations(self) -> int:
@@ -103,8 +143,9 @@ class Result:
 
     def _rows(self) -> list[tuple[str, str]]:
         rows = [("status", str(self.status)), ("objective", f"{self.objective:.6g}")]
-        if np.isfinite(self.lower_bound):
-            rows.append(("lower_bound", f"{self.lower_bound:.6g}"))
+        for name, digits in {"lower_bound": 6, "upper_bound": 6, "stationarity": 2}.items():
+            if np.isfinite(value := getattr(self, name)):
+                rows.append((name, f"{value:.{digits}g}"))
         rows += [("iterations", str(self.iterations)), ("time", f"{self.total_time:.3g} s")]
         rows.append(("solves", ", ".join(f"{n} by {s}" for s, n in self.solves.items()) or "none"))
         return rows + [("note", note) for note in self.notes]

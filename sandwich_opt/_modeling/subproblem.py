@@ -116,7 +116,7 @@ def evaluate(problem: cp.Problem, values: Mapping[str, Array]) -> tuple[float, f
     for variable in named_variables(problem).values():
         if variable.name() not in values:
             raise ValueError(f"No value for the variable {variable.name()!r}.")
-        value = np.asarray(values[variable.name()], dtype=float)
+        value = np.asarray(values[variable.name()], complex if variable.is_complex() else float)
         if value.shape != variable.shape:
             raise ValueError(
                 f"The variable {variable.name()!r} has shape {variable.shape}, "
@@ -128,7 +128,7 @@ def evaluate(problem: cp.Problem, values: Mapping[str, Array]) -> tuple[float, f
         violation = max(violation, _relative(value - variable.project(value), [value]))
     for constraint in problem.constraints:
         violation = max(violation, constraint_violation(constraint))
-    return float(np.asarray(problem.objective.value)), violation
+    return float(np.real(problem.objective.value)), violation
 
 
 def constraint_violation(constraint: cp.Constraint) -> float:

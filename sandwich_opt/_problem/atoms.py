@@ -1,52 +1,54 @@
 """The field's own atoms. CVXPY can evaluate and compose them; only ``Problem`` can solve them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.atom import Atom
-from scipy.special import logsumexp, softmax
+from scipy import sparse
 
-from .._modeling.blocks import blocks
-from .._modeling.checks import Array, check_array, check_number, check_schedule
+from .._modeling.checks import Array, check_array, check_integer, check_number, check_schedule
 from .._modeling.losses import Loss, as_loss
-from .._modeling.views import SubspaceView, images_of
-from .seeds import Seed, require_room
+from .graph import own
+from .graph.adjoints import Adjoint
+from .graph.nodes import Constant, Node
+
+
+class _At(dict):
+    smoothing: dict[Node, Any] = {}
 
 
 class OwnAtom(Atom):
-    """A function of one argument, with a value and a slope. A step always takes its tangent.
-
-    ``schedule`` lists the stages to anneal through, and ``temperature`` turns one into the
-    argument of ``value_at`` and ``pull``. None is the true function.
-    """
+    """A function of one argument, whose value and derivatives are those of its ``node``."""
 
     word, treatment, reason = "", "linearised", "its tangent stands in"
-    schedule: Sequence[float] = ()
 
     def __init__(self, argument: Any, *settings: Any) -> None:
         self.settings = settings
         super().__init__(argument)
 
-    def value_at(self, values: Array, temperature: float | None) -> Array:
+    def node(self, arg: Node) -> Node:
         raise NotImplementedError
 
-    def pull(self, seed: Seed, values: Array, temperature: float | None) -> Seed:
-        """The seed times this atom's Jacobian."""
-        raise NotImplementedError
+    def likeness(self) -> Any:
+        """Equal for the atoms of this kind that one node can stand for."""
+        return id(self)
 
-    def temperature(self, stage: float, values: Array) -> float | None:
-        return stage
+    def _at(self, value: Any) -> tuple[Node, _At]:
+        arg = Constant(np.asarray(value, dtype=float)[None])
+        return self.node(arg), _At({arg: arg.data})
 
     def numeric(self, values: list[Array]) -> Array:
-        return self.value_at(np.asarray(values[0], dtype=float), None)
+        node, at = self._at(values[0])
+        return node.value(at)[0]
 
     def _grad(self, values: list[Array]) -> list[Any]:
-        argument, in_columns = self.args[0], np.arange(self.size).reshape(self.shape).T
-        slopes = self.pull(Seed.picking(in_columns), np.asarray(values[0], dtype=float), None)
-        order = np.arange(argument.size).reshape(argument.shape).T.ravel()
-        return [slopes.matrix(argument.size)[:, order].T]
+        (node, at), argument = self._at(values[0]), self.args[0]
+        in_columns = np.arange(self.size).reshape(self.shape).T
+        slopes = node.pull(at, Adjoint.picking(in_columns), 0).matrix(self.size, argument.size)
+        return [slopes[:, np.arange(argument.size).reshape(argument.shape).T.ravel()].T]
 
     def graph_implementation(self, *_: Any, **__: Any) -> Any:
         raise ValueError(f"{self.word} has no conic form. Solve it with sandwich_opt.Problem.")
@@ -84,88 +86,65 @@ class _ConcaveIncreasing(OwnAtom):
         return True
 
 
+@dataclass(eq=False)
+class _Scaled:
+    """The loss as it was ``given``, and the scale that a solve took for it, if it had none."""
+
+    given: Loss
+    scale: float | None = None
+
+    @property
+    def loss(self) -> Loss:
+        return replace(self.given, scale=self.scale) if self.scale else self.given
+
+    def settle(self, costs: Array) -> None:
+        self.scale = self.given.scale_for(np.maximum(costs, 0))
+
+
 class Robust(_ConcaveIncreasing):
-    """Its one setting is a list that holds the Loss, so that copies share a scale once set."""
+    """Its one setting is a ``_Scaled``, so that copies share a scale."""
 
     word, treatment = "robust", "reweighted"
     reason = "IRLS: each cost is weighted by the slope of the loss"
 
     @property
     def loss(self) -> Loss:
-        return self.settings[0][0]
+        return self.settings[0].loss
 
-    @property
-    def schedule(self) -> Sequence[float]:  # type: ignore[override]
-        return self.loss.schedule[:-1]
+    def pin(self, scale: float) -> None:
+        """Give the loss this scale for good."""
+        self.settings[0].given, self.settings[0].scale = replace(self.loss, scale=scale), None
 
-    def settle(self, costs: Array) -> None:
-        """Take a missing scale from these costs, for good."""
-        loss = self.loss
-        scale = loss.scale_for(np.maximum(costs, 0))
-        self.settings[0][0] = Loss(loss.shape, scale, loss.schedule, loss.sharpness)
+    def node(self, arg: Node) -> Node:
+        return own.Reweighted(arg, self.settings[0])
 
-    def _at(self, costs: Array, temperature: float | None) -> Loss:
-        if temperature == np.inf:
-            return Loss("squared", 1.0)
-        return self.loss.fixed(costs, temperature or self.loss.schedule[-1])
-
-    def value_at(self, values: Array, temperature: float | None) -> Array:
-        if not np.isfinite(values).all():
-            return values * np.nan
-        costs = np.maximum(values, 0)  # below 0, which round-off can reach, it goes on straight
-        loss = self._at(costs, temperature)
-        return loss(costs) + loss.weight(np.zeros(1))[0] * (values - costs)
-
-    def pull(self, seed: Seed, values: Array, temperature: float | None) -> Seed:
-        costs = np.maximum(values, 0).ravel()
-        return seed.through(seed.entries, self._at(costs, temperature).weight(costs[seed.entries]))
+    def likeness(self) -> Any:
+        given = self.settings[0].given
+        return given if given.scale else id(self)
 
 
 class Trimmed(OwnAtom):
     word, treatment = "trimmed", "reselected"
     reason = "each step drops the costs that are largest now"
 
-    def _kept(self, values: Array) -> Array:
-        fraction, shares = self.settings
-        order, kept = np.argsort(-values, axis=None, kind="stable"), np.empty(values.size, bool)
-        kept[order] = shares[order].cumsum() > fraction * (1 + 1e-9)  # 5% of 100 are 5
-        return kept
-
-    def value_at(self, values: Array, temperature: float | None) -> Array:
-        return values * self._kept(values).reshape(values.shape)
-
-    def pull(self, seed: Seed, values: Array, temperature: float | None) -> Seed:
-        return seed[self._kept(values)[seed.entries]]
+    def node(self, arg: Node) -> Node:
+        return own.Trimming(arg, *self.settings)
 
 
 class Select(_ConcaveIncreasing):
-    """The options lie along the last axis. Hot, it is −T·log mean exp(−cost/T): the mean field."""
+    """The options lie along the last axis."""
 
     word, treatment = "select", "reselected"
     reason = "each step takes the options that are least now"
 
-    @property
-    def schedule(self) -> Sequence[float]:  # type: ignore[override]
-        return self.settings[0]
-
     def shape_from_args(self) -> tuple[int, ...]:
         return self.args[0].shape[:-1]
 
-    def temperature(self, stage: float, values: Array) -> float | None:
-        # Heat draws the options together. Their spread then shrinks too, so they never merge.
-        return stage * float(np.mean(values - values.min(axis=-1, keepdims=True))) or None
+    def node(self, arg: Node) -> Node:
+        return own.Selection(arg, self.settings[0])
 
-    def value_at(self, values: Array, temperature: float | None) -> Array:
-        if temperature is None:
-            return values.min(axis=-1)
-        return -temperature * logsumexp(-values / temperature, axis=-1, b=1 / values.shape[-1])
-
-    def pull(self, seed: Seed, values: Array, temperature: float | None) -> Seed:
-        count = values.shape[-1]
-        options, first = values.reshape(-1, count)[seed.entries], seed.entries * count
-        if temperature is None:
-            return seed.through(first + options.argmin(axis=1))
-        return seed.through(first[:, None] + np.arange(count), softmax(-options / temperature, 1))
+    def likeness(self) -> Any:
+        return self.settings
 
 
 class SubspaceDistances(OwnAtom):
@@ -177,37 +156,92 @@ class SubspaceDistances(OwnAtom):
     def sign_from_args(self) -> tuple[bool, bool]:
         return True, False
 
-    def value_at(self, values: Array, temperature: float | None) -> Array:
-        bases, pairs = self.settings
-        if not np.isfinite(values).all():
-            return np.full(len(pairs), np.nan)
-        return SubspaceView(images_of(bases, values)).costs(pairs)
+    def node(self, arg: Node) -> Node:
+        return own.Distances(arg, *self.settings)
 
-    def pull(self, seed: Seed, values: Array, temperature: float | None) -> Seed:
-        require_room(seed.count * values.size)
-        bases, pairs = self.settings
-        view, weights = SubspaceView(images_of(bases, values)), seed.matrix(len(pairs))
-        if seed.count == 1:
-            moves = view.gradient(pairs, weights.toarray()[0])
-            return Seed.of(np.tensordot(bases, moves, ((0, 1), (0, 1))).reshape(1, -1))
-        used, total = np.unique(seed.entries), np.zeros((seed.count, values.size))
-        for part in blocks(len(used), values.size):
-            i, j = pairs[used[part]].T
-            first, second = view.derivatives(i, j)
-            jacobian = bases[i].mT @ first + bases[j].mT @ second
-            total += weights[:, used[part]] @ jacobian.reshape(len(i), -1)
-        return Seed.of(total)
+
+class Nonzeros(OwnAtom):
+    """It has no node: a bound on it is kept by choosing the support."""
+
+    word = "nonzeros"
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return ()
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return True, False
+
+    def validate_arguments(self) -> None:
+        pass  # unlike most atoms, it takes complex numbers
+
+    def numeric(self, values: list[Array]) -> Any:
+        (axis,), used = self.settings, np.asarray(values[0]) != 0
+        return float(np.sum(used if axis is None else used.any(axis=axis)))
+
+    def _grad(self, values: list[Array]) -> list[Any]:
+        return [None]
+
+
+class UserAtom(OwnAtom):
+    """Its settings are the user's two functions, and the shape of the value."""
+
+    word = "atom"
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return self.settings[2]
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return False, False
+
+    def node(self, arg: Node) -> Node:
+        return own.UserFunction(arg, self.shape, self.settings[0], self.jacobian)
+
+    def jacobian(self, u: Array) -> Any:
+        """The user's, as a matrix with a row for each entry of the value."""
+        found = self.settings[1](u)
+        shape = found.shape if sparse.issparse(found) else np.shape(found)
+        if shape in ((self.size, u.size), (*self.shape, *u.shape)):
+            return found if sparse.issparse(found) else np.reshape(found, (self.size, u.size))
+        if shape == self.shape == u.shape:
+            return sparse.diags_array(np.ravel(found).astype(float))
+        raise ValueError(
+            f"jacobian must have the shape {(*self.shape, *u.shape)}, or that of the argument if "
+            f"the function acts entry by entry; got {shape}."
+        )
+
+    def check(self, u: Array) -> None:
+        """Hold the Jacobian against central differences, along a few directions from near u."""
+        value, rng = self.settings[0], np.random.default_rng(0)
+        sizes = np.where(u, np.abs(u), np.abs(u).mean() or 1.0)
+        for near, move in sizes * rng.standard_normal((3, 2, *u.shape)):
+            here = u + 1e-3 * near  # off any zero, at which a wrong factor would not show
+            claimed = self.jacobian(here) @ move.ravel()
+            errors = []
+            for step in (1e-4, 1e-6, 1e-8):
+                ahead, behind = (np.ravel(value(here + h * move)) for h in (step, -step))
+                found, noise = (ahead - behind) / (2 * step), 1e-14 * np.abs(ahead) / step
+                allowed = 1e-3 * (np.abs(found) + 1e-3 * np.abs(found).max()) + noise
+                errors.append(np.abs(claimed - found) > allowed)
+            if (wrong := np.all(errors, axis=0)).any():
+                entry = int(np.argmax(wrong))
+                raise ValueError(
+                    f"The jacobian of the atom {getattr(value, '__name__', value)} does not match "
+                    f"differences of its value: along one direction, entry {entry} has the slope "
+                    f"{found[entry]:.6g}, but the jacobian gives {claimed[entry]:.6g}."
+                )
 
 
 def robust(costs: Any, loss: Any = "cauchy") -> cp.Expression:
     """ρ of each non-negative cost, such as a squared residual. Its steps are those of IRLS.
 
     ``loss`` is a ``Loss``, a name or a function. Without a scale it takes one from the costs at
-    the first start, and keeps it. With a ``schedule`` it is annealed, as in graduated
+    the start of each fresh solve. With a ``schedule`` it is annealed, as in graduated
     non-convexity.
     """
     loss = as_loss(loss)
-    return cp.Expression.cast_to_const(costs) if loss.shape == "squared" else Robust(costs, [loss])
+    if loss.shape == "squared":
+        return cp.Expression.cast_to_const(costs)
+    return Robust(costs, _Scaled(loss))
 
 
 def trimmed(costs: Any, fraction: float, weights: Any = None) -> cp.Expression:
@@ -261,3 +295,34 @@ def subspace_distances(matrix: Any, bases: Any, pairs: Any) -> cp.Expression:
     if pairs.min() < 0 or pairs.max() >= len(bases):
         raise ValueError(f"pairs has an index outside 0 to {len(bases) - 1}.")
     return SubspaceDistances(matrix, bases, pairs.astype(np.intp))
+
+
+def nonzeros(x: Any, axis: int | None = None) -> cp.Expression:
+    """The number of non-zero entries of a variable, for the constraint ``nonzeros(x) <= k``.
+
+    With ``axis=1`` it counts the rows that are not all zero, and with ``axis=0`` the columns.
+    """
+    x = cp.Expression.cast_to_const(x)
+    if axis is not None:
+        axis = check_integer("axis", axis, -x.ndim, x.ndim - 1) % x.ndim
+    return Nonzeros(x, axis)
+
+
+def atom(value: Callable[[Array], Any], jacobian: Callable[[Array], Any]) -> Callable[[Any], Any]:
+    """Make a smooth NumPy function of one array into an atom: a function of an expression.
+
+    ``jacobian`` returns the derivatives, with the value's axes first and the argument's after
+    them. It may also be a sparse matrix of the flattened entries or, for a function that acts
+    entry by entry, just the slopes. Each solve holds it against differences of ``value``.
+    """
+    if not (callable(value) and callable(jacobian)):
+        raise TypeError("atom takes two functions: the value, and its Jacobian.")
+
+    def applied(expression: Any) -> cp.Expression:
+        expression = cp.Expression.cast_to_const(expression)
+        known = expression.value
+        with np.errstate(all="ignore"):  # only the shape is wanted
+            sample = value(np.ones(expression.shape) if known is None else np.asarray(known))
+        return UserAtom(expression, value, jacobian, np.shape(sample))
+
+    return applied

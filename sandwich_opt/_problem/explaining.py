@@ -1,19 +1,23 @@
-"""What the rules do with each part of a formula, in words and in LaTeX."""
+"""What the method does with each kind of term, in words and in LaTeX."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .atoms import OwnAtom
-from .formula import Point
-from .heat import schedules
-from .orthonormal import Orthonormal
-from .posing import Poser
-from .printing import escaped, show
-from .rules import CONCAVE, curvature
-from .vocabulary import exponent, is_a
+from .graph.compiler import Condition
+from .graph.kinks import Kink
+from .graph.nodes import CONCAVE, MatMul, Multiply, Node, walk
+from .graph.printing import escaped, show
+from .method.answer import substitutions
+from .method.descent import Descent, schedules
+from .method.start import Start
+from .method.whole import ConvexStart
+from .step.working import WorkingSet
+from .surveying import here
 
-Line = tuple[Any, str, str]  # the part, what is done with it, and why
+Line = tuple[Any, int, str, str]  # a part, how many are like it, what is done with it, and why
 
 
 class Explanation(str):
@@ -28,87 +32,142 @@ class Explanation(str):
         return self._latex
 
 
-def explanation(objective: Any, poser: Poser, hot: bool) -> Explanation:
-    formula, name = poser.formula, poser.abilities.solver.name
-    lines = [line for node in formula.nodes for line in _treatments(node, poser)]
-    for node, schedule in schedules(formula).items() if hot and not poser.convex else ():
-        stages = ", ".join(f"{each:.3g}" for each in schedule)
-        unless = "" if isinstance(node, OwnAtom) else ", unless the start is near a solution"
-        lines.append((node, "annealed", f"first at the temperatures {stages}{unless}"))
-    for each, penalised in zip(formula.conditions, poser.penalised, strict=True):
-        how = "an exact penalty on its model, raised until it holds"
-        lines.append((each.constraint, *(("penalised", how) if penalised else ("kept", "convex"))))
-    closing = (
-        f"The problem is convex, so it goes whole to the solver ({name})."
-        if poser.convex
-        else f"Each step adds a proximal term, goes to the solver ({name}), and counts only if "
-        "the true objective, with its penalties, falls."
-    )
-    verb = "Maximise" if formula.sign < 0 else "Minimise"
-    rows = dict.fromkeys(
-        f"  {word:<11} {show(part, depth=5)}  ({why})" for part, word, why in lines
-    )
-    text = Explanation("\n".join([f"{verb} {show(objective.expr)}", *rows, closing]))
-    table = dict.fromkeys(
-        rf"\text{{{word}}} & {show(part, True, 5)} & \text{{{escaped(why)}}}"
-        for part, word, why in lines
-    )
-    heading = rf"\textbf{{{verb}}} & {show(objective.expr, True)} &"
-    text._latex = r"$$\begin{array}{lll}" + r" \\ ".join([heading, *table]) + r"\end{array}$$"
+@np.errstate(all="ignore")
+def explanation(start: Start) -> Explanation:
+    descent, goal = start.descent(), start.written.objective.expr
+    name = descent.builder.ledger.solver.name
+    if isinstance(start, ConvexStart) and not descent.builder.ledger.solver.refusal(start.problem):
+        stated = [*descent.formula.conditions, *(each.condition for each in descent.formula.bounds)]
+        lines = [(goal, 1, "kept", "convex")]
+        lines += [
+            (c.constraints[0], len(c.constraints), "kept", "convex")
+            for c in stated
+            if c.constraints
+        ]
+        closing = f"The problem is convex, so it goes whole to the solver ({name})."
+    else:
+        lines, closing = list(_lines(start, descent)), _method(descent, name)
+    kinds: dict[tuple[str, str, str], tuple[Any, int]] = {}
+    for part, count, word, why in lines:
+        kinds.setdefault((word, show(part, depth=5), why), (part, count))
+    verb = "Maximise" if start.formula.sign < 0 else "Minimise"
+    rows, table = [f"{verb} {show(goal)}"], [rf"\textbf{{{verb}}} & {show(goal, True)} &"]
+    for (word, shown, why), (part, count) in kinds.items():
+        like = f", and {count - 1} like it" if count > 1 else ""
+        rows.append(f"  {word:<11} {shown}{like}  ({why})")
+        table.append(
+            rf"\text{{{word}}} & {show(part, True, 5)}\text{{{like}}} & \text{{{escaped(why)}}}"
+        )
+    text = Explanation("\n".join([*rows, closing]))
+    text._latex = r"$$\begin{array}{lll}" + r" \\ ".join(table) + r"\end{array}$$"
     return text
 
 
-def _treatments(node: Any, poser: Poser) -> list[Line]:
-    if isinstance(node, Orthonormal):
-        return [(node, "linearised", "it steps in its tangent space, then is retracted")]
-    lines, reasons = [], poser.treated.get(node, set())
-    if any(node is each.worst is not each.function for each in poser.formula.conditions):
-        reasons = reasons & {""} if node in poser.watch.sizes() else set()
-    if "" in reasons:
-        shape = "concave" if curvature(node) == CONCAVE else "convex"
-        rows = poser.watch.sizes().get(node)
-        working = f", on a working set of {rows} of its {node.args[0].size} rows" if rows else ""
-        lines.append((node, "kept", shape + working))
-    if "curvature" in reasons:
-        lines.append((node, getattr(node, "treatment", "linearised"), _tangent(node)))
-    lines += [(node, "linearised", text) for text in _lacking(node, poser)]
-    if "far" in reasons:
-        lines.append((node, "linearised", "it is large, so entries far from a kink take tangents"))
-    return lines
+def _is_quick(descent: Descent) -> bool:
+    return bool(descent.plan.quick) and not descent.plan.softened
 
 
-def _tangent(node: Any) -> str:
-    if isinstance(node, OwnAtom):
-        return node.reason
-    if is_a(node, "MulExpression", "DivExpression"):
-        return "by the product rule"
-    if curvature(node):
-        return "it bends the wrong way here, so its tangent stands in"
-    return "it is neither convex nor concave, so its tangent stands in"
+def _method(descent: Descent, name: str) -> str:
+    curvature = (
+        "the Lagrangian's curvature" if descent.plan.order == "newton" else "a proximal term"
+    )
+    convex = (
+        f"Each convex step adds {curvature}, goes to the solver ({name}), and is shortened until "
+        "the penalised objective falls."
+    )
+    if not _is_quick(descent):
+        return convex
+    quick = (
+        f"With {descent.formula.size:,} numbers to find, L-BFGS takes steps from gradients alone"
+    )
+    if descent.plan.explicit:
+        return f"{quick}. If those are slow, convex steps take over. {convex}"
+    return f"{quick}, and no solver is called."
 
 
-def _lacking(node: Any, poser: Poser) -> list[str]:
-    cones = sorted(poser.treated.get(node, set()) - {"", "curvature", "far"})
-    return [f"the step differs, since {poser.abilities.solver.name} lacks {c}" for c in cones]
+def _lines(start: Start, descent: Descent) -> Iterator[Line]:
+    formula, plan = descent.formula, descent.plan
+    if _is_quick(descent):
+        yield from _smoothed(descent)
+    else:
+        yield from _modelled(start, descent)
+    for node in plan.softened if start.hot else ():
+        yield *node.source, "annealed", "smoothed at first, and cooled"  # type: ignore[misc]
+    for node, schedule in schedules(formula).items() if start.hot else ():
+        stages = ", ".join(f"{each:.3g}" for each in schedule)
+        yield *node.source, "annealed", f"first at the temperatures {stages}"  # type: ignore[misc]
+    for manifold, index in formula.variables.manifolds:
+        count = index.size // manifold.size
+        yield manifold, count, "linearised", "it steps in its tangent space, then is retracted"
+    for each in (bound.condition for bound in formula.bounds if bound.condition.constraints):
+        yield each.constraints[0], len(each.constraints), "kept", "a bound, which always holds"
+    for each in (each for each in formula.conditions if each.constraints):
+        yield each.constraints[0], len(each.constraints), *_of_condition(each, descent)
+    if counted := start.written.counted:
+        yield (
+            counted[0],
+            len(counted),
+            "selected",
+            "the support is pruned, then entries are exchanged",
+        )
 
 
-def substitutions(poser: Poser) -> list[str]:
-    """Where this solver's step is not the one that a conic solver would get."""
-    found = {
-        text: f"{text}: it takes the tangent of {show(node, depth=2)}"
-        for node in poser.treated
-        for text in _lacking(node, poser)
-    }
-    return list(found.values())
+def _of_condition(condition: Condition, descent: Descent) -> tuple[str, str]:
+    if _is_quick(descent):
+        return "penalised", "by an augmented Lagrangian, with a multiplier for each row"
+    if condition.function.degree <= 1:
+        return "kept", "linear"
+    if condition.constraints[0].is_dcp():
+        return "kept", "convex"
+    return "penalised", "a step must meet its model, and the line search charges each broken row"
 
 
-def bound_powers(point: Point) -> list[str]:
-    """Where a whole power ends on its domain's edge, which a reader of the formula cannot see."""
-    edge = 1e-5 * (np.abs(point.x).max() or 1)
-    return [
-        f"CVXPY takes {show(node)} only where its base is not negative, and that limit was met; "
-        "write the power as a product to lift it"
-        for node in point.formula.nodes
-        if (power := exponent(node) or 0) > 2 and not power % 1 and node._domain()
-        if not node.args[0].is_nonneg() and np.min(point[node.args[0]]) <= edge
-    ]
+def _own(descent: Descent) -> list[Node]:
+    """The nodes that the user wrote, without those that stand for a constraint."""
+    stated = [each.function for each in descent.formula.conditions if each.constraints]
+    return [n for n in walk([descent.formula.objective, *stated]) if n.source and not n.linear]
+
+
+def _smoothed(descent: Descent) -> Iterator[Line]:
+    assert descent.quick
+    for node in _own(descent):
+        part, count = node.source  # type: ignore[misc]
+        if node in descent.quick.orthants.hinges:
+            yield part, count, "kept", "a step stays on one side of zero, so zeros are exact"
+        elif isinstance(node, Kink):
+            yield part, count, "annealed", "smoothed about its multipliers, and cooled"
+        elif isinstance(part, OwnAtom):
+            yield part, count, part.treatment, part.reason
+
+
+def _modelled(start: Start, descent: Descent) -> Iterator[Line]:
+    state = descent.explicit.begin(here(start, descent), descent.options)
+    working = WorkingSet(state.point, state.multipliers, descent.options)
+    descent.explicit.task(state, working, descent.options)
+    lacking = substitutions(descent)
+    for node in _own(descent):
+        (part, count), reasons = node.source, descent.explicit.treated.get(node, set())  # type: ignore[misc]
+        if node in lacking:
+            yield part, count, "linearised", lacking[node]
+        elif "kept" in reasons:
+            shape, rows = (
+                "concave" if node.curvature == CONCAVE else "convex",
+                working.sizes.get(node),
+            )
+            some = f", on a working set of {rows} of its {node.args[0].size} rows" if rows else ""
+            yield part, count, "kept", shape + some
+        elif "expanded" in reasons:
+            yield part, count, "kept", "to second order, in the step's quadratic"
+        if isinstance(part, OwnAtom):
+            yield part, count, part.treatment, part.reason
+        elif isinstance(node, Multiply | MatMul):
+            yield part, count, "linearised", "by the product rule"
+        elif "curvature" in reasons:
+            yield part, count, "linearised", "it bends the wrong way here, so its tangent stands in"
+        elif not node.curvature:
+            yield (
+                part,
+                count,
+                "linearised",
+                "it is neither convex nor concave, so its tangent stands in",
+            )

@@ -1,6 +1,6 @@
 """The public face of the language."""
 
-from collections import Counter
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,23 +9,27 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from cvxpy.problems.problem import SolverStats
 
 from .._drivers.loop import Step, announce
 from .._modeling import checks
 from .._modeling.checks import Array
-from .._modeling.result import Result, Status
+from .._modeling.result import IN_CVXPY, Record, Result, Status
 from .._modeling.subproblem import constraint_violation
 from .._solvers.base import Solver
+from .._solvers.choice import with_options
 from .._solvers.ledger import Recorder
 from .atoms import Robust
 from .explaining import Explanation, explanation
-from .formula import Formula, Point, check
-from .nlp import NlpStart
-from .printing import show
-from .search import Search
-from .starts import Start
-from .vocabulary import walk
+from .graph.formula import Formula, Written
+from .graph.printing import show
+from .method.answer import POWERS, Answer
+from .method.convex import whole
+from .method.multistart import best_of_starts
+from .method.start import GRACE, Start
+from .method.whole import ConvexStart, NlpStart
+from .options import Options
+from .surveying import next_step
 
 
 class Problem:
@@ -37,9 +41,23 @@ class Problem:
         ``cvxpy.Minimize`` or ``cvxpy.Maximize`` of any real expression whose atoms have slopes.
     constraints
         CVXPY constraints, convex or not.
+    real_powers
+        Let whole powers such as ``x**3`` hold for negative x, as on paper. CVXPY takes them only
+        for x ≥ 0.
+
+    Attributes
+    ----------
+    value, status, solver_stats
+        Of the last solve, as in CVXPY. A finished solve with no proof is ``"locally_optimal"``.
     """
 
-    def __init__(self, objective: Any, constraints: Iterable[cp.Constraint] | None = None) -> None:
+    def __init__(
+        self,
+        objective: Any,
+        constraints: Iterable[cp.Constraint] | None = None,
+        *,
+        real_powers: bool = False,
+    ) -> None:
         if not isinstance(objective, cp.Minimize | cp.Maximize):
             kind = type(objective).__name__
             raise TypeError(f"objective must be cvxpy.Minimize(...) or Maximize(...), got {kind}.")
@@ -48,22 +66,35 @@ class Problem:
         for index, each in enumerate(self.constraints):
             if not isinstance(each, cp.Constraint):
                 raise TypeError(f"constraints[{index}] is not a CVXPY constraint: got {each!r}.")
-        for node in walk([objective.expr, *self.constraints]):
-            check(node)
+        self.real_powers, self._walked = bool(real_powers), Written(objective, self.constraints)
         if not self.variables():
             raise ValueError("The problem has no variables.")
+        self.value: float | None = None
+        self.status: str | None = None
+        self.solver_stats: SolverStats | None = None
         self._initial = self._values()
         self._last: dict[Any, Any] = {}
         self._origin = self._initial  # where the last fresh solve began
 
+    @property
+    def _written(self) -> Written:
+        """Walked again if the user has changed the objective or the list of constraints."""
+        parts, known = [self.objective, *self.constraints], self._walked
+        if list(map(id, parts)) != list(map(id, [known.objective, *known.constraints])):
+            self._walked = Written(self.objective, self.constraints)
+        return self._walked
+
     def variables(self) -> list[cp.Variable]:
         """The variables, in the order in which the formula first uses them."""
-        nodes = walk([self.objective.expr, *self.constraints])
-        return [node for node in nodes if isinstance(node, cp.Variable)]
+        return list(self._written.variables)
+
+    def parameters(self) -> list[cp.Parameter]:
+        """The parameters, in the order in which the formula first uses them."""
+        return list(self._written.parameters)
 
     def solve(
         self,
-        solver: str | Solver = "auto",
+        solver: str | Solver | None = "auto",
         *,
         n_init: int = 1,
         warm_start: bool = True,
@@ -74,14 +105,17 @@ class Problem:
         verbose: bool = False,
         n_jobs: int | None = None,
         random_state: Any = 0,
+        **options: Any,
     ) -> Result:
         """Descend to a local solution, and leave it in the variables' ``value``.
+
+        Each constraint gets its ``dual_value``, with CVXPY's shapes and signs.
 
         Parameters
         ----------
         solver
-            A name, or a ``Solver``. ``"nlp"`` derives no steps: it hands the whole formula to
-            CVXPY's ``nlp=True`` route, for comparison.
+            A name, or a ``Solver``. None means ``"auto"``. ``"nlp"`` derives no steps: it hands
+            the whole formula to CVXPY's ``nlp=True`` route, for comparison.
         n_init
             The number of starts. The first takes the variables' values where they have any, and
             the others are random. If a random first start ends infeasible, there are at least four.
@@ -96,6 +130,8 @@ class Problem:
             Processes for the starts after the first. With a ``callback`` they run in turn.
         random_state
             The seed of the random starts.
+        options
+            Any other keyword goes to the named solver, such as SCS's ``eps``.
 
         Returns
         -------
@@ -104,7 +140,7 @@ class Problem:
             infinite if no feasible point was found.
         """
         result = self._solve(
-            solver,
+            with_options("auto" if solver is None else solver, options),
             n_init=n_init,
             warm_start=warm_start,
             max_iter=max_iter,
@@ -115,6 +151,9 @@ class Problem:
             n_jobs=n_jobs,
             random_state=random_state,
         )
+        for note in result.notes if result.status.ok else ():
+            if POWERS in note:
+                warnings.warn(f"{note}.", UserWarning, stacklevel=2)
         announce(result)
         return result
 
@@ -123,43 +162,59 @@ class Problem:
         solver: str | Solver | Recorder,
         *,
         n_init: int = 1,
-        time_limit: float | None = None,
         callback: Callable[[Step], Any] | None = None,
         verbose: bool = False,
         n_jobs: int | None = None,
         **settings: Any,
     ) -> Result:
-        """``solve``, without its warning, and with a Ctrl-C left in the result to be announced."""
-        is_nlp = isinstance(solver, str) and solver.lower() == "nlp"
-        began, first = (
-            perf_counter(),
-            self._start("auto" if is_nlp else solver, time_limit, **settings),
-        )
-        first = NlpStart(**vars(first)) if is_nlp else first
+        """``solve``, without its warnings, and with a Ctrl-C left in the result to be announced."""
+        began = perf_counter()
         checks.check_integer("n_init", n_init, 1)
         checks.check_callback(callback)
-        formula, in_turn = first.formula, effective_n_jobs(n_jobs) == 1 or callback is not None
+        self._save_duals(())
+        try:
+            first = self._start(solver, **settings)
+        except TimeoutError:
+            worst, note = np.inf * self._written.sign, "time ran out while the formula was compiled"
+            result = Result(
+                {}, Status.TIME_LIMIT, worst, (Record(0, worst, 0, "start"),), notes=(note,)
+            )
+        else:
+            result = best_of_starts(first, n_init, n_jobs, callback, verbose)
+            self._origin = first.given if first.hot else self._origin
+            self._save(result.point, first.formula, result.status)
+        result = replace(result, point=self._values(), total_time=perf_counter() - began)
+        self.status = IN_CVXPY.get(
+            result.status,
+            cp.OPTIMAL_INACCURATE if np.isfinite(result.objective) else cp.SOLVER_ERROR,
+        )
+        is_unbounded = result.status is Status.UNBOUNDED
+        self.value = -np.inf * self._written.sign if is_unbounded else result.objective
+        name = max(result.solves, key=result.solves.__getitem__, default="L-BFGS")
+        seconds = result.total_time - result.compile_time
+        self.solver_stats = SolverStats(
+            name, seconds, result.compile_time, result.iterations, result.solves
+        )
+        return result
 
-        def report(step: Step) -> None:
-            point, objective = formula.unpack(step.point.x), formula.sign * step.objective
-            callback(replace(step, point=point, objective=objective))  # type: ignore[misc]
-
-        results = [first.run(callback and report, verbose)]  # it fixes the losses' scales for all
-        unlucky = results[0].status is Status.INFEASIBLE and not first.given
-        count = 0 if results[0].history[-1].phase == "convex" else max(n_init - 1, 3 * unlucky)
-        others = [replace(first, rng=rng, first=False, hot=True) for rng in first.rng.spawn(count)]
-        others += first.off_the_saddle(results[0])
-        if not (in_turn or isinstance(solver, Recorder) or results[0].status in _FINAL):
-            results += Parallel(n_jobs)(delayed(start.run)() for start in others)
-        for start in others[len(results) - 1 :]:
-            if results[-1].status not in _FINAL:
-                results.append(start.run(callback and report, verbose))
-        result = _signed(_best(results), formula.sign)
-        self._origin = first.given if first.hot else self._origin
-        self._last = formula.unpack(result.point)
+    def _save(self, answer: Answer, formula: Formula, status: Status) -> None:
+        self._last = formula.variables.unpack(answer.x)
         for variable, value in self._last.items():
             variable.save_value(value.copy())
-        return replace(result, point=self._values(), total_time=perf_counter() - began)
+        if status.ok and answer.given is None:
+            with np.errstate(all="ignore"):
+                self._save_duals(answer.duals(formula))
+        elif status.ok:
+            listed = (each if isinstance(each, list) else [each] for each in answer.given)
+            self._save_duals(zip(self.constraints, listed, strict=False))
+
+    def _save_duals(self, found: Iterable[tuple[Any, list[Any]]]) -> None:
+        known = {id(constraint): values for constraint, values in found}
+        for constraint in self.constraints:
+            values = known.get(id(constraint), [None] * len(constraint.dual_variables))
+            for variable, value in zip(constraint.dual_variables, values, strict=False):
+                is_alike = value is not None and np.size(value) == variable.size
+                variable.save_value(np.reshape(value, variable.shape) if is_alike else value)
 
     def _start(
         self,
@@ -172,23 +227,33 @@ class Problem:
     ) -> Start:
         if time_limit is not None:
             checks.check_number("time_limit", time_limit, positive=True)
+        deadline, written = time() + (time_limit or np.inf), self._written
         given = self._values() if warm_start else self._initial
         for variable, value in given.items():
-            checks.check_finite(f"The value of {show(variable)}", np.atleast_1d(value))
-        return Start(
-            Formula(self.objective, self.constraints),
-            given,
+            if not np.isfinite(value).all():
+                checks.check_finite(f"The value of {show(variable)}", np.atleast_1d(np.abs(value)))
+        is_nlp = isinstance(solver, str) and solver.lower() == "nlp"
+        start = Start(
+            written,
+            formula := Formula(written, self.real_powers, deadline + GRACE),
+            {variable: given[variable] for variable in written.variables if variable in given},
             checks.make_rng(random_state).spawn(1)[0],  # not the stream that made the user's data
-            solver,
-            checks.check_number("tol", tol, positive=True),
+            "auto" if is_nlp or solver is None else solver,
+            Options(checks.check_number("tol", tol, positive=True)),
             checks.check_integer("max_iter", max_iter, 0),
-            time() + (time_limit or np.inf),
+            deadline,
             hot=not (warm_start and self._is_solved()),
         )
+        if is_nlp:
+            return NlpStart(**vars(start))
+        with np.errstate(all="ignore"):
+            convex = whole(written, formula)
+        return ConvexStart(**vars(start), problem=convex) if convex else start
 
     def _is_solved(self) -> bool:
-        now = self._values()
-        return bool(now) and all(np.array_equal(self._last.get(v, ()), now[v]) for v in now)
+        if not self._last:
+            return False
+        return all(np.array_equal(self._last.get(v, ()), v.value) for v in self._written.variables)
 
     def _path(self, solver: str | Solver = "auto", **settings: Any) -> list[Step]:
         """The iterates of a solve's best start."""
@@ -200,91 +265,48 @@ class Problem:
 
     @contextmanager
     def _borrowed(self) -> Iterator[None]:
-        """Lend the problem for a solve, then put back its values and the losses' missing scales.
+        """Lend the problem for a solve, and then put back all that a solve changes.
 
         One that is solved already is lent at its start, since nothing is left to see at its end.
         """
-        values, memory = {v: v.value for v in self.variables()}, (self._origin, self._last)
-        nodes = walk([self.objective.expr, *self.constraints])
-        losses = {node: node.loss for node in nodes if isinstance(node, Robust)}
+        duals = [each for constraint in self.constraints for each in constraint.dual_variables]
+        values, memory = {v: v.value for v in [*self.variables(), *duals]}, dict(vars(self))
+        holders = [node.settings[0] for node in self._written.nodes if isinstance(node, Robust)]
+        scales = {holder: holder.scale for holder in holders}
         try:
             for variable in self.variables() if self._is_solved() else ():
                 variable.save_value(self._origin.get(variable))
             yield
         finally:
-            self._origin, self._last = memory
+            vars(self).update(memory)
             for variable, value in values.items():
                 variable.save_value(value)
-            for node, loss in losses.items():
-                node.settings[0][0] = loss
+            for holder, scale in scales.items():
+                holder.scale = scale
 
     def _violation(self) -> float:
         return max(map(constraint_violation, self.constraints), default=0.0)
 
     def _values(self) -> dict[Any, Array]:
-        return {v: np.array(v.value, dtype=float) for v in self.variables() if v.value is not None}
-
-    def _here(self, start: Start) -> tuple[Search, Point]:
-        """A search at the variables' values, or at a start of its own where they cannot serve."""
-        search = start.search()
-        point = start.draw(search)
-        return search, point if point.is_finite else start.point(search)[0]
+        pairs = ((variable, variable.value) for variable in self.variables())
+        return {variable: np.array(value) * 1.0 for variable, value in pairs if value is not None}
 
     def subproblem(self, solver: str | Solver = "auto") -> cp.Problem:
         """The convex step from the variables' values, as a ``cvxpy.Problem`` in those variables.
 
-        At those values its objective equals the true one, plus the penalties of any broken
-        constraints. It depends on ``solver`` only if that lacks a cone.
+        At those values its objective equals the true one. It has no multipliers yet, so its
+        curvature is that of the convex atoms. It depends on ``solver`` only if that lacks a cone.
         """
-        search, point = self._here(self._start(solver))
-        stage, formula = search.begin(point), point.formula
-        damping = 0 if search.poser.convex else stage.damping
-        posed = search.poser.pose(
-            point, stage.scales, 1 / stage.level, damping, stage.prices, False
-        )
-        move = cp.hstack([cp.vec(variable, order="C") for variable in formula.variables]) - point.x
-        change, constraints = posed.step.over(move, stage.breaches(point)[stage.prices > 0])
-        total = stage.level * change + point.objective + stage.prices @ point.violations
-        return cp.Problem(
-            cp.Minimize(total) if formula.sign > 0 else cp.Maximize(-total), constraints
-        )
+        return next_step(self._start(solver))
 
     def explain(self, solver: str | Solver = "auto") -> Explanation:
-        """Text that says which parts a step keeps, linearises, reweights or anneals, and why."""
-        search, point = self._here(start := self._start(solver))
-        search.poser.linearised(point)
-        return explanation(self.objective, search.poser, start.hot)
+        """Text that says which method was chosen, and what it does with each kind of term."""
+        return explanation(self._start(solver))
 
     def __repr__(self) -> str:
         goal = f"{type(self.objective).__name__}({show(self.objective.expr)})"
-        return f"Problem({goal}, [{', '.join(map(show, self.constraints))}])"
+        shown = [*map(show, self.constraints[:_SHOWN]), *["…"] * (len(self.constraints) > _SHOWN)]
+        return f"Problem({goal}, [{', '.join(shown)}])"
 
 
-_FINAL = (Status.INTERRUPTED, Status.TIME_LIMIT, Status.UNBOUNDED)  # no further start is run
-
-
-def _best(results: list[Result]) -> Result:
-    """The best start's result, with the account of them all. A finished start wins a near tie."""
-    least = min(each.objective for each in results)
-    near = [each for each in results if each.objective <= least + 1e-6 * abs(least)]
-    best = min(near or results, key=lambda each: (not each.status.ok, each.objective))
-    cut_short = [each for each in results if each.status in _FINAL]
-    return replace(
-        best,
-        status=cut_short[0].status if cut_short else best.status,
-        notes=tuple(dict.fromkeys(note for each in [best, *cut_short] for note in each.notes)),
-        compile_time=sum(each.compile_time for each in results),
-        solve_time=sum(each.solve_time for each in results),
-        solves=dict(sum((Counter(each.solves) for each in results), Counter())),
-    )
-
-
-def _signed(result: Result, sign: int) -> Result:
-    """In the user's own sense, if that is to maximise."""
-    *earlier, history = (
-        tuple(replace(record, objective=sign * record.objective) for record in records)
-        for records in (*result.earlier, result.history)
-    )
-    return replace(
-        result, objective=sign * result.objective, history=history, earlier=tuple(earlier)
-    )
+_SHOWN = 12

@@ -1,16 +1,55 @@
-"""A small problem in numbers that can be drawn: its values, its convex model and its iterates."""
+"""A problem to look at: its next step in CVXPY, and its values and model in numbers to draw."""
 
 from collections.abc import Callable
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from .._modeling.checks import Array
-from .formula import Formula, Point
-from .orthonormal import Orthonormal
-from .printing import show
-from .search import Search
+from .graph.formula import Formula, Point
+from .graph.printing import show
+from .method import points
+from .method.descent import Descent
+from .method.start import Start
+from .method.whole import ConvexStart
+from .step.builder import Task
+from .step.working import Everything
+
+
+def here(start: Start, descent: Descent) -> Point:
+    """At the variables' values, or at a start of its own where they cannot serve."""
+    if not (point := points.entered(descent, start.draw(descent))).is_finite:
+        raise points.not_finite(point)
+    return point
+
+
+def _task(descent: Descent, point: Point) -> Task:
+    """The first step from the point, with every atom whole that the solver can take."""
+    descent.builder.is_auto, options = False, descent.options
+    state = descent.explicit.begin(point, options)
+    return descent.explicit.task(state, Everything(point, state.multipliers, options), options)[0]
+
+
+@np.errstate(all="ignore")
+def next_step(start: Start) -> cp.Problem:
+    descent, formula = start.descent(), start.formula
+    if isinstance(start, ConvexStart) and not descent.builder.ledger.solver.refusal(start.problem):
+        goal, constraints = start.problem.objective, list(start.problem.constraints)
+    else:
+        task = _task(descent, point := here(start, descent))
+        x = formula.variables.expression()
+        rows, move = task.model.over(x - point.x), cp.multiply(1 / task.units, x - point.x)
+        curvature = cp.quad_form(
+            move, cp.psd_wrap((task.quadratic.matrix + task.quadratic.matrix.T) / 2)
+        )
+        goal = cp.sum(rows(slice(1))) + curvature / 2
+        equal = formula.equality[task.model.constraints]
+        low, high = np.isfinite(formula.lower), np.isfinite(formula.upper)
+        constraints = [rows(1 + np.flatnonzero(equal)) == 0] if equal.any() else []
+        constraints += [rows(1 + np.flatnonzero(~equal)) <= 0] if not equal.all() else []
+        constraints += [x[low] >= formula.lower[low]] if low.any() else []
+        constraints += [x[high] <= formula.upper[high]] if high.any() else []
+    return cp.Problem(cp.Minimize(goal) if formula.sign > 0 else cp.Maximize(-goal), constraints)
 
 
 class Chart:
@@ -21,9 +60,9 @@ class Chart:
         self.names: list[str] = []
         self.is_angle: list[bool] = []
         self._parts: list[tuple[slice, slice, bool]] = []  # in x, in the chart, and if it is round
-        for variable, place in formula.places.items():
-            name, size = show(variable), variable.size
-            is_round = isinstance(variable, Orthonormal) and size == variable.shape[0] in (2, 3)
+        for variable, place in formula.variables.places.items():
+            name, size = show(variable), place.stop - place.start
+            is_round = size in (2, 3) and getattr(variable, "frame", None) == (size, 1)
             if is_round:
                 names = [f"angle of {name}", f"latitude of {name}"][: size - 1]
             else:
@@ -59,30 +98,33 @@ def _direction(angle: float, *latitude: float) -> Array:
 def truth(formula: Formula, x: Array) -> list[float]:
     """The objective, the largest g of the constraints g ≤ 0, and each entry of those with g = 0."""
     point = Point(formula, x)
-    below = [float(point[each.worst]) for each in formula.conditions if not each.equality]
-    equal = [np.ravel(point[each.function]) for each in formula.conditions if each.equality]
-    worst = np.max(below, initial=-np.inf)
-    return [formula.sign * point.objective, worst, *np.concatenate([[], *equal])]
-
-
-def model(search: Search, x: Array) -> Callable[[Array], list[float]]:
-    """The objective and the largest g of the step from x, without its proximal term."""
-    point, move = Point(search.formula, x), cp.Variable(len(x))
-    stage, free = search.stage(point), 1e-200 * search.poser.penalised  # modelled, but not charged
-    step = search.poser.pose(point, stage.scales, 1.0, 0, free, False).step
-    change, constraints = step.over(move, np.zeros(len(step.layout.penalised)))
-    below: list[Any] = [
-        each.expr
-        for each in constraints
-        if isinstance(each, cp.constraints.Inequality)
-        and move.id in [v.id for v in each.variables()]
+    equal = point.rows[formula.equality & ~formula.of_origin("manifold")]
+    return [
+        formula.sign * point.objective,
+        _worst(formula, x, point.rows[~formula.equality]),
+        *equal,
     ]
+
+
+def _worst(formula: Formula, x: Array, rows: Array) -> float:
+    return np.concatenate([rows, formula.lower - x, x - formula.upper]).max()
+
+
+@np.errstate(all="ignore")
+def model(descent: Descent, x: Array) -> Callable[[Array], list[float]]:
+    """The objective and the largest g of the step from x, without its damping."""
+    formula, move = descent.formula, cp.Variable(len(x))
+    task = _task(descent, Point(formula, x))
+    below = 1 + np.flatnonzero(~formula.equality[task.model.constraints])
+    rows = task.model.over(move)(np.append(0, below))
+    undamped = task.quadratic.matrix - descent.options.damping * task.level * np.eye(len(x))
 
     def evaluate(other: Array) -> list[float]:
         if not np.isfinite(other).all():
             return [np.nan, np.nan]
         move.save_value(other - x)
-        worst = max((np.max(each.value) for each in below), default=-np.inf)
-        return [search.formula.sign * (point.objective + float(change.value)), worst]  # type: ignore[arg-type]
+        (value, *others), scaled = rows.value, (other - x) / task.units
+        value += scaled @ undamped @ scaled / 2
+        return [formula.sign * value, _worst(formula, other, np.array(others))]
 
     return evaluate

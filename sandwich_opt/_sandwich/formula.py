@@ -8,9 +8,9 @@ import numpy as np
 
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import Robust, trimmed
-from .._problem.orthonormal import Orthonormal
+from .._problem.graph.nodes import walk
+from .._problem.manifolds import Orthonormal
 from .._problem.problem import Problem
-from .._problem.vocabulary import walk
 from .data.geometry import Cloud, Flat
 from .data.task import Outcome, Task, require_feasible
 
@@ -38,7 +38,7 @@ def problem_at(cloud: Cloud, start: Flat, flat: Flat, terms: Any, objective: Any
     problem, first = (formula(cloud, at, terms, objective)[0] for at in (flat, start))
     for node, twin in zip(*(walk([p.objective.expr]) for p in (problem, first)), strict=False):
         if isinstance(node, Robust) and twin.args[0].value is not None:
-            node.settle(twin.args[0].value)
+            node.pin(node.loss.scale_for(np.maximum(twin.args[0].value, 0)))
     return problem
 
 

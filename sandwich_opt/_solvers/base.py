@@ -51,6 +51,9 @@ class Solver(ABC):
 class BuiltinSolver(Solver):
     """A solver that refuses and judges by itself, and need not be checked a second time."""
 
+    #: A clock time past which it must not run, if it has a clock. A run sets it on its own copy.
+    deadline = np.inf
+
     def require(self, subproblem: Subproblem) -> None:
         if reason := self.refusal(subproblem):
             raise UnsupportedError(reason)

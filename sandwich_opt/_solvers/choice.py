@@ -14,9 +14,9 @@ from .._modeling.subproblem import Subproblem
 from .backend import Backend, structure
 from .base import BuiltinSolver, Solver, judge
 from .cones import cone_of, installed, psd_orders
-from .dense import Dense
 from .dialects import DIALECTS
 from .direct import Coordinate, Direct
+from .matrices import Matrices
 
 # Best first, as measured in docs/solvers.md.
 _PREFERENCE = {
@@ -27,6 +27,7 @@ _PREFERENCE = {
 _CONIC = ("CLARABEL", "SCS")
 # SCS goes first from this order: for one semidefinite cone, and for several.
 _SCS_FROM = (60, 10)
+_TIGHT = 1e-9  # as for the steps of a Problem
 
 
 @dataclass
@@ -51,14 +52,16 @@ class Auto(BuiltinSolver):
     def name(self) -> str:
         return "auto"
 
-    def _candidates(self, subproblem: Subproblem) -> Iterator[Solver]:
-        for fast in (Direct(**self.limits()), Dense(**self.limits())):
+    def _candidates(self, subproblem: Subproblem) -> Iterator[BuiltinSolver]:
+        for fast in (Direct(**self.limits()), Matrices(**self.limits())):
             if fast.refusal(subproblem) is None:
                 yield fast
         if (key := structure(subproblem)[0]) not in self._preferred:
             self._preferred = {key: _preference(subproblem.declare())}
         for name in sorted(self._preferred[key], key=lambda name: self._failures[name] > 2):
-            if name in installed() and not (name == "PIQP" and self.time_limit):
+            if name in installed() and not (
+                name == "PIQP" and (self.time_limit or self.deadline < np.inf)
+            ):
                 yield self._backends.setdefault(name, Backend(name, **self.limits()))
 
     def refusal(self, subproblem: Subproblem) -> str | None:
@@ -69,9 +72,11 @@ class Auto(BuiltinSolver):
             reasons.append(reason)
         return reasons[0]
 
-    def solve(self, subproblem: Subproblem) -> Solution:
+    def solve(self, subproblem: Subproblem, patient: bool = True) -> Solution:
+        """Unless ``patient``, the first solver's word is taken."""
         tried: list[Solution] = []
         for solver in self._candidates(subproblem):
+            solver.deadline = self.deadline
             try:
                 tried.append(solver.solve(subproblem))
             except UnsupportedError:
@@ -79,9 +84,10 @@ class Auto(BuiltinSolver):
             status = tried[-1].status
             at_users_cap = status is Status.MAX_ITER and self.max_iter is not None
             agreed = status is Status.INFEASIBLE and (
-                isinstance(solver, Direct) or (len(tried) > 1 and tried[-2].status is status)
+                isinstance(solver, Direct | Matrices)
+                or (len(tried) > 1 and tried[-2].status is status)
             )
-            if status.ok or agreed or at_users_cap or status is Status.TIME_LIMIT:
+            if status.ok or agreed or at_users_cap or status is Status.TIME_LIMIT or not patient:
                 break
         if not tried:
             raise UnsupportedError(self.refusal(subproblem))
@@ -140,6 +146,22 @@ def get_solver(
     if options:
         raise ValueError(f"options belong to a CVXPY solver; {name!r} takes none.")
     return OWN_SOLVERS[name.lower()](**limits)
+
+
+def with_options(solver: str | Solver, options: dict[str, Any]) -> str | Solver:
+    """The CVXPY solver with these keywords of its own."""
+    if not options:
+        return solver
+    if str(solver).upper() in installed():
+        solver = as_solver(solver, _TIGHT)
+    if not isinstance(solver, Backend):
+        raise TypeError(
+            f"Unknown keyword {next(iter(options))!r}. Only a named CVXPY solver, such as 'SCS', "
+            "takes keywords of its own."
+        )
+    solver = replace(solver, options=solver.options | options)
+    solver.check_options()
+    return solver
 
 
 def as_solver(solver: str | Solver, tol: float = Solver.tol) -> Solver:

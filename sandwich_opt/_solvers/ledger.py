@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from math import inf
 
 from .._modeling.checks import UnsupportedError
 from .._modeling.result import Result, Solution, Status
 from .._modeling.subproblem import Subproblem
+from .backend import Backend
 from .base import Solver
-from .choice import as_solver, checked_solve
+from .choice import Auto, as_solver, checked_solve
 
 
 @dataclass
@@ -21,8 +23,11 @@ class Recorder:
 class Ledger:
     """Solves subproblems, and keeps their times, counts and mishaps for the Result."""
 
-    def __init__(self, solver: str | Solver | Recorder, tol: float = Solver.tol) -> None:
-        """``tol`` is for a solver given by name."""
+    def __init__(
+        self, solver: str | Solver | Recorder, tol: float = Solver.tol, deadline: float = inf
+    ) -> None:
+        """``tol`` is for a solver given by name. No solve runs past the clock time ``deadline``."""
+        self.deadline = deadline
         self._recorder = solver if isinstance(solver, Recorder) else None
         self.solver = as_solver(solver.solver if isinstance(solver, Recorder) else solver, tol)
         self._compile_time = self._solve_time = 0.0
@@ -34,21 +39,31 @@ class Ledger:
         if reason := self.solver.refusal(subproblem):
             raise UnsupportedError(reason)
 
-    def solve(self, subproblem: Subproblem, solver: Solver | None = None) -> Solution:
+    def solve(
+        self, subproblem: Subproblem, solver: Solver | None = None, quiet: bool = False
+    ) -> Solution:
+        """If ``quiet``, the subproblem may well have no solution: that is no mishap."""
         if self._recorder:
             self._recorder.subproblems.append(subproblem)
-        solution = checked_solve(solver or self.solver, subproblem)
-        self.enter(type(subproblem).__name__, solution)
+        solver = solver or self.solver
+        if self.deadline < inf and isinstance(solver, Auto | Backend):
+            solver.deadline = self.deadline
+        if quiet and isinstance(solver, Auto):
+            solution = solver.solve(subproblem, patient=False)
+        else:
+            solution = checked_solve(solver, subproblem)
+        self.enter(type(subproblem).__name__, solution, quiet)
         return solution
 
-    def enter(self, kind: str, solution: Solution) -> None:
+    def enter(self, kind: str, solution: Solution, quiet: bool = False) -> None:
         self._compile_time += solution.compile_time
         self._solve_time += solution.solve_time
         self._solves[solution.solver] += 1
         for fallback in solution.fallbacks if solution.values else ():
             self.note(f"{kind}: {fallback}, so {solution.solver} was used")
         # An infeasible selection is an answer, not a mishap.
-        if not solution.status.ok and (kind, solution.status) != ("SelectionQP", Status.INFEASIBLE):
+        quiet = quiet or (kind, solution.status) == ("SelectionQP", Status.INFEASIBLE)
+        if not (solution.status.ok or quiet):
             self.note(f"{kind}: {solution.solver} ended {solution.status} ({solution.raw_status})")
 
     def note(self, text: str) -> None:

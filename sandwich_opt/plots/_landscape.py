@@ -9,7 +9,6 @@ import numpy as np
 
 from .._modeling.checks import Array, check_integer
 from .._problem.problem import Problem
-from .._problem.slopes import NoSlope
 from .._problem.surveying import Chart, model, truth
 from ._style import BLUE, GREY, ORANGE, RED, axes, legend_below
 
@@ -73,13 +72,13 @@ class _Scene:
                 f"A landscape has one or two free numbers, but the problem has {len(chart.names)}. "
                 "Draw its result with convergence, or animate it with draw=."
             )
-        self.steps, self.search = problem._path(**settings), problem._start(solver).search()
-        self.points = [chart.formula.pack(step.point) for step in self.steps]
+        self.steps, self.descent = problem._path(**settings), problem._start(solver).descent()
+        self.points = [chart.formula.variables.pack(step.point) for step in self.steps]
         self.path = path = np.array([chart.numbers(x) for x in self.points])
         path[:, chart.is_angle] = np.unwrap(path[:, chart.is_angle], axis=0)
         self.limits = self._window() if limits is None else _checked(limits, len(chart.names))
         self.grid, self.true = self._survey(
-            lambda n: truth(self.search.formula, chart.point(n)), 71
+            lambda n: truth(self.descent.formula, chart.point(n)), 71
         )
 
     def _window(self) -> Array:
@@ -101,8 +100,8 @@ class _Scene:
     def frame(self, step: int, count: int) -> Callable[[Any], Any]:
         """What draws the model at ``step``, and the first ``count`` iterates."""
         x, modelled = self.points[step], None
-        with suppress(NoSlope):
-            convex = model(self.search, x)
+        with suppress(FloatingPointError):
+            convex = model(self.descent, x)
             modelled = self._survey(lambda n: convex(self.chart.point(n, x)), 29)
         draw = self._curves if len(self.limits) == 1 else self._contours
         return lambda ax: legend_below(draw(ax, modelled, step, count), 3)

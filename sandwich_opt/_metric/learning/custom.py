@@ -12,10 +12,8 @@ from scipy import sparse
 from ..._modeling.checks import Array
 from ..._modeling.views import VectorView
 from ..._problem.atoms import Robust
-from ..._problem.formula import Formula, Point
-from ..._problem.rules import AFFINE, Model, Rules
-from ..._problem.seeds import Seed
-from ..._problem.vocabulary import walk
+from ..._problem.graph.formula import Formula, Point, Written
+from ..._problem.graph.nodes import walk
 from .objective import Objective, State
 
 
@@ -52,17 +50,20 @@ class CustomObjective(Objective):
         if set(found.variables()) - {*near.variables(), *gaps.variables()}:
             raise ValueError("objective makes variables of its own, so it cannot be evaluated.")
         for atom, scale in zip(_robust_atoms(found), self.settled, strict=False):
-            atom.settings[0][0] = replace(atom.loss, scale=scale)
+            atom.pin(scale)
         return cp.sum(found) if found.ndim else found
 
     @cached_property
-    def formula(self) -> Formula:
+    def written(self) -> Written:
         both, count = cp.Variable(self.arguments.shape[0]), self.hinges.near.shape[0]
-        return Formula(cp.Minimize(self._declared(both[:count], both[count:])), [])
+        return Written(cp.Minimize(self._declared(both[:count], both[count:])), [])
 
-    def on_pairs(self, model: Model) -> Array:
-        """The slope of a scalar model's tangents in each pair's distance."""
-        return _dense(model, self.formula.size) @ self.arguments
+    @cached_property
+    def formula(self) -> Formula:
+        """With no domain or bound: a point outside one just has no finite risk."""
+        formula = Formula(self.written).variant([])
+        formula.is_bounded = False
+        return formula
 
     def state(self, matrix: Array, view: VectorView) -> "CustomState":
         return CustomState(self, matrix, view)
@@ -73,8 +74,9 @@ class CustomObjective(Objective):
             raise ValueError(
                 "objective is not finite at the start. Note that gaps can be negative."
             )
-        atoms = _robust_atoms(self.formula.objective)
-        settled = [atom.loss.scale_for(np.maximum(state.point[atom.args[0]], 0)) for atom in atoms]
+        self.written.variables[0].value = state.point.x
+        atoms = _robust_atoms(self.written.objective.expr)
+        settled = [atom.loss.scale_for(np.maximum(atom.args[0].value, 0)) for atom in atoms]
         state = self.with_scales(settled).state(matrix, view)
         scale = float(np.abs(state.pair_weights(0.0)) @ state.distances)
         # Far-apart classes leave a smooth risk all but zero, and its digits are not worth chasing.
@@ -105,22 +107,14 @@ class CustomState(State):
         gaps = np.arange(len(self.point.x)) >= len(self.point.x) - len(self.slacks)
         shifts = (-width / 3, width / 3) if width else ()
         points = [self.point, *(self.point.moved(self.point.x + s * gaps) for s in shifts)]
-        found = [self.objective.on_pairs(_tangent(each)) for each in points if each.is_finite]
-        return np.mean(found or [self.objective.on_pairs(_tangent(self.point))], axis=0)
+        slopes = [each.gradient() for each in points if each.is_finite or each is self.point]
+        return np.mean(slopes, axis=0) @ self.objective.arguments
 
     @cached_property
     def row_weights(self) -> Array:
         """The objective's slope in each gap, relative to the steepest."""
-        steepness = np.abs(_dense(_tangent(self.point), len(self.point.x))[-len(self.slacks) :])
+        steepness = np.abs(self.point.gradient()[-len(self.slacks) :])
         return steepness / (steepness.max() or 1.0)
-
-
-def _tangent(point: Point) -> Model:
-    return Rules(point).model(point.formula.objective, Seed.picking(0), AFFINE)
-
-
-def _dense(model: Model, size: int) -> Array:
-    return sum((np.bincount(s.entries, s.weights, size) for s in model.slopes), np.zeros(size))
 
 
 def _robust_atoms(expression: cp.Expression) -> list[Robust]:

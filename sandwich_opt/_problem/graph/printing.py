@@ -6,8 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from .atoms import OwnAtom
-from .vocabulary import repeats_a_row
+from .trees import is_a, repeats_a_row
 
 # For each kind of node: how tightly it binds, its text, and its LaTeX.
 _FORMS = {
@@ -48,6 +47,9 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
     parts += [(9, dots)] * (len(node.args) > _TERMS)
     if "AddExpression" in names:
         return 1, " + ".join(text for _, text in parts).replace("+ -", "- ")
+    if "PSD" in names and (sides := _sides(node.args[0])):
+        first, second = (_show(side, latex, depth - 1)[1] for side in sides)
+        return 0, rf"{first} \succeq {second}" if latex else f"{first} >> {second}"
     if latex and "multiply" in names and re.fullmatch(r"[-+.e\d]+", parts[0][1]):
         names = ["MulExpression"]  # 4x, not 4∘x
     for binding, *forms in (_FORMS[name] for name in names if name in _FORMS):
@@ -55,11 +57,21 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
         power = getattr(node, "p", 0)
         power, key = float(getattr(power, "value", power)), getattr(node, "_orig_key", ())
         return binding, forms[latex].format(*texts, p=f"{power:g}", key=_key(key))
-    word = node.word if isinstance(node, OwnAtom) else names[0].removesuffix("Approx").lower()
+    word = getattr(node, "word", names[0].removesuffix("Approx").lower())
     if word == "quad_over_lin" and parts[1][1] == "1":
         word, parts = "sum_squares", parts[:1]
     word = rf"\operatorname{{{escaped(word)}}}" if latex else word
     return 9, f"{word}({', '.join(text for _, text in parts)})"
+
+
+def _sides(difference: Any) -> tuple[Any, Any] | None:
+    """A and B, since CVXPY keeps ``A >> B`` as A − B."""
+    *first, second = difference.args if is_a(difference, "AddExpression") else [difference]
+    while is_a(second, *_UNSEEN):
+        second = second.args[0]
+    if not is_a(second, "NegExpression"):
+        return None
+    return sum(first[1:], first[0]) if first else cp.Constant(0), second.args[0]
 
 
 def _key(key: Any) -> str:

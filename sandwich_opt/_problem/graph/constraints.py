@@ -1,0 +1,131 @@
+"""CVXPY's kinds of constraint: each as a function g, and its multipliers as CVXPY's duals."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..._modeling.checks import Array, UnsupportedError
+from . import algebra as al
+from .compiler import Compiler, Condition
+from .kinks import Norm, Spectral
+from .nodes import Add, Constant, Coordinates, Gather, Multiply, Node, Reshape
+from .printing import show
+from .table import embedded
+from .trees import is_a
+
+_EQUALITIES = ("Equality", "Zero")
+
+
+def operand(constraint: Any) -> Any:
+    """The one expression that a constraint is about."""
+    if is_a(constraint, *_EQUALITIES, "Inequality", "NonPos", "NonNeg", "PSD"):
+        return constraint.expr
+    if is_a(constraint, "SOC"):  # each row is (t, u)
+        t, u = constraint.args
+        u = cp.reshape(u, (1, -1), "C") if u.ndim < 2 else u if constraint.axis else u.T
+        return cp.hstack([cp.reshape(t, (-1, 1), "C"), u])
+    if is_a(constraint, "ExpCone"):
+        return constraint.x + cp.rel_entr(constraint.y, constraint.z)
+    raise UnsupportedError(
+        f"Problem cannot model the constraint {show(constraint)}. Write it with <=, >=, == or >>."
+    )
+
+
+def conditions(compiler: Compiler, stated: Sequence[tuple[Any, Any]]) -> Iterator[Condition]:
+    """One for each kind among the pairs of a constraint and its ``operand``."""
+    kinds: dict[Any, list[tuple[Any, Any]]] = {}
+    for constraint, expression in stated:
+        term = compiler.catalogue[expression]
+        kinds.setdefault((type(constraint), term.kind), []).append((constraint, term))
+    for pairs in kinds.values():
+        constraints, terms = zip(*pairs, strict=True)
+        value, first = compiler.whole(terms, len(terms)), constraints[0]
+        function = value[0] if len(value) == 1 else al.stack(value)
+        if is_a(first, "NonNeg"):
+            function = al.scale(function, -1)
+        elif is_a(first, "PSD"):
+            function = Spectral(al.scale(embedded(value), -1))
+        elif is_a(first, "SOC"):
+            index = al.places(function.shape)
+            t, u = al.gather(function, index[..., 0]), al.gather(function, index[..., 1:])
+            function = al.subtract(Norm(u), t)
+        yield Condition(function, is_a(first, *_EQUALITIES), "stated", constraints)
+
+
+def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """Each constraint, with the values of its dual variables."""
+    function, first = condition.function, condition.constraints[0]
+    y = multipliers.reshape(function.shape)
+    parts = [y]
+    if is_a(first, "PSD"):
+        assert isinstance(function, Spectral)
+        parts = [y[..., None, None] * function.slopes(at).reshape(function.args[0].shape)]
+        if (n := first.shape[-1]) < parts[0].shape[-1]:
+            (a, b), (c, d) = (np.split(half, 2, axis=-1) for half in np.split(parts[0], [n], -2))
+            parts = [(a + d + 1j * (c - b)) / 2]
+    elif is_a(first, "SOC"):
+        norm = next(arg for arg in function.args if isinstance(arg, Norm))
+        u = -y[..., None] * norm.slopes(at).reshape(norm.args[0].shape)
+        parts = [y, u.mT if first.args[1].ndim == 2 and not first.axis else u]
+    elif is_a(first, "ExpCone"):
+        ratio = np.array([np.divide(each.y.value, each.z.value) for each in condition.constraints])
+        parts = [-y, -y * (1 + np.log(ratio)), y * ratio]
+    elif y.ndim > len(first.shape) + 1:
+        parts = [y[..., 0] + 1j * y[..., 1]]
+    for index, constraint in enumerate(condition.constraints):
+        yield constraint, [part[index] for part in parts]
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """A ``condition`` whose entries are ``slopes``·x[``index``] + ``offsets``."""
+
+    condition: Condition
+    index: Array
+    slopes: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, condition: Condition) -> "Bound | None":
+        function = condition.function
+        found = None if condition.equality or function.degree != 1 else _single(function)
+        if found is None or not found[1].all():
+            return None
+        return cls(condition, *(np.broadcast_to(each, function.shape).ravel() for each in found))
+
+    @property
+    def edges(self) -> Array:
+        return -self.offsets / self.slopes + 0.0  # not −0, whose inverse is −inf
+
+
+def coordinates_of(node: Node) -> Array | None:
+    """Which coordinate each entry is, if the node is no more than that."""
+    found = _single(node) if node.degree == 1 else None
+    if found is None or np.any(found[1] != 1) or np.any(found[2]):
+        return None
+    return np.broadcast_to(found[0], node.shape).ravel()
+
+
+def _single(node: Node) -> Any:
+    """The index, slopes and offsets, if each entry depends on one coordinate."""
+    if isinstance(node, Coordinates):
+        return np.arange(node.size), np.ones(node.size), np.zeros(node.size)
+    varying = [arg for arg in node.args if arg.degree]
+    if len(varying) != 1 or not isinstance(node, Add | Multiply | Gather | Reshape):
+        return None
+    if isinstance(node, Gather) and isinstance(varying[0], Coordinates):
+        return node.index.reshape(node.shape), np.ones(node.shape), np.zeros(node.shape)
+    if (inner := _single(varying[0])) is None:
+        return None
+    if isinstance(node, Gather | Reshape):
+        return [node.value({varying[0]: np.broadcast_to(e, varying[0].shape)}) for e in inner]
+    data = {arg: arg.data for arg in node.args if isinstance(arg, Constant)}
+    if len(data) + 1 < len(node.args):
+        return None
+    factor = (
+        node.weights[node.args.index(varying[0])] if isinstance(node, Add) else [*data.values()][0]
+    )
+    return inner[0], factor * inner[1], node.value(data | {varying[0]: inner[2]})

@@ -1,0 +1,247 @@
+"""A problem as the methods see it: min f(x) subject to rows c(x) ≤ 0 or = 0, and bounds on x."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..._modeling.checks import Array, UnsupportedError
+from . import algebra as al
+from .compiler import Compiler, Condition, check
+from .constraints import Bound, conditions, operand
+from .nodes import Concatenate, Constant, Node, walk
+from .printing import show
+from .trees import is_a
+from .variables import Variables
+
+_ALTERNATIONS = 200  # of two projections, which converge linearly
+
+
+class Written:
+    """The user's formula, walked and checked once. ``counted`` are its bounds on ``nonzeros``."""
+
+    def __init__(self, objective: Any, constraints: Sequence[Any]) -> None:
+        self.objective, self.constraints = objective, list(constraints)
+        self.sign = -1 if isinstance(objective, cp.Maximize) else 1
+        self.counted = [each for each in constraints if _is_count(each)]
+        self.stated = [(each, operand(each)) for each in constraints if not _is_count(each)]
+        counted = [arg for each in self.counted for arg in (*each.args[0].args, each.args[1])]
+        self.nodes = walk([objective.expr, *(each for _, each in self.stated), *counted])
+        if misused := [node for node in self.nodes if type(node).__name__ == "Nonzeros"]:
+            raise UnsupportedError(
+                f"Problem cannot model {show(misused[0])} here: it takes only the constraint "
+                "nonzeros(variable) <= number."
+            )
+        check(self.nodes)
+        self.variables: list[Any] = [node for node in self.nodes if isinstance(node, cp.Variable)]
+        self.implied = [(c, operand(c)) for v in self.variables for c in v.domain]
+        if self.implied:  # a bound may be a Parameter
+            known = set(map(id, self.nodes))
+            self.nodes += [n for n in walk([e for _, e in self.implied]) if id(n) not in known]
+        self.parameters = [node for node in self.nodes if isinstance(node, cp.Parameter)]
+
+
+def _is_count(constraint: Any) -> bool:
+    if not (is_a(constraint, "Inequality") and is_a(constraint.args[0], "Nonzeros")):
+        return False
+    (counted,), limit = constraint.args[0].args, constraint.args[1]
+    while is_a(counted, "index", "special_index"):
+        counted = counted.args[0]
+    return isinstance(counted, cp.Variable) and limit.size == 1 and not limit.variables()
+
+
+@dataclass(frozen=True, eq=False)
+class Count:
+    """At most ``limit`` of the rows of x[``groups``] are not all zero."""
+
+    groups: Array
+    limit: int
+
+
+class Formula:
+    """``rows`` stacks the ``conditions``; those that are simple ``bounds`` are kept apart.
+
+    ``sign`` is −1 if the user maximises. ``is_open`` marks the bounds, lower and then upper, that
+    no step may reach. ``nodes`` come after their arguments.
+    """
+
+    def __init__(
+        self, written: Written, real_powers: bool = False, deadline: float = np.inf
+    ) -> None:
+        for parameter in written.parameters:
+            if parameter.value is None:
+                raise ValueError(f"The parameter {show(parameter)} has no value.")
+        self.variables = variables = Variables(written.variables)
+        self.size, self.sign = variables.size, written.sign
+        with np.errstate(all="ignore"):
+            compiler = Compiler(written.nodes, variables, real_powers, deadline)
+        goal = compiler.thin([compiler.catalogue[written.objective.expr]])[0]
+        self.powers, self.has_real_powers = compiler.powers, real_powers and bool(compiler.powers)
+        self.counts = [self._count(compiler, each) for each in written.counted]
+        self.lower, self.upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        self.is_open = np.zeros((2, self.size), dtype=bool)
+        self.bounds: list[Bound] = []
+        every = [*conditions(compiler, written.stated), *conditions(compiler, written.implied)]
+        every += [each for each in compiler.domains if not self._always_holds(each)]
+        every += [
+            Condition(each.equations(al.gather(variables.x, index)), True, "manifold", (), each)
+            for each, index in variables.manifolds
+        ]
+        self._assemble(al.scale(goal, self.sign), [c for c in every if not self._is_bound(c)])
+        self.is_bounded = bool(self.bounds)
+
+    def _assemble(self, objective: Node, conditions: list[Condition]) -> None:
+        self.objective, self.conditions = objective, conditions
+        self.rows = Concatenate([each.function for each in conditions])
+        self.equality = self.by_row([each.equality for each in conditions])
+        self.open_rows = self.of_origin("open")
+        nodes = walk([self.variables.x, objective, self.rows])
+        self.constants = {node: node.data for node in nodes if isinstance(node, Constant)}
+        self.nodes = [node for node in nodes[1:] if node not in self.constants]
+        powers = [(n.args[0], p) for n in self.nodes if (p := getattr(n, "exponent", None))]
+        self.divisors = [base for base, p in powers if p < 0]
+        self.residuals = [u for u, p in powers if p == 2 and u.degree > 1 and u.linear]
+        self.backwards = [
+            (node, [(i, arg) for i, arg in enumerate(node.args) if arg.degree])
+            for node in reversed(self.nodes)
+        ]
+
+    def variant(
+        self, conditions: Iterable[Condition] | None = None, objective: Node | None = None
+    ) -> "Formula":
+        other = copy(self)
+        kept = self.conditions if conditions is None else list(conditions)
+        other._assemble(objective or self.objective, kept)
+        return other
+
+    def pinned(self, zeros: Array) -> "Formula":
+        """With these coordinates held at zero, in place of the ``counts``."""
+        other = copy(self)
+        other.lower, other.upper = np.where(zeros, 0, [self.lower, self.upper])
+        other.counts, other.is_bounded = [], True
+        return other
+
+    def by_row(self, marks: Sequence[bool]) -> Array:
+        """From a mark for each condition to one for each row."""
+        return np.array(marks, dtype=bool).repeat(np.diff(self.rows.ends))
+
+    def of_origin(self, *origins: str) -> Array:
+        return self.by_row([each.origin in origins for each in self.conditions])
+
+    def _always_holds(self, condition: Condition) -> bool:
+        """Whether a matrix is symmetric by its form, as it is then at an arbitrary point."""
+        if condition.origin != "symmetry":
+            return False
+        self._assemble(Constant(np.zeros(1)), [condition])
+        point = Point(self, 1 + np.cos(np.arange(self.size)) / 2)
+        (skew,) = al.core(condition.function).args[:1]
+        size = max(np.abs(point[each]).max() for each in (skew, *skew.args))
+        return not np.abs(point[condition.function]).max() > 1e-12 * size
+
+    def _is_bound(self, condition: Condition) -> bool:
+        """Take the condition as a bound, if it is one that clipping can keep."""
+        bound = Bound.of(condition)
+        if bound is None or self.variables.on_manifold[bound.index].any():
+            return False
+        lower, upper, above = self.lower.copy(), self.upper.copy(), bound.slopes > 0
+        np.maximum.at(lower, bound.index[~above], bound.edges[~above])
+        np.minimum.at(upper, bound.index[above], bound.edges[above])
+        if (lower > upper).any():
+            return False
+        self.is_open &= [lower == self.lower, upper == self.upper]
+        if condition.origin == "open":
+            binds = bound.edges == np.where(above, upper[bound.index], lower[bound.index])
+            self.is_open[1 * above[binds], bound.index[binds]] = True
+        self.lower, self.upper = lower, upper
+        self.bounds.append(bound)
+        return True
+
+    def _count(self, compiler: Compiler, constraint: Any) -> Count:
+        counted, limit = constraint.args
+        term, (axis,) = compiler.catalogue[counted.args[0]], counted.settings
+        entries = term.entries[..., None] if axis is None else np.moveaxis(term.entries, axis, -1)
+        entries, variables = entries.reshape(-1, entries.shape[-1]), self.variables
+        groups = variables.real[entries]
+        if term.kind[2]:
+            groups = np.hstack([groups, variables.imag[entries]])
+        if not (most := np.ravel(limit.value)[0]) >= 0:
+            raise ValueError(f"The bound in {show(constraint)} must not be negative.")
+        return Count(groups, int(min(most, len(groups))))
+
+    def valid(self, x: Array) -> Array:
+        """The nearest point within the bounds and on the manifolds."""
+        x = np.minimum(np.maximum(x, self.lower), self.upper) if self.is_bounded else x.copy()
+        if not (self.variables.manifolds and np.isfinite(x).all()):
+            return x
+        self.variables.retract(x)
+        for _ in range(_ALTERNATIONS * self.is_bounded):  # a pinned entry of a frame
+            before, x = x, np.clip(x, self.lower, self.upper)
+            if np.abs(x - before).max() <= 1e-15:
+                break
+            self.variables.retract(x)
+        return x
+
+
+class Point(dict):
+    """The value of every node at ``x``.
+
+    ``smoothing`` gives atoms their temperatures. ``multipliers`` holds the subgradients to take
+    at some kinks, by node.
+    """
+
+    def __init__(
+        self, formula: Formula, x: Array, smoothing: Mapping[Node, Any] | None = None
+    ) -> None:
+        super().__init__(formula.constants)
+        self.formula, self.x, self.smoothing = formula, x, smoothing or {}
+        self.multipliers: dict[Node, Array] = {}
+        self[formula.variables.x] = x
+        with np.errstate(all="ignore"):
+            for node in formula.nodes:
+                self[node] = node.value(self)
+        self.objective, self.rows = float(self[formula.objective].item()), self[formula.rows]
+
+    def moved(self, x: Array) -> "Point":
+        return Point(self.formula, self.formula.valid(x), self.smoothing)
+
+    def using(self, multipliers: Mapping[Node, Array], values: Any = ()) -> "Point":
+        """A copy with these subgradients, and with other ``values`` at some nodes."""
+        other = Point.__new__(Point)
+        other.update(self)
+        other.update(values)
+        vars(other).update(vars(self), multipliers=multipliers)
+        return other
+
+    @cached_property
+    def violations(self) -> Array:
+        return np.where(self.formula.equality, np.abs(self.rows), np.maximum(self.rows, 0))
+
+    @cached_property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.objective + self.violations.sum()))
+
+    def adjoints(self, multipliers: Array | None = None, weight: float = 1.0) -> dict[Node, Array]:
+        """The slope of ``weight``·f + ``multipliers``·c in every node: reverse differentiation."""
+        formula = self.formula
+        found = {formula.objective: np.full(formula.objective.shape, weight)}
+        if multipliers is not None and len(multipliers):
+            found[formula.rows] = multipliers
+        return self.backward(found)
+
+    def backward(self, found: dict[Node, Array]) -> dict[Node, Array]:
+        """Carry these adjoints on to every node below them, in place."""
+        formula = self.formula
+        for node, args in formula.backwards:
+            if (adjoint := found.get(node)) is not None:
+                for index, arg in args:
+                    part = node.vjp(self, adjoint, index)
+                    found[arg] = found[arg] + part if arg in found else part
+        found.setdefault(formula.variables.x, np.zeros(formula.size))
+        return found
+
+    def gradient(self, multipliers: Array | None = None, weight: float = 1.0) -> Array:
+        return self.adjoints(multipliers, weight)[self.formula.variables.x]

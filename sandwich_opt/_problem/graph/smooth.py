@@ -1,0 +1,307 @@
+"""The smooth atoms: for each, its value, its two derivatives, and its conic form if it has one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import special
+
+from ..._modeling.checks import Array
+from .adjoints import Adjoint, require_room
+from .nodes import AFFINE, CONCAVE, CONVEX, Bend, Node
+
+Curve = Callable[[Array], Any]
+_TINY = 1e-30  # stands for the edge of a domain, where a slope can be infinite
+_DIFFERENCE = 1e-6  # the relative step of a difference quotient
+
+
+@dataclass(frozen=True)
+class Cone:
+    """How a step declares an atom: ``function``(rows, *``settings``), of the given ``kind``.
+
+    The atom is homogeneous of this ``degree``, if it has one, so its argument can be rescaled.
+    """
+
+    kind: str
+    function: Callable[..., Any]
+    settings: tuple[Any, ...] = ()
+    degree: float | None = None
+
+
+@dataclass(frozen=True)
+class Function:
+    """f, f′ and f″. ``monotony`` is 1 if it increases; "sign" if it does so for u ≥ 0."""
+
+    value: Curve
+    slope: Curve
+    bend: Curve
+    curvature: int = AFFINE
+    monotony: Any = 0
+    cone: Cone | None = None
+    nonneg: bool = False
+
+
+def _inside(u: Array) -> Array:
+    return np.maximum(u, _TINY)
+
+
+def _density(u: Array) -> Array:
+    return np.exp(-u * u / 2) / np.sqrt(2 * np.pi)
+
+
+FUNCTIONS = {
+    "exp": Function(np.exp, np.exp, np.exp, CONVEX, 1, Cone("EXP", cp.exp), True),
+    "log": Function(np.log, np.reciprocal, lambda u: -1 / u**2, CONCAVE, 1, Cone("EXP", cp.log)),
+    "log1p": Function(
+        np.log1p,
+        lambda u: 1 / (1 + u),
+        lambda u: -1 / (1 + u) ** 2,
+        CONCAVE,
+        1,
+        Cone("EXP", cp.log1p),
+    ),
+    "entr": Function(
+        lambda u: np.where(u < 0, np.nan, special.entr(u)),
+        lambda u: -1 - np.log(_inside(u)),
+        lambda u: -1 / _inside(u),
+        CONCAVE,
+        cone=Cone("EXP", cp.entr),
+    ),
+    "logistic": Function(
+        lambda u: np.maximum(u, 0) + np.log1p(np.exp(-np.abs(u))),
+        special.expit,
+        lambda u: special.expit(u) * special.expit(-u),
+        *(CONVEX, 1, Cone("EXP", cp.logistic), True),
+    ),
+    "huber": Function(
+        lambda u: 2 * special.huber(1, u),
+        lambda u: 2 * u.clip(-1, 1),
+        lambda u: 2.0 * (np.abs(u) <= 1),
+        *(CONVEX, "sign", Cone("SOC", cp.huber), True),
+    ),
+    "sin": Function(np.sin, np.cos, lambda u: -np.sin(u)),
+    "cos": Function(np.cos, lambda u: -np.sin(u), lambda u: -np.cos(u)),
+    "tan": Function(np.tan, lambda u: np.cos(u) ** -2, lambda u: 2 * np.tan(u) / np.cos(u) ** 2),
+    "sinh": Function(np.sinh, np.cosh, np.sinh),
+    "tanh": Function(
+        np.tanh, lambda u: np.cosh(u) ** -2, lambda u: -2 * np.tanh(u) / np.cosh(u) ** 2
+    ),
+    "asinh": Function(np.arcsinh, lambda u: (1 + u * u) ** -0.5, lambda u: -u / (1 + u * u) ** 1.5),
+    "atanh": Function(np.arctanh, lambda u: 1 / (1 - u * u), lambda u: 2 * u / (1 - u * u) ** 2),
+    "normcdf": Function(special.ndtr, _density, lambda u: -u * _density(u), nonneg=True),
+}
+
+
+@cache
+def power(p: float, signed: bool) -> Function:
+    """uᵖ: of either sign of u if ``signed``, for a whole p; else of u ≥ 0."""
+    cone = Cone("SOC", cp.power, (p,), p)
+    if p == 2:
+        return Function(np.square, lambda u: 2 * u, lambda u: 0 * u + 2, CONVEX, "sign", cone, True)
+    base = np.asarray if signed else _inside
+    curves = (
+        lambda u: u**p if signed or p % 1 else np.where(u < 0, np.nan, u**p),
+        lambda u: p * base(u) ** (p - 1),
+        lambda u: p * (p - 1) * base(u) ** (p - 2),
+    )
+    if not signed:
+        return Function(*curves, CONCAVE if 0 < p < 1 else CONVEX, int(np.sign(p)), cone, True)
+    if p > 0 and not np.log2(p) % 1:  # the powers that CVXPY takes of a negative number
+        return Function(*curves, CONVEX, "sign", cone, True)
+    return Function(*curves, nonneg=not p % 2)
+
+
+class Atom(Node):
+    """One number from each row of the argument, whose rows have ``width`` entries."""
+
+    cone: Cone | None = None
+    monotony = 0
+
+    def __init__(self, arg: Node, axes: int = 1) -> None:
+        """A row is the last ``axes`` axes."""
+        super().__init__(arg.shape[: len(arg.shape) - axes], arg)
+        self.width, self.row_shape = arg.size // max(self.size, 1), arg.shape[len(self.shape) :]
+
+    def rows(self, at: Any) -> Array:
+        return at[self.args[0]].reshape(self.size, *self.row_shape)
+
+    def sources(self, entries: Array) -> Array:
+        require_room(len(entries) * self.width)
+        return entries[:, None] * self.width + np.arange(self.width)
+
+    def of(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def gradient(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+    def slopes(self, at: Any, entries: Any = slice(None)) -> Array:
+        return self.gradient(self.rows(at)[entries])
+
+    def value(self, at: Any) -> Array:
+        return self.of(self.rows(at)).reshape(self.shape)
+
+    def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
+        found = adjoint.reshape(-1, 1) * self.slopes(at).reshape(self.size, -1)
+        return found.reshape(self.args[0].shape)
+
+    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+        if not self.row_shape:
+            return adjoint.through(adjoint.entries, self.slopes(at, adjoint.entries))
+        return adjoint.through(self.sources(adjoint.entries), self.slopes(at, adjoint.entries))
+
+    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
+        factors = weights.reshape(-1, *[1] * len(self.row_shape))
+        rows, sources = self.rows(at)[entries], self.sources(entries)
+        yield differenced(self.args[0], sources, lambda u: factors * self.gradient(u), rows)
+
+    def reach(self, reaches: list[float]) -> float:
+        return reaches[0] * self.width
+
+
+def differenced(arg: Node, sources: Array, gradient: Curve, rows: Array) -> Bend:
+    """Each row's Hessian, from central differences of its gradient."""
+    count, width = sources.shape
+    require_room(count * width**2)
+    flat, found = rows.reshape(count, width), np.empty((count, width, width))
+    typical = np.abs(flat).mean(axis=1, keepdims=True)
+    steps = _DIFFERENCE * np.maximum(np.abs(flat), np.where(typical, 1e-2 * typical, 1))
+    for j in range(width):
+        move = (steps * (np.arange(width) == j)).reshape(rows.shape)
+        change = (gradient(rows + move) - gradient(rows - move)).reshape(count, width)
+        found[:, j] = np.nan_to_num(change / (2 * steps[:, j, None]), posinf=0, neginf=0)
+    first, second = sources.repeat(width, axis=1), np.tile(sources, width)
+    return Bend(arg, first.ravel(), arg, second.ravel(), found.ravel())
+
+
+class Elementwise(Atom):
+    """``exponent`` is that of a power, and None for any other ``function``."""
+
+    def __init__(self, function: Function, arg: Node, exponent: float | None = None) -> None:
+        super().__init__(arg, 0)
+        self.function, self.exponent, self.cone = function, exponent, function.cone
+        self.curvature, self.nonneg = function.curvature, function.nonneg
+        self.monotony = int(arg.nonneg) if function.monotony == "sign" else function.monotony
+        if exponent and exponent > 0 and not exponent % 1:
+            self.degree = exponent * arg.degree
+
+    def of(self, rows: Array) -> Array:
+        return self.function.value(rows)
+
+    def gradient(self, rows: Array) -> Array:
+        return self.function.slope(rows)
+
+    def value(self, at: Any) -> Array:
+        return self.function.value(at[self.args[0]])
+
+    def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
+        return adjoint * self.function.slope(at[self.args[0]])
+
+    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
+        bends = weights * self.function.bend(self.rows(at)[entries])
+        yield Bend(self.args[0], entries, self.args[0], entries, bends)
+
+
+class LogSumExp(Atom):
+    curvature, monotony, cone = CONVEX, 1, Cone("EXP", cp.log_sum_exp, (1,))
+
+    def of(self, rows: Array) -> Array:
+        top = rows.max(axis=1)
+        return top + np.log(np.exp(rows - top[:, None]).sum(axis=1))
+
+    def gradient(self, rows: Array) -> Array:
+        return special.softmax(rows, axis=1)
+
+    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
+        """diag(p) − ppᵀ, where p is the gradient."""
+        arg, sources = self.args[0], self.sources(entries).ravel()
+        yield Bend(
+            arg, sources, arg, sources, (weights[:, None] * self.slopes(at, entries)).ravel()
+        )
+        yield Bend(self, entries, self, entries, -weights)
+
+
+class Product(Atom):
+    def __init__(self, arg: Node) -> None:
+        super().__init__(arg)
+        self.degree, self.nonneg = self.width * arg.degree, arg.nonneg
+
+    def of(self, rows: Array) -> Array:
+        return rows.prod(axis=1)
+
+    def gradient(self, rows: Array) -> Array:
+        padded = np.pad(rows, ((0, 0), (1, 1)), constant_values=1)  # no division, since u may be 0
+        return padded[:, :-2].cumprod(axis=1) * padded[:, :1:-1].cumprod(axis=1)[:, ::-1]
+
+
+def eigen(matrices: Array) -> tuple[Array, Array]:
+    """Of the symmetric part. A matrix that is not finite has eigenvalues of NaN."""
+    finite: Any = np.isfinite(matrices).all(axis=(1, 2))
+    values, vectors = np.linalg.eigh(np.where(finite[:, None, None], matrices + matrices.mT, 0) / 2)
+    return np.where(finite[:, None], values, np.nan), vectors
+
+
+def each_matrix(rows: Any, atom: Callable[..., Any], *settings: Any) -> Any:
+    return cp.hstack([atom(matrix, *settings) for matrix in rows])
+
+
+def each_symmetric(rows: Any, atom: Callable[..., Any], *settings: Any) -> Any:
+    return each_matrix([cp.symmetric_wrap((m + m.T) / 2) for m in rows], atom, *settings)
+
+
+class TraceFunction(Atom):
+    """Σ f(λ) over the eigenvalues of each symmetric matrix, such as log det."""
+
+    def __init__(self, function: Function, arg: Node, cone: Cone | None = None) -> None:
+        super().__init__(arg, 2)
+        self.function, self.curvature, self.cone = function, function.curvature, cone
+
+    def of(self, rows: Array) -> Array:
+        return self.function.value(eigen(rows)[0]).sum(axis=1)
+
+    def gradient(self, rows: Array) -> Array:
+        values, vectors = eigen(rows)
+        return vectors * self.function.slope(values)[:, None] @ vectors.mT
+
+
+class Inverse(Node):
+    """Of each positive definite matrix in a stack; NaN for any other."""
+
+    def __init__(self, arg: Node) -> None:
+        super().__init__(arg.shape, arg)
+        self._width = arg.shape[1] ** 2
+
+    @staticmethod
+    def _of(matrices: Array) -> Array:
+        values, vectors = eigen(matrices)
+        return vectors / np.where(values > 0, values, np.nan)[:, None] @ vectors.mT
+
+    @staticmethod
+    def _back(inverse: Array, adjoint: Array) -> Array:
+        return -inverse @ (adjoint + adjoint.mT) @ inverse / 2
+
+    def value(self, at: Any) -> Array:
+        return self._of(at[self.args[0]])
+
+    def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
+        return self._back(at[self], adjoint)
+
+    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+        (count, order, _), (which, entry) = self.shape, np.divmod(adjoint.entries, self._width)
+        groups, group = np.unique(adjoint.rows * count + which, return_inverse=True)
+        require_room(len(groups) * self._width)
+        stack = Adjoint(group, entry, adjoint.weights).matrix(len(groups), self._width, dense=True)
+        slopes = self._back(at[self][groups % count], stack.reshape(-1, order, order))
+        sources = (groups % count)[:, None] * self._width + np.arange(self._width)
+        return Adjoint(groups // count, groups, np.ones(len(groups))).through(sources, slopes)
+
+    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
+        adjoint = np.bincount(entries, weights, self.size).reshape(self.shape)
+        arg, sources = self.args[0], np.arange(self.size).reshape(-1, self._width)
+        yield differenced(arg, sources, lambda u: self._back(self._of(u), adjoint), at[arg])
+
+    def reach(self, reaches: list[float]) -> float:
+        return reaches[0] * self._width

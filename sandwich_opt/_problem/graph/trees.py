@@ -1,0 +1,134 @@
+"""CVXPY's expression trees, sorted into kinds: the terms of one kind differ only in their data."""
+
+from collections.abc import Hashable, Iterable
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+_STACKED = 4096  # entries of a constant that like terms may each have a copy of
+
+
+def is_a(node: Any, *names: str) -> bool:
+    """By name, since CVXPY's releases differ in which classes they have, and where."""
+    return not lineage(type(node)).keys().isdisjoint(names)  # type: ignore[arg-type]
+
+
+@cache
+def lineage(kind: type) -> dict[str, None]:
+    return dict.fromkeys(cls.__name__ for cls in kind.__mro__)
+
+
+def repeats_a_row(node: Any) -> bool:
+    """CVXPY broadcasts a row by multiplying it with a column of ones."""
+    if type(node).__name__ != "MulExpression" or node.ndim != 2:
+        return False
+    ones = node.args[0]
+    is_column = isinstance(ones, cp.Constant) and ones.shape[1:] == (1,)
+    return is_column and not sparse.issparse(ones.value) and bool(np.all(ones.value == 1))
+
+
+class Term:
+    """An ``expression``, which stands for all that are equal to it.
+
+    ``data`` is its value if it is constant, and ``entries`` number its entries if it is just some
+    of a variable's. Otherwise it is number ``place`` of its kind, and has ``args``.
+    """
+
+    __slots__ = ("args", "data", "entries", "expression", "kind", "place")
+
+    def __init__(self, expression: Any, args: tuple["Term", ...] = ()) -> None:
+        self.expression, self.args = expression, args
+        self.data: Any = None
+        self.entries: Any = None
+        self.kind: Any = None
+        self.place = 0
+
+
+class Catalogue:
+    """The terms of some trees. ``kinds`` lists those of each kind, after their arguments' kinds."""
+
+    def __init__(self, nodes: Iterable[Any], entries: dict[int, Any]) -> None:
+        """``nodes`` come after their arguments. ``entries`` are each variable's, by its id."""
+        self.kinds: list[list[Term]] = []
+        self._terms: dict[int, Term] = {}
+        self._equal: dict[Hashable, Term] = {}
+        self._numbers: dict[Hashable, int] = {}
+        for node in nodes:
+            if isinstance(node, cp.Variable):
+                term = self._of_variable(node, entries[node.id], node.is_complex())
+            else:
+                args = tuple([self._terms[id(arg)] for arg in node.args])
+                varies = any([arg.data is None for arg in args])  # noqa: C419 (a list is quicker)
+                term = self._of_atom(node, args) if varies else self._of_constant(node, args)
+            self._terms[id(node)] = term
+
+    def __getitem__(self, expression: Any) -> Term:
+        return self._terms[id(expression)]
+
+    def _of_variable(self, node: Any, entries: Any, is_complex: bool) -> Term:
+        key = ("variable", node.shape, entries.tobytes())
+        if (term := self._equal.get(key)) is None:
+            term = self._equal[key] = Term(node)
+            term.entries, term.kind = (
+                entries.reshape(node.shape),
+                ("variable", node.shape, is_complex),
+            )
+        return term
+
+    def _of_constant(self, node: Any, args: tuple[Term, ...]) -> Term:
+        if type(node).__name__ == "NegExpression":
+            data = -args[0].data
+        elif is_a(node, "Promote"):
+            data = np.broadcast_to(args[0].data, node.shape)
+        else:
+            data = node.value
+        if is_sparse := sparse.issparse(data):
+            key: Hashable = id(node)
+        else:
+            data = np.asarray(data).reshape(node.shape)
+            key = data.shape, data.dtype, hash(data.tobytes()) if data.size > 64 else data.tobytes()
+        if (term := self._equal.get(key)) is None:
+            term = self._equal[key] = Term(node)
+            alone = is_sparse or data.size > _STACKED
+            term.data, term.kind = data, key if alone else ("data", data.shape, data.dtype.kind)
+        return term
+
+    def _of_atom(self, node: Any, args: tuple[Term, ...]) -> Term:
+        settings = likeness = _settings(node)
+        if type(node).__name__ in ("index", "special_index"):
+            if args[0].entries is not None:
+                picked = np.asarray(args[0].entries[node.get_data()[-1]])
+                return self._of_variable(node, picked, args[0].kind[2])
+            likeness = None
+        elif repeats_a_row(node):
+            likeness = "repeats"
+        key: Any = type(node), settings, node.shape, args
+        if (term := self._equal.get(key)) is None:
+            term = self._equal[key] = Term(node, args)
+            kind = type(node), likeness, node.shape, *[arg.kind for arg in args]
+            term.kind = self._numbers.setdefault(kind, len(self.kinds))
+            if term.kind == len(self.kinds):
+                self.kinds.append([])
+            term.place = len(self.kinds[term.kind])
+            self.kinds[term.kind].append(term)
+        return term
+
+
+def _settings(node: Any) -> Hashable:
+    if hasattr(node, "likeness"):
+        return node.likeness()
+    data = node.get_data()
+    return data and _hashable(data)
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, list | tuple):
+        return tuple(map(_hashable, value))
+    if isinstance(value, slice):
+        return "slice", value.start, value.stop, value.step
+    if isinstance(value, cp.Expression):
+        return _hashable(value.value)
+    return (value.shape, value.dtype, value.tobytes()) if isinstance(value, np.ndarray) else value

@@ -1,0 +1,1 @@
+"""The methods, each a ``step`` from one state to the next, and the run from one start."""

@@ -1,0 +1,71 @@
+"""The ℓ1 merit function, and the line search on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..graph.formula import Point
+from ..options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class Merit:
+    """f + Σ ``penalties``·violations, for the points that a step from ``origin`` may reach.
+
+    A penalty that suits the multipliers holds only nearby. So the merit is infinite past the
+    ``ceiling``, and past the violations ``allowed``. From a feasible point it is also infinite
+    across a pole, unless the step ``may_cross`` as a last resort and stays feasible.
+    """
+
+    origin: Point
+    penalties: Array
+    ceiling: float
+    allowed: Array
+    is_feasible: bool
+    may_cross: bool
+
+    @cached_property
+    def now(self) -> float:
+        return self.origin.objective + self.penalties @ self.origin.violations
+
+    def __call__(self, point: Point) -> float:
+        if not point.is_finite or point.objective > self.ceiling:
+            return np.inf
+        if (point.violations > self.allowed).any():
+            return np.inf
+        is_guarded = self.is_feasible and (not self.may_cross or point.violations.any())
+        if is_guarded and any(
+            (point[u] * self.origin[u]).min() < 0 for u in point.formula.divisors
+        ):
+            return np.inf
+        return point.objective + self.penalties @ point.violations
+
+
+def line_search(
+    merit: Merit,
+    trial: Point,
+    move: Array,
+    predicted: float,
+    bend: Callable[[], Array],
+    units: Array,
+    options: Options,
+) -> tuple[float, Point | None]:
+    """Armijo's rule. If the straight step fails, it is along the arc x + t·move + t²·``bend``."""
+    point, length, second = merit.origin, 1.0, None
+    while length >= options.shortest and predicted > 0:
+        noise = options.round_off * abs(merit.now) * (length == 1)
+        if merit(trial) <= merit.now - options.armijo * length * predicted + noise:
+            return length, trial
+        if second is None:  # only as far as the second order stays the smaller
+            second = np.nan_to_num(bend(), posinf=0, neginf=0)
+            ratio = np.linalg.norm(move / units) / np.linalg.norm(second / units)
+            if ratio < options.shortest**0.5:
+                second = 0 * second
+            length = min(float(ratio), 1) if second.any() else 0.5
+        else:
+            length /= 2
+        trial = point.moved(point.x + length * move + length**2 * second)
+    return 0.0, None

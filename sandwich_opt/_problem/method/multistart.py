@@ -1,0 +1,70 @@
+"""Several starts, and the best of them in the user's own sense."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from ..._drivers.loop import Step
+from ..._modeling.result import Result, Status
+from ..._solvers.ledger import Recorder
+from .start import Start
+
+_FINAL = (Status.INTERRUPTED, Status.TIME_LIMIT, Status.UNBOUNDED)  # no further start is run
+_UNLUCKY = 3  # more starts, when a random one ends infeasible
+
+
+def best_of_starts(
+    first: Start,
+    n_init: int,
+    n_jobs: int | None,
+    callback: Callable[[Step], Any] | None,
+    verbose: bool,
+) -> Result:
+    formula = first.formula
+
+    def report(step: Step) -> None:
+        point = formula.variables.unpack(step.point.point.x)
+        callback(replace(step, point=point, objective=formula.sign * step.objective))  # type: ignore[misc]
+
+    results = [first.run(callback and report, verbose)]  # it fixes the losses' scales for all
+    is_unlucky = results[0].status is Status.INFEASIBLE and not first.given
+    others = first.others(max(n_init - 1, _UNLUCKY * is_unlucky), results[0])
+    in_turn = callback is not None or isinstance(first.solver, Recorder)
+    if others and not (in_turn or effective_n_jobs(n_jobs) == 1 or results[0].status in _FINAL):
+        results += Parallel(n_jobs)(delayed(start.run)() for start in others)
+    for start in others[len(results) - 1 :]:
+        if results[-1].status not in _FINAL:
+            results.append(start.run(callback and report, verbose))
+    best = results[0] if len(results) == 1 else _best(results)
+    return best if formula.sign > 0 else _negated(best)
+
+
+def _best(results: list[Result]) -> Result:
+    """The best start's result, with the account of them all. A finished start wins a near tie."""
+    least = min(each.objective for each in results)
+    near = [each for each in results if each.objective <= least + 1e-6 * abs(least)]
+    best = min(near or results, key=lambda each: (not each.status.ok, each.objective))
+    cut_short = [each for each in results if each.status in _FINAL]
+    return replace(
+        best,
+        status=cut_short[0].status if cut_short else best.status,
+        notes=tuple(dict.fromkeys(note for each in [best, *cut_short] for note in each.notes)),
+        compile_time=sum(each.compile_time for each in results),
+        solve_time=sum(each.solve_time for each in results),
+        solves=dict(sum((Counter(each.solves) for each in results), Counter())),
+    )
+
+
+def _negated(result: Result) -> Result:
+    *earlier, history = (
+        tuple(replace(record, objective=-record.objective) for record in records)
+        for records in (*result.earlier, result.history)
+    )
+    bounds: dict[str, Any] = {"lower_bound": -np.inf, "upper_bound": -result.lower_bound}
+    return replace(
+        result, objective=-result.objective, history=history, earlier=tuple(earlier), **bounds
+    )

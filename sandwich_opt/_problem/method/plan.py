@@ -1,0 +1,75 @@
+"""Which method a formula gets. Its structure decides that, once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..graph.formula import Formula
+from ..graph.kinks import Kink, Largest
+from ..graph.nodes import Gather, Node
+from ..options import Options
+from ..step.working import is_crowded
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Up to ``quick`` steps from gradients alone, and then convex steps if it is ``explicit``.
+
+    ``softened`` are the maxima over data, for whose annealing the quick steps are taken.
+    ``order`` is "newton", or "first" if the Hessian costs too much.
+    """
+
+    quick: float
+    explicit: bool
+    order: str
+    softened: tuple[Node, ...] = ()
+
+    @classmethod
+    def of(cls, formula: Formula, is_auto: bool, options: Options) -> "Plan":
+        size, (slopes, bends) = formula.size, _work(formula, options)
+        rows = int(np.sum(formula.of_origin("stated")))
+        is_sparse = bends <= min(options.hessian_work, size**2 / 4)
+        is_affordable = slopes <= options.hessian_work and (
+            size <= options.largest_dense or is_sparse
+        )
+        order = "newton" if is_affordable else "first"
+        if is_auto and not (is_affordable and (size <= options.largest_dense or 10 * rows >= size)):
+            return cls(np.inf, False, order)
+        is_smooth = not (rows or any(isinstance(node, Kink) for node in formula.nodes))
+        if is_auto and is_smooth and size > options.dense_size:
+            return cls(options.patience, True, order)
+        softened = tuple(n for n in formula.nodes if is_crowded(n, options) and n.width >= 2 * size)
+        if softened and max(node.size for node in formula.nodes) <= options.annealed_entries:
+            return cls(options.hot_steps, True, order, softened)
+        return cls(0, True, order)
+
+
+def _work(formula: Formula, options: Options) -> tuple[float, float]:
+    """About how many entries the Jacobians in a step have, and how many their products have."""
+    reaches: dict[Node, float] = dict.fromkeys(formula.constants, 0.0) | {formula.variables.x: 1.0}
+    for node in formula.nodes:
+        reaches[node] = min(node.reach([reaches[arg] for arg in node.args]), formula.size)
+    # Of a maximum or a large constraint, a step sees only a working set.
+    spare = options.working_rows + 2 * formula.size
+    shares = {formula.objective: 1.0}
+    for each in formula.conditions:
+        shares[each.function] = 1.0 if each.equality else min(1, spare / max(each.function.size, 1))
+    slopes = sum(share * node.size * reaches[node] for node, share in shares.items())
+    bends = sum(
+        s * n.size * reaches[n] ** 2 for n, s in shares.items() if n is not formula.objective
+    )
+    for node, args in formula.backwards:
+        share = shares.get(node, 0.0)
+        if isinstance(node, Largest):
+            share *= min(1, (spare + node.k) / node.width)
+        for _, arg in args:
+            spreads = (
+                max(node.size / arg.size, 1)
+                if not isinstance(node, Gather)
+                else node.size / arg.size
+            )
+            shares[arg] = min(1, shares.get(arg, 0) + share * spreads)
+            if not node.linear:
+                entries = min(1, share * spreads) * arg.size
+                slopes, bends = slopes + entries * reaches[arg], bends + entries * reaches[arg] ** 2
+    return slopes, bends

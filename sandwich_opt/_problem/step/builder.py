@@ -1,0 +1,278 @@
+"""From a model and a quadratic to a subproblem in numbers near 1, and from its answer back."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg.lapack import dsygv
+
+from ..._modeling.checks import Array, UnsupportedError
+from ..._modeling.result import Solution, Status
+from ..._solvers.choice import Auto
+from ..._solvers.ledger import Ledger
+from ..graph.adjoints import Adjoint
+from ..graph.derivatives import dense, row_lengths, scaled, stacked
+from ..graph.kinks import Kink, Norm, Spectral
+from ..graph.nodes import Constant
+from ..graph.smooth import FUNCTIONS
+from .curvature import Quadratic
+from .model import MAXIMUM, Model
+from .polish import polished
+from .subproblem import DerivedStep, Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """min f̂ + ``quadratic``(Δ/``units``), s.t. ĉ ≤ ``targets`` and ``lower`` ≤ Δ ≤ ``upper``.
+
+    A row with a finite one of the ``penalties`` is *elastic*: it may be broken at that rate.
+    ``level`` is about how much the objective varies over one unit, and ``gradient`` its slope.
+    """
+
+    model: Model
+    quadratic: Quadratic
+    units: Array
+    level: float
+    gradient: Array
+    lower: Array
+    upper: Array
+    targets: Array
+    penalties: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """A step's answer: Δ, the change in the model's ``rows``, and their ``duals``.
+
+    ``held`` is −1 or 1 for each coordinate that its lower or upper bound holds.
+    """
+
+    move: Array
+    rows: Array
+    duals: Array
+    held: Array
+    status: Status
+
+
+class StepBuilder:
+    """Poses the steps for the ledger's solver, and has them solved."""
+
+    def __init__(self, ledger: Ledger, explicit: bool = False) -> None:
+        """If ``explicit``, convex steps are wanted even where gradients alone would do."""
+        self.explicit = explicit
+        self.ledger, self.is_auto = ledger, isinstance(ledger.solver, Auto)
+        self._refusals: dict[str, str | None] = {}
+
+    def refusal(self, kind: str) -> str | None:
+        if kind not in self._refusals:
+            self._refusals[kind] = (
+                None if self.is_auto else self.ledger.solver.refusal(_specimen(kind))
+            )
+        return self._refusals[kind]
+
+    def lacks(self, kind: str) -> bool:
+        return kind != "LP" and self.refusal(kind) is not None
+
+    def require(self, kind: str) -> None:
+        if reason := self.refusal(kind):
+            raise UnsupportedError(reason)
+
+    def solve(self, task: Task, quiet: bool = False) -> Direction | Status:
+        """If ``quiet``, a failure is an answer, and is not noted."""
+        posed = _Posed(task)
+        step = posed.step
+        solution = self.ledger.solve(step, quiet=quiet)
+        if not solution.values:
+            return solution.status
+        x, y = solution["x"], _duals(solution, step)
+        if y is None:  # a solver of the user's need give none
+            y = _duals(Auto().solve(step), step)
+        if y is None or not np.isfinite(y).all():
+            return Status.FAILED
+        qp = step._matrices if len(y) and solution.status is not Status.INACCURATE else None
+        if qp and (exact := polished(qp, x, y)):
+            return posed.direction(*exact, Status.CONVERGED)
+        linear = slice(step.layout.equalities, step.layout.equalities + step.layout.inequalities)
+        y[linear] *= y[linear] > -(step.slopes @ x + step.offsets)[1:][linear]  # only active rows
+        return posed.direction(x, y, solution.status)
+
+
+def _duals(solution: Solution, step: DerivedStep) -> Array | None:
+    """One for each row but the objective."""
+    count = step.slopes.shape[0] - 1
+    if not count:
+        return np.zeros(0)
+    if any(each is None for each in solution.duals):
+        return None
+    found = np.concatenate([np.zeros(0), *map(np.ravel, solution.duals)])
+    return found if len(found) == count else None
+
+
+@cache
+def _specimen(kind: str) -> DerivedStep:
+    """The least step that needs a cone, to ask a solver about."""
+    cone, shape = {
+        "QP": (None, ()),
+        "SOC": (Norm.cone, (1, 2)),
+        "EXP": (FUNCTIONS["exp"].cone, (1,)),
+        "PSD": (Spectral(Constant(np.zeros((1, 2, 2)))).cone, (1, 2, 2)),
+    }[kind]
+    height = 1 + (cone is not None) * (int(np.prod(shape)) + 1)
+    layout = Layout(0, 0, ((cone, 1, shape),) if cone else ())
+    return DerivedStep(np.ones(1), np.ones((height, 1)), np.zeros(height), layout)
+
+
+def _whitened(task: Task, slopes: Any) -> tuple[Any, Any]:
+    """A basis T for Δ/units in which the quadratic and the rows are well conditioned, and TᵀBT.
+
+    First-order solvers need that, and it frees the step of the variables' units.
+    """
+    matrix, lengths = task.quadratic.matrix, row_lengths(slopes)
+    rows = scaled(slopes, 1 / np.where(lengths, lengths, 1))
+    share = task.level * min(1, len(task.units) / max(len(lengths), 1))
+    if sparse.issparse(matrix):
+        basis = 1 / np.sqrt(matrix.diagonal() + share * row_lengths(rows.T) ** 2)
+        return sparse.diags_array(basis, format="csr"), scaled(matrix, basis, basis)
+    metric = matrix + share * dense(rows.T @ rows)
+    scale = 1 / np.sqrt(metric.diagonal())
+    metric = scaled(metric, scale, scale) + 1e-14 * len(scale) * np.eye(len(scale))
+    values, vectors, failed = dsygv(scaled(matrix, scale, scale), metric)
+    if failed:
+        raise FloatingPointError
+    return scale[:, None] * vectors, np.maximum(values, 1e-15)
+
+
+class _Posed:
+    """The ``step`` of a task. Its variables are the whitened Δ, the atoms' changes, and slacks."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, model = task, task.model
+        size, count = len(task.units), len(model.constraints)
+        self.lows, self.highs = (np.isfinite(b).nonzero()[0] for b in (task.lower, task.upper))
+        bounded, height = np.concatenate([self.lows, self.highs]), len(model.values)
+        signs = np.repeat([-1.0, 1.0], [len(self.lows), len(self.highs)])
+        is_dense = isinstance(task.quadratic.matrix, np.ndarray)
+        edges = Adjoint(np.arange(len(signs)), bounded, signs).matrix(len(signs), size, is_dense)
+        moves = dense(model.slopes[:, :size]) if is_dense else model.slopes[:, :size]
+        moves = scaled(stacked([moves, edges]), None, task.units)
+        offsets = np.concatenate([model.values, task.lower[self.lows], -task.upper[self.highs]])
+        offsets[0], offsets[1 : count + 1] = 0, offsets[1 : count + 1] - task.targets
+        equal = model.point.formula.equality[model.constraints]
+
+        # The step is about ``zoom`` long: that of a gradient step, or that which mends a row.
+        basis, curvature = _whitened(task, moves[1:])
+        moves, own = moves @ basis, offsets[1 : count + 1]
+        lengths = row_lengths(moves)
+        broken = (
+            np.where(equal, np.abs(own), own) / np.where(lengths, lengths, np.inf)[1 : count + 1]
+        )
+        slope = task.gradient * task.units @ basis
+        zoom = max(np.sqrt(slope @ slope), min(broken.max(initial=0), np.sqrt(task.level)))
+        zoom = max(zoom, 1e-12 * np.sqrt(task.level), np.sqrt(task.level) * bool(model.kept))
+        self.basis, self.level, moves, lengths = basis * zoom, zoom**2, moves * zoom, lengths * zoom
+
+        extra, costs, atoms, common = self._atoms(offsets, lengths)
+        extra, costs, slacks = self._elastic(extra, costs, equal, lengths, offsets)
+        width, total = len(costs), len(offsets) + len(common) + slacks
+        offsets = np.concatenate([offsets, [rest for rest, _ in common], np.zeros(slacks)])
+        is_dense = is_dense and (width <= 2 * size + 16)
+        padding = (np.zeros if is_dense else sparse.csr_array)((total - moves.shape[0], size))
+        slopes = stacked([stacked([moves, padding]), extra.matrix(total, width, is_dense)], 1)
+
+        # Linear rows get length 1. An atom's rows share one factor, by its homogeneity.
+        lengths = row_lengths(slopes)
+        lengths = np.where(lengths, lengths, np.where(offsets, np.abs(offsets), 1))
+        self.factors = 1 / lengths
+        is_equal, in_cone = np.zeros((2, total), dtype=bool)
+        is_equal[1 : count + 1], in_cone[0] = equal, True
+        for rows, factors in atoms:
+            self.factors[rows], in_cone[rows] = factors, True
+        self.factors[0] = 1 / self.level
+        parts: list[Any] = [[0], is_equal.nonzero()[0], (~is_equal & ~in_cone).nonzero()[0]]
+        self.order = np.concatenate([*parts, *(rows for rows, _ in atoms)]).astype(int)
+        slopes = scaled(slopes, self.factors)[self.order]
+        linear = np.concatenate([task.quadratic.linear @ self.basis, costs]) / self.level
+        if is_dense:
+            slopes[0] += linear
+        else:
+            slopes = stacked([slopes[:1] + linear[None], slopes[1:]])
+        if curvature.ndim == 1:
+            curvature = np.concatenate([curvature, np.zeros(width)])
+        else:
+            curvature = sparse.block_diag([curvature, sparse.csr_array((width, width))], "csc")
+        offsets = (offsets * self.factors)[self.order]
+        if not np.isfinite(slopes.sum() + offsets.sum()):
+            raise FloatingPointError
+        cones = tuple(
+            (k.cone, k.node.curvature, k.shape) for k in model.kept if k.cone is not MAXIMUM
+        )
+        layout = Layout(len(parts[1]), len(parts[2]), cones)
+        self.step, self.height = DerivedStep(curvature, slopes, offsets, layout), height
+
+    def _atoms(self, offsets: Array, lengths: Array) -> tuple[Adjoint, Array, list[Any], list[Any]]:
+        """Columns for the kept atoms' changes τ, in units that follow their arguments'.
+
+        A maximum becomes the rows piece − τ ≤ 0, in ``offsets``. A cone gets rows for its value.
+        """
+        model, size = self.task.model, len(self.task.units)
+        changes = model.slopes[:, size:]
+        self.sizes, parts, atoms = np.ones(changes.shape[1]), [], []
+        common: list[Any] = []
+        for kept in reversed(model.kept):
+            columns = np.arange(kept.columns.start, kept.columns.stop) - size
+            rows, at_rest = np.arange(kept.rows.start, kept.rows.stop), kept.at_rest
+            reach = lengths[rows] + abs(changes[kept.rows]) @ self.sizes
+            degree, width = kept.cone.degree, len(rows) // len(columns)
+            if not isinstance(kept.node, Kink):
+                reach = reach + np.abs(offsets[rows])
+            reach = reach.reshape(-1, width).max(axis=1)
+            reach = np.where(reach, reach, 1.0) if degree else np.ones(len(reach))
+            self.sizes[columns] = reach ** (degree or 1)
+            if kept.cone is MAXIMUM:
+                offsets[rows] -= at_rest.repeat(width)
+                parts.append(Adjoint(rows, columns.repeat(width), -reach.repeat(width)))
+                continue
+            values = len(offsets) + len(common) + np.arange(len(columns))
+            common += list(zip(at_rest, columns, strict=True))
+            parts.append(Adjoint(values, columns, self.sizes[columns]))
+            atoms.append((np.r_[rows, values], 1 / np.r_[reach.repeat(width), self.sizes[columns]]))
+        if model.kept:
+            parts.append(Adjoint.of(scaled(changes, None, self.sizes)))
+        self._rows = len(offsets) + len(common)
+        return Adjoint.joined(parts), np.zeros(len(self.sizes)), atoms[::-1], common
+
+    def _elastic(
+        self, extra: Adjoint, costs: Array, equal: Array, lengths: Array, offsets: Array
+    ) -> tuple[Adjoint, Array, int]:
+        """Columns for slacks s ≥ 0: a row becomes c − s, and an equality c − s + s′."""
+        if (penalties := self.task.penalties) is None:
+            return extra, costs, 0
+        loose = np.isfinite(penalties)
+        rows = np.concatenate([loose.nonzero()[0], (loose & equal).nonzero()[0]])
+        signs = np.where(np.arange(len(rows)) < loose.sum(), -1.0, 1.0)
+        sizes, columns = (lengths + np.abs(offsets))[rows + 1], len(costs) + np.arange(len(rows))
+        sizes[sizes == 0] = 1
+        floors = Adjoint(self._rows + np.arange(len(rows)), columns, -np.ones(len(rows)))
+        extra = Adjoint.joined([extra, Adjoint(rows + 1, columns, signs * sizes), floors])
+        return extra, np.concatenate([costs, penalties[rows] * sizes]), len(rows)
+
+    def direction(self, x: Array, y: Array, status: Status) -> Direction:
+        task, model, size = self.task, self.task.model, len(self.task.units)
+        duals = np.zeros(len(self.factors))
+        duals[self.order[1:]] = y
+        duals *= self.factors * self.level
+        held, edges = np.zeros(size), duals[self.height :]
+        held[self.lows[edges[: len(self.lows)] > 0]] = -1
+        held[self.highs[edges[len(self.lows) :][: len(self.highs)] > 0]] = 1
+        move = (self.basis @ x[:size] * task.units).clip(task.lower, task.upper)
+        changes = np.concatenate([move, x[size:][: len(self.sizes)] * self.sizes])
+        for kept in reversed(model.kept):  # a solver's bound on an atom need not be tight
+            if isinstance(kept.node, Kink):
+                rows = (model.values[kept.rows] + model.slopes[kept.rows] @ changes).reshape(
+                    kept.shape
+                )
+                value = rows.max(axis=1) if kept.cone is MAXIMUM else kept.node.of(rows)
+                changes[kept.columns] = value - kept.at_rest
+        return Direction(move, model.slopes @ changes, duals[: self.height], held, status)

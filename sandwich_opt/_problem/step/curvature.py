@@ -1,0 +1,193 @@
+"""What tangents leave out: the Lagrangian's Hessian, and a convex stand-in for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from ..._modeling.checks import Array
+from ..graph.adjoints import Adjoint
+from ..graph.derivatives import as_matrix, dense, row_lengths, scaled, sweep
+from ..graph.formula import Point
+from ..graph.nodes import Bend, Node
+from ..options import Options
+from .model import Kept, Multipliers
+
+_ROUND_OFF = 1e-14
+
+
+def active_rows(point: Point, multipliers: Multipliers) -> tuple[list[tuple[Node, Adjoint]], int]:
+    """The rows that are zero if the multipliers are right, and how many they are."""
+    formula = point.formula
+    held = np.flatnonzero(formula.equality | (multipliers.rows > 0))
+    found: list[tuple[Node, Adjoint]] = [(formula.rows, Adjoint.picking(held))]
+    count = len(held)
+    for node, (entries, y) in multipliers.kinks.items():
+        if len(face := node.face(y, entries)):
+            found.append((node.args[0], face.lowered(count)))
+            count += face.rows.max() + 1
+    return found, count
+
+
+def values_of(point: Point, rows: list[tuple[Node, Adjoint]], count: int) -> Array:
+    return sum((each.times(point[node], count) for node, each in rows), np.zeros(count))
+
+
+@dataclass(frozen=True, eq=False)
+class Derivatives:
+    """At a point: f's ``gradient``, the ``jacobian`` of some constraints, and the ``hessian``.
+
+    ``normals`` are the gradients of the active rows, and ``offsets`` their values.
+    """
+
+    gradient: Array
+    jacobian: Any
+    normals: Any
+    offsets: Array
+    hessian: Any
+
+
+def derivatives(
+    point: Point,
+    multipliers: Multipliers,
+    constraints: Array,
+    kept: list[Kept],
+    order: str,
+) -> Derivatives:
+    """``order`` is "newton" for the whole Hessian, "convex" for that of the atoms which bend the
+    right way, as in Gauss-Newton, or "first" for none. Atoms that are ``kept`` need none.
+    """
+    formula, at = point.formula, multipliers.applied(point)
+    outputs, active = active_rows(point, multipliers)
+    offsets, count = values_of(point, outputs, active), active + 1 + len(constraints)
+    outputs.append((formula.objective, Adjoint.picking(np.zeros(1, dtype=int), active)))
+    outputs.append((formula.rows, Adjoint.picking(constraints, active + 1)))
+
+    # δ²L = Σ weights·δu·δv over the atoms, so H = JᵀWJ, where J has a row for each u and v.
+    weighed = at.using(at.multipliers, multipliers.squared if order == "newton" else {})
+    bends = [] if order == "first" else _bends(weighed, multipliers.rows, kept, order == "convex")
+    rows: dict[Node, Array] = {}
+    for bend in bends:
+        for node, entries in ((bend.first, bend.rows), (bend.second, bend.columns)):
+            rows.setdefault(node, np.zeros(node.size, dtype=int))[entries] = 1
+    first = count
+    for node, numbers in rows.items():
+        entries = numbers.nonzero()[0]
+        outputs.append((node, picked := Adjoint.picking(entries, count)))
+        numbers[entries], count = picked.rows - first, count + len(entries)
+    slopes = as_matrix(sweep(at, outputs), count, formula.size)
+    inner = slopes[first:]
+    weights = Adjoint.joined(
+        [Adjoint(rows[b.first][b.rows], rows[b.second][b.columns], b.weights) for b in bends]
+    )
+    if isinstance(inner, np.ndarray) and len(weights) * formula.size < 20_000:
+        hessian = inner[weights.rows].T @ (weights.weights[:, None] * inner[weights.entries])
+    else:
+        hessian = inner.T @ (weights.matrix(count - first, count - first) @ inner)
+    gradient, jacobian = dense(slopes[active : active + 1])[0], slopes[active + 1 : first]
+    return Derivatives(gradient, jacobian, slopes[:active], offsets, (hessian + hessian.T) / 2)
+
+
+def predicted_residuals(point: Point, move: Array, options: Options) -> dict[Node, Array]:
+    """r + JΔ under each square. Unlike r, it lacks the part that a step is about to remove.
+
+    With it, Newton's method is Gauss-Newton's in a valley of small residuals, and no slower.
+    """
+    if not (residuals := point.formula.residuals):
+        return {}
+    near = Point(point.formula, point.x + options.difference * move, point.smoothing)
+    return {r: point[r] + (near[r] - point[r]) / options.difference for r in residuals}
+
+
+def gauss_newton_root(point: Point, kept: list[Kept]) -> Any:
+    """R, where RᵀR is the convex atoms' diagonal curvature, through their arguments' tangents."""
+    outputs, count = [], 0
+    for bend in _bends(point, np.zeros(0), kept, convex_only=True):
+        used = np.flatnonzero((bend.rows == bend.columns) & (bend.weights > 0))
+        rows = Adjoint.picking(bend.rows[used], count)
+        outputs.append((bend.first, rows.through(rows.entries, np.sqrt(bend.weights[used]))))
+        count += len(used)
+    return sweep(point, outputs).matrix(count, point.formula.size)
+
+
+def _bends(at: Point, y: Array, kept: list[Kept], convex_only: bool) -> list[Bend]:
+    adjoints, found = at.adjoints(y), []
+    whole = {each.node: each.entries for each in kept}
+    for node in at.formula.nodes:
+        if node.linear or node not in adjoints or getattr(node, "polyhedral", False):
+            continue
+        weights = adjoints[node].ravel()
+        if convex_only:
+            weights = weights * (node.curvature * weights > 0)
+        if node in whole:
+            weights = weights.copy()
+            weights[whole[node]] *= node.curvature * weights[whole[node]] < 0  # type: ignore[index]
+        if len(entries := weights.nonzero()[0]):
+            found += node.hessian(at, entries, weights[entries])
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """``linear``·δ + ½δᵀ``matrix``δ, with a positive definite matrix."""
+
+    matrix: Any
+    linear: Array
+
+
+def convexified(
+    hessian: Any, normals: Any, offsets: Array, damping: float, options: Options
+) -> Quadratic:
+    """First add ρ/2·‖offsets + normals·δ‖², which is zero where the active rows hold and so changes
+    neither step nor multipliers. Then flip the eigenvalues that are still negative.
+    """
+    size = hessian.shape[0]
+    if sparse.issparse(hessian) and (size <= options.dense_size or hessian.nnz > size**2 / 20):
+        hessian = hessian.toarray()
+    is_dense = isinstance(hessian, np.ndarray)
+    # Equilibrated, so that round-off in a stiff coordinate does not drown a soft one.
+    stiffness = dense(abs(hessian).max(axis=1)).ravel()
+    scale = 1 / np.sqrt(stiffness + damping)
+    hessian, shift = scaled(hessian, scale, scale), damping * scale**2 + _ROUND_OFF
+    normals = scaled(dense(normals) if is_dense else sparse.csr_array(normals), None, scale)
+    lengths = row_lengths(normals)
+    lengths[lengths == 0] = np.inf
+    normals = scaled(normals, 1 / lengths)
+    across, weights = normals.T @ normals, options.augmentations if len(offsets) else (0,)
+    matrix, weight = (_flipped if is_dense else _shifted)(hessian, across, weights, shift)
+    linear = weight * (offsets / lengths) @ normals
+    return Quadratic(scaled(matrix, 1 / scale, 1 / scale), linear / scale)
+
+
+def _flipped(hessian: Array, across: Array, weights: Any, shift: Array) -> tuple[Array, float]:
+    """With the least weight that does nearly as well as the greatest."""
+    values, vectors = np.linalg.eigh(hessian)
+    weight = 0.0
+    if values[0] < -_ROUND_OFF and len(weights) > 1:
+        least = np.linalg.eigvalsh(hessian + np.multiply.outer(weights, across))[:, 0]
+        weight = weights[np.argmax(least >= 2 * min(least[-1], 0) - 1e-10)]
+        values, vectors = np.linalg.eigh(hessian + weight * across)
+    return vectors * np.abs(values) @ vectors.T + np.diag(shift + _ROUND_OFF * weight), weight
+
+
+def _shifted(hessian: Any, across: Any, weights: Any, shift: Array) -> tuple[Any, float]:
+    """A sparse matrix has no eigenvalues to spare, so it gets a multiple of I instead."""
+    for extra in (0, *np.logspace(-6, 8, 15)):
+        damped = hessian + sparse.diags_array(shift + extra)
+        if is_definite(damped + weights[-1] * across):
+            weight = next(
+                w for w in weights if w == weights[-1] or is_definite(damped + w * across)
+            )
+            return damped + weight * across + sparse.diags_array(0 * shift + extra), weight
+    raise FloatingPointError
+
+
+def is_definite(matrix: Any) -> bool:
+    """By the pivots of a sparse LDLᵀ factorisation."""
+    try:
+        found = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    except RuntimeError:  # a pivot of zero
+        return False
+    return bool((found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all())
