@@ -3,9 +3,12 @@
 import argparse
 import warnings
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+
+RACE = "Work", "Peer", "Ours (s)", "Peer (s)", "Times faster", "Objective, ours / peer"
 
 
 def arguments(description, parts, needs_data=True):
@@ -36,3 +39,17 @@ def header(*cells):
 def percent(values):
     spread = f" ± {100 * np.std(values):.1f}" if len(values) > 1 else ""
     return f"{100 * np.mean(values):.1f}{spread}"
+
+
+def timed(work):
+    """The outcome, and the least processor time of three runs, or of one if it is long."""
+    times = []
+    while len(times) < 3 and sum(times) < 10:
+        start, outcome = process_time(), work()
+        times.append(process_time() - start)
+    return outcome, min(times)
+
+
+def race(work, peer, ours, theirs):
+    (mine, fast), (other, slow) = timed(ours), timed(theirs)
+    row(work, peer, f"{fast:.3g}", f"{slow:.3g}", f"{slow / fast:.3g}", f"{mine:.6g} / {other:.6g}")

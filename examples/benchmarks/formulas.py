@@ -1,29 +1,14 @@
 """Problem beside the other ways to solve a non-convex CVXPY formula, from the same starts."""
 
 import tracemalloc
-from time import process_time
 
 import cvxpy as cp
 import numpy as np
-from common import arguments, header, row
+from common import RACE, arguments, header, race
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import scale
 
 import sandwich_opt as so
-
-
-def timed(work):
-    """The outcome, and the least processor time of three runs, or of one if it is long."""
-    times = []
-    while len(times) < 3 and sum(times) < 10:
-        start, outcome = process_time(), work()
-        times.append(process_time() - start)
-    return outcome, min(times)
-
-
-def race(work, peer, ours, theirs):
-    (mine, fast), (other, slow) = timed(ours), timed(theirs)
-    row(work, peer, f"{fast:.3g}", f"{slow:.3g}", f"{slow / fast:.3g}", f"{mine:.6g} / {other:.6g}")
 
 
 def thickness(X, W, c):
@@ -135,6 +120,6 @@ def growth():
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (wine, cancer, cloud, slab, phase, growth)}
     args = arguments(__doc__, list(parts), needs_data=False)
-    header("Work", "Peer", "Ours (s)", "Peer (s)", "Times faster", "Objective, ours / peer")
+    header(*RACE)
     for name in args.parts:
         parts[name]()

@@ -77,6 +77,11 @@ def _method(descent: Descent, name: str) -> str:
     )
     if not _is_quick(descent):
         return convex
+    if descent.plan.blocks:
+        return (
+            "The variables take proximal-gradient steps in turn, with inertia, since each penalty "
+            "and constraint acts on one of them. No solver is called."
+        )
     quick = (
         f"With {descent.formula.size:,} numbers to find, L-BFGS takes steps from gradients alone"
     )
@@ -113,6 +118,8 @@ def _lines(start: Start, descent: Descent) -> Iterator[Line]:
 
 
 def _of_condition(condition: Condition, descent: Descent) -> tuple[str, str]:
+    if descent.plan.blocks:
+        return "kept", "a ball, on which each step is projected"
     if _is_quick(descent):
         return "penalised", "by an augmented Lagrangian, with a multiplier for each row"
     if condition.function.degree <= 1:
@@ -122,18 +129,22 @@ def _of_condition(condition: Condition, descent: Descent) -> tuple[str, str]:
     return "penalised", "a step must meet its model, and the line search charges each broken row"
 
 
-def _own(descent: Descent) -> list[Node]:
-    """The nodes that the user wrote, without those that stand for a constraint."""
+def _own(descent: Descent, constraints: bool = True) -> list[Node]:
+    """The bent nodes of the objective, and of the user's ``constraints``."""
     stated = [each.function for each in descent.formula.conditions if each.constraints]
-    return [n for n in walk([descent.formula.objective, *stated]) if n.source and not n.linear]
+    return [
+        n
+        for n in walk([descent.formula.objective, *stated * constraints])
+        if n.source and not n.linear
+    ]
 
 
 def _smoothed(descent: Descent) -> Iterator[Line]:
     assert descent.quick
-    for node in _own(descent):
+    for node in _own(descent, constraints=not descent.plan.blocks):
         part, count = node.source  # type: ignore[misc]
         if node in descent.quick.orthants.hinges:
-            yield part, count, "kept", "a step stays on one side of zero, so zeros are exact"
+            yield part, count, "kept", "a penalty on single entries, whose zeros are exact"
         elif isinstance(node, Kink):
             yield part, count, "annealed", "smoothed about its multipliers, and cooled"
         elif isinstance(part, OwnAtom):

@@ -11,6 +11,9 @@ class Options:
     tol: float = 1e-7
     #: Stationarity and complementarity must be within this multiple of ``tol``.
     residual_factor: float = 10.0
+    #: The further factor on stationarity where a step keeps a semidefinite cone. On its curved
+    #: edge, a solver's point is only as accurate as the square root of its tolerance.
+    conic_factor: float = 100.0
     #: A row holds if a move of this many units would mend it. Solvers reach about a tenth of it.
     feasible: float = 1e-8
     #: A relative change that round-off could have made.

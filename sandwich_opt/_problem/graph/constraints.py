@@ -69,7 +69,7 @@ def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[A
     elif is_a(first, "SOC"):
         norm = next(arg for arg in function.args if isinstance(arg, Norm))
         u = -y[..., None] * norm.slopes(at).reshape(norm.args[0].shape)
-        parts = [y, u.mT if first.args[1].ndim == 2 and not first.axis else u]
+        parts = [y, u if first.args[1].ndim == 2 and first.axis else u.mT]
     elif is_a(first, "ExpCone"):
         ratio = np.array([np.divide(each.y.value, each.z.value) for each in condition.constraints])
         parts = [-y, -y * (1 + np.log(ratio)), y * ratio]

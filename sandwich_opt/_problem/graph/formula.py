@@ -13,6 +13,7 @@ from ..._modeling.checks import Array, UnsupportedError
 from . import algebra as al
 from .compiler import Compiler, Condition, check
 from .constraints import Bound, conditions, operand
+from .kinks import Kink
 from .nodes import Concatenate, Constant, Node, walk
 from .printing import show
 from .trees import is_a
@@ -103,6 +104,7 @@ class Formula:
         self.constants = {node: node.data for node in nodes if isinstance(node, Constant)}
         self.nodes = [node for node in nodes[1:] if node not in self.constants]
         powers = [(n.args[0], p) for n in self.nodes if (p := getattr(n, "exponent", None))]
+        self.has_kinks = any(isinstance(node, Kink) for node in self.nodes)
         self.divisors = [base for base, p in powers if p < 0]
         self.residuals = [u for u, p in powers if p == 2 and u.degree > 1 and u.linear]
         self.backwards = [

@@ -173,8 +173,13 @@ def differenced(arg: Node, sources: Array, gradient: Curve, rows: Array) -> Bend
         move = (steps * (np.arange(width) == j)).reshape(rows.shape)
         change = (gradient(rows + move) - gradient(rows - move)).reshape(count, width)
         found[:, j] = np.nan_to_num(change / (2 * steps[:, j, None]), posinf=0, neginf=0)
-    first, second = sources.repeat(width, axis=1), np.tile(sources, width)
-    return Bend(arg, first.ravel(), arg, second.ravel(), found.ravel())
+    return _blocks(arg, sources, found)
+
+
+def _blocks(arg: Node, sources: Array, hessians: Array) -> Bend:
+    """From a dense Hessian for each row of ``sources``."""
+    first, second = sources.repeat(sources.shape[1], axis=1), np.tile(sources, sources.shape[1])
+    return Bend(arg, first.ravel(), arg, second.ravel(), hessians.ravel())
 
 
 class Elementwise(Atom):
@@ -266,6 +271,20 @@ class TraceFunction(Atom):
         values, vectors = eigen(rows)
         return vectors * self.function.slope(values)[:, None] @ vectors.mT
 
+    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
+        """In the eigenvectors' basis it is diagonal: the divided differences of f′."""
+        require_room(len(entries) * self.width**2)
+        values, vectors = eigen(self.rows(at)[entries])
+        a, b = values[:, :, None], values[:, None]
+        differences = (self.function.slope(a) - self.function.slope(b)) / (a - b)
+        differences = np.where(np.isclose(a, b, 1e-6, 0), self.function.bend(a), differences)
+        pairs = np.einsum("nia,njb->nijab", vectors, vectors)
+        pairs = (pairs + pairs.swapaxes(1, 2)).reshape(-1, self.width, self.width) / 2
+        blocks = (
+            pairs * (weights[:, None, None] * differences).reshape(-1, 1, self.width) @ pairs.mT
+        )
+        yield _blocks(self.args[0], self.sources(entries), blocks)
+
 
 class Inverse(Node):
     """Of each positive definite matrix in a stack; NaN for any other."""
@@ -276,12 +295,16 @@ class Inverse(Node):
 
     @staticmethod
     def _of(matrices: Array) -> Array:
-        values, vectors = eigen(matrices)
-        return vectors / np.where(values > 0, values, np.nan)[:, None] @ vectors.mT
+        is_definite = eigen(matrices)[0][:, :1, None] > 0
+        safe = np.where(is_definite, matrices, np.eye(matrices.shape[1]))
+        try:
+            return np.where(is_definite, np.linalg.inv(safe), np.nan)
+        except np.linalg.LinAlgError:  # definite only by round-off
+            return matrices * np.nan
 
     @staticmethod
     def _back(inverse: Array, adjoint: Array) -> Array:
-        return -inverse @ (adjoint + adjoint.mT) @ inverse / 2
+        return -inverse.mT @ adjoint @ inverse.mT
 
     def value(self, at: Any) -> Array:
         return self._of(at[self.args[0]])
@@ -300,8 +323,10 @@ class Inverse(Node):
 
     def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
         adjoint = np.bincount(entries, weights, self.size).reshape(self.shape)
-        arg, sources = self.args[0], np.arange(self.size).reshape(-1, self._width)
-        yield differenced(arg, sources, lambda u: self._back(self._of(u), adjoint), at[arg])
+        require_room(self.size * self._width)
+        inverse, sources = at[self], np.arange(self.size).reshape(-1, self._width)
+        blocks = np.einsum("nil,njk->nijkl", -2 * self._back(inverse, adjoint), inverse)
+        yield _blocks(self.args[0], sources, blocks)
 
     def reach(self, reaches: list[float]) -> float:
         return reaches[0] * self._width

@@ -297,8 +297,13 @@ def _matrix_frac(call: Any) -> Node:
     u = _columns(call.whole(0), order)
     if len(u) + len(matrix) > 2:  # uᴴP⁻¹u in the real embedding counts every column twice
         u, matrix = ((*each, al.scale(each[0], 0))[:2] for each in (u, matrix))
-    call.requires_definite(square := embedded(matrix))
-    found = _real_inner((embedded(u),), (al.matmul(Inverse(square), embedded(u)),))
+    if isinstance(square := embedded(matrix), Constant):
+        inverse: Node = Constant(np.linalg.inv(square.data))
+    else:
+        call.requires_symmetric(square)
+        call.requires_definite(square)
+        inverse = Inverse(square)
+    found = _real_inner((embedded(u),), (al.matmul(inverse, embedded(u)),))
     return al.scale(found, 1 / len(u))
 
 
@@ -354,7 +359,8 @@ def _huber(call: Any) -> Node:
         _modulus(call.thin(0)) if len(call.thin(0)) > 1 else call.thin(0)[0],
         call.atom.M.value,
     )
-    width = float(width)
+    if (width := float(np.ravel(width)[0])) == np.inf:
+        return al.raised(u, 2)
     return al.scale(_apply("huber", al.scale(u, 1 / (width or 1))), width**2)
 
 
@@ -420,6 +426,13 @@ def _maximum(nodes: Sequence[Node]) -> Node:
     if len(nodes) != 2 or not plain:
         return al.largest(al.stack(nodes))
     v = min(plain, key=lambda each: each.degree)
+    if isinstance(v, Constant) and (absent := v.data == -np.inf).any():
+        u, v = nodes[v is nodes[0]], Constant(np.where(absent, 0, v.data))
+        parts = (
+            al.multiply(Constant(1.0 * absent), u),
+            al.multiply(Constant(1.0 - absent), _maximum([u, v])),
+        )
+        return al.add(parts)
     found = al.add([v, Hinge(al.subtract(nodes[v is nodes[0]], v), 0.0)])
     found.nonneg = any(each.nonneg for each in nodes)
     return found

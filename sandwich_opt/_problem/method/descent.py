@@ -14,6 +14,7 @@ from ..graph.formula import Formula, Point
 from ..graph.nodes import Constant, Node
 from ..options import Options
 from ..step.builder import StepBuilder
+from .blocks import Alternation
 from .multipliers import MethodOfMultipliers
 from .plan import Plan
 from .residuals import residuals
@@ -121,6 +122,9 @@ class Descent:
                 state = method.begin(point, options)
             return replace(state, ceiling=ceiling)
 
+        if plan.blocks:
+            blocks = Alternation(plan.blocks, self.natural, self.seed, self.deadline)
+            return (yield from self._run(blocks, begun(blocks, options), options, limit, phase))
         if self.quick and not plan.softened:
             state = yield from self._run(
                 self.quick, begun(self.quick, options), options, min(plan.quick, limit), phase
@@ -213,12 +217,12 @@ class Descent:
     def cleared(self, state: State) -> State:
         """With exact zeros where a kink holds entries at zero, if it then still is a solution."""
         point, yardsticks = state.point, state.yardsticks
-        dust = (np.abs(point.x) <= self.options.zero_threshold * yardsticks.units) & (point.x != 0)
-        if not (state.multipliers.kinks and dust.any()):
-            return state
-        clean = point.moved(point.moved(point.x * ~dust).x * ~dust)
-        is_as_low = clean.objective <= point.objective + yardsticks.negligible(
-            point.objective, self.options
-        )
-        is_solution = residuals(clean, state.multipliers, yardsticks).are_within(self.options)
-        return replace(state, point=clean) if is_as_low and is_solution else state
+        bar = point.objective + yardsticks.negligible(point.objective, self.options)
+        for threshold in (self.options.hot_tol, self.options.zero_threshold):
+            kept = np.abs(point.x) > threshold * yardsticks.units
+            if state.multipliers.kinks and point.x[~kept].any():
+                clean = point.moved(point.moved(point.x * kept).x * kept)
+                found = residuals(clean, state.multipliers, yardsticks)
+                if clean.objective <= bar and found.are_within(self.options):
+                    return replace(state, point=clean)
+        return state

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..graph.formula import Formula
-from ..graph.kinks import Kink, Largest
+from ..graph.kinks import Largest
 from ..graph.nodes import Gather, Node
 from ..options import Options
 from ..step.working import is_crowded
+from .blocks import Separable
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Plan:
     """Up to ``quick`` steps from gradients alone, and then convex steps if it is ``explicit``.
 
     ``softened`` are the maxima over data, for whose annealing the quick steps are taken.
+    ``blocks`` is the structure that lets the first steps alternate between variables.
     ``order`` is "newton", or "first" if the Hessian costs too much.
     """
 
@@ -23,6 +25,7 @@ class Plan:
     explicit: bool
     order: str
     softened: tuple[Node, ...] = ()
+    blocks: Separable | None = None
 
     @classmethod
     def of(cls, formula: Formula, is_auto: bool, options: Options) -> "Plan":
@@ -34,8 +37,8 @@ class Plan:
         )
         order = "newton" if is_affordable else "first"
         if is_auto and not (is_affordable and (size <= options.largest_dense or 10 * rows >= size)):
-            return cls(np.inf, False, order)
-        is_smooth = not (rows or any(isinstance(node, Kink) for node in formula.nodes))
+            return cls(np.inf, False, order, blocks=Separable.of(formula))
+        is_smooth = not (rows or formula.has_kinks)
         if is_auto and is_smooth and size > options.dense_size:
             return cls(options.patience, True, order)
         softened = tuple(n for n in formula.nodes if is_crowded(n, options) and n.width >= 2 * size)

@@ -49,8 +49,10 @@ class Residuals(NamedTuple):
     violation: float
     complementarity: float
 
-    def are_within(self, options: Options) -> bool:
-        is_small = np.max([self.stationarity, self.complementarity]) <= options.residual_tol
+    def are_within(self, options: Options, factor: float = 1.0) -> bool:
+        is_small = (
+            np.max([self.stationarity / factor, self.complementarity]) <= options.residual_tol
+        )
         return bool(is_small and self.violation <= options.feasible)
 
 

@@ -21,7 +21,7 @@ from ..graph.formula import Point
 from ..options import Options
 from ..step.builder import Direction, StepBuilder, Task
 from ..step.curvature import Derivatives, convexified, derivatives, predicted_residuals
-from ..step.model import Multipliers
+from ..step.model import Model, Multipliers
 from ..step.rules import Rules
 from ..step.working import WorkingSet
 from . import saddles
@@ -100,9 +100,9 @@ class Sqp:
         here, task, direction, trial, merit, predicted, mended = proposal
         point, is_elastic, is_solved = state.point, task.penalties is not None, direction.status.ok
 
-        def is_stationary(at: Point) -> bool:
+        def is_stationary(at: Point, factor: float = 1.0) -> bool:
             return is_solved and residuals(at, here.multipliers, here.yardsticks).are_within(
-                options
+                options, factor
             )
 
         # By convexity, the model could gain no more than this within one unit, were it not damped.
@@ -115,20 +115,24 @@ class Sqp:
             if is_closer and merit(trial) <= merit.now + negligible and is_stationary(trial):
                 here = replace(here, point=trial)
             return self._concluded(here, merit, Status.CONVERGED, options)
-        if is_elastic and is_solved:
-            here = replace(here, elastic=max(state.elastic, options.elastic * task.level))
-            is_stuck = mended <= options.residual_tol * (merit.penalties @ point.violations)
-            if is_stuck and not here.is_feasible(options):
-                if here.elastic >= options.elastic**3 * task.level or remaining <= 0:
+        if is_elastic and is_solved and not here.is_feasible(options):
+            # If the rows will not mend, raise their penalty. At the last, they cannot.
+            here = replace(here, elastic=max(state.elastic, options.elastic * task.variation))
+            if mended <= options.residual_tol * (merit.penalties @ point.violations):
+                if here.elastic >= options.elastic**3 * task.variation:
                     return self._concluded(here, merit, Status.INFEASIBLE, options)
-                here = replace(here, elastic=10 * here.elastic)
+                return replace(state, elastic=options.elastic * here.elastic, order="newton")
 
         bend = partial(second_order, here, task, direction.move, trial, options)
         length, reached = line_search(
             merit, trial, direction.move, predicted, bend, task.units, options
         )
         actual = 0.0 if reached is None else merit.now - merit(reached)
-        if length < 1 and actual <= negligible / 100 and is_stationary(point):
+        is_conic = any(each.cone.kind == "PSD" for each in task.model.kept)
+        is_spent = (length < 1 and actual <= negligible / 100) or (
+            is_conic and max(actual, predicted) <= negligible
+        )
+        if is_spent and is_stationary(point, options.conic_factor if is_conic else 1):
             return self._concluded(here, merit, Status.CONVERGED, options)
         if is_elastic:  # its multipliers are the penalties, which say nothing of the answer
             unknown = replace(here.multipliers, rows=0 * state.penalties)
@@ -149,14 +153,18 @@ class Sqp:
     ) -> tuple[Task, Derivatives, Yardsticks]:
         """The convex model at the state's point."""
         point, formula = state.point, state.point.formula
-        rules = Rules(
-            working, self.builder.lacks, state.order == "whole" and not self.builder.is_auto
-        )
-        model = rules.model(rows := working.constraints())
-        for node, reasons in rules.treated.items():
-            self.treated.setdefault(node, set()).update(reasons)
+        rows, is_first = working.constraints(), state.order == "whole"
         order = self.order if state.order == "newton" or self.order == "first" else "convex"
-        found = derivatives(point, state.multipliers, rows, model.kept, order)
+        if is_first or formula.has_kinks:
+            rules = Rules(working, self.builder.lacks, is_first and not self.builder.is_auto)
+            model = rules.model(rows)
+            found = derivatives(point, state.multipliers, rows, model.kept, order)
+            for node, reasons in rules.treated.items():
+                self.treated.setdefault(node, set()).update(reasons)
+        else:  # with nothing to keep, the model is the Jacobian
+            found = derivatives(point, state.multipliers, rows, [], order)
+            slopes = stacked([found.gradient[None], found.jacobian])
+            model = Model(point, np.append(point.objective, point.rows[rows]), slopes, rows, [])
         units = units_at(point, state.scale, found, options)
         yardsticks = _yardsticks(found, rows, units, state.pull, state.yardsticks.sizes, state.held)
         slopes = found.gradient * units
@@ -166,6 +174,7 @@ class Sqp:
             1e-12 * yardsticks.curvatures.max(),
         )
         level = float(level or np.abs(slopes).sum() or 1.0)
+        variation = max(level, np.abs(slopes).max(), yardsticks.level(point.objective))
 
         held = state.held.nonzero()[0]
         normals = stacked(
@@ -183,7 +192,7 @@ class Sqp:
         lower, upper = shares * [formula.lower - point.x, formula.upper - point.x]
         targets = formula.open_rows[rows] * (options.to_boundary - 1) * np.abs(point.rows[rows])
         return (
-            Task(model, quadratic, units, level, found.gradient, lower, upper, targets),
+            Task(model, quadratic, units, level, variation, found.gradient, lower, upper, targets),
             found,
             yardsticks,
         )
@@ -196,7 +205,7 @@ class Sqp:
         if not len(rows):
             return task, self.builder.solve(task)
         reach = np.maximum(sizes[rows], point.violations[rows] / options.elastic)
-        penalties = max(options.elastic * task.level, elastic) / np.where(reach, reach, 1)
+        penalties = max(options.elastic * task.variation, elastic) / np.where(reach, reach, 1)
         if isinstance(hard := self.builder.solve(task, quiet=True), Direction):
             is_moderate = np.abs(hard.duals[1 : len(rows) + 1]) < options.elastic * penalties
             is_mended = _violations(task, hard) <= 0.1 * point.violations[rows] + 1e-6 * reach

@@ -28,13 +28,15 @@ class Task:
     """min f̂ + ``quadratic``(Δ/``units``), s.t. ĉ ≤ ``targets`` and ``lower`` ≤ Δ ≤ ``upper``.
 
     A row with a finite one of the ``penalties`` is *elastic*: it may be broken at that rate.
-    ``level`` is about how much the objective varies over one unit, and ``gradient`` its slope.
+    ``level`` is the size of the slope that drives the step, and ``gradient`` the objective's.
+    ``variation`` is about how much the objective changes over one unit, also at its minimum.
     """
 
     model: Model
     quadratic: Quadratic
     units: Array
     level: float
+    variation: float
     gradient: Array
     lower: Array
     upper: Array

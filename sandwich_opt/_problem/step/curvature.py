@@ -1,5 +1,6 @@
 """What tangents leave out: the Lagrangian's Hessian, and a convex stand-in for it."""
 
+from bisect import bisect
 from dataclasses import dataclass
 from typing import Any
 
@@ -149,6 +150,7 @@ def convexified(
     is_dense = isinstance(hessian, np.ndarray)
     # Equilibrated, so that round-off in a stiff coordinate does not drown a soft one.
     stiffness = dense(abs(hessian).max(axis=1)).ravel()
+    stiffness[stiffness == 0] = np.median(stiffness[stiffness > 0]) if stiffness.any() else 0
     scale = 1 / np.sqrt(stiffness + damping)
     hessian, shift = scaled(hessian, scale, scale), damping * scale**2 + _ROUND_OFF
     normals = scaled(dense(normals) if is_dense else sparse.csr_array(normals), None, scale)
@@ -173,15 +175,31 @@ def _flipped(hessian: Array, across: Array, weights: Any, shift: Array) -> tuple
 
 
 def _shifted(hessian: Any, across: Any, weights: Any, shift: Array) -> tuple[Any, float]:
-    """A sparse matrix has no eigenvalues to spare, so it gets a multiple of I instead."""
-    for extra in (0, *np.logspace(-6, 8, 15)):
-        damped = hessian + sparse.diags_array(shift + extra)
-        if is_definite(damped + weights[-1] * across):
-            weight = next(
-                w for w in weights if w == weights[-1] or is_definite(damped + w * across)
-            )
-            return damped + weight * across + sparse.diags_array(0 * shift + extra), weight
-    raise FloatingPointError
+    """A sparse matrix has no eigenvalues to spare, so it gets a multiple of I instead.
+
+    Long chains of rows are nearly dependent, so they need the squares of the weights.
+    """
+    weights, damped = np.square(weights), hessian + sparse.diags_array(shift)
+    if is_definite(damped):
+        return damped, 0.0
+    stiffest, identity = damped + weights[-1] * across, sparse.eye_array(len(shift))
+    extras = 0, *np.logspace(-6, 8, 15)
+    least = (
+        0
+        if is_definite(stiffest)
+        else bisect(
+            extras,
+            False,
+            1,
+            len(extras) - 1,
+            key=lambda each: is_definite(stiffest + each * identity),
+        )
+    )
+    damped = damped + 2 * extras[least] * identity
+    weight = weights[
+        bisect(weights, False, hi=len(weights) - 1, key=lambda w: is_definite(damped + w * across))
+    ]
+    return damped + weight * across, weight
 
 
 def is_definite(matrix: Any) -> bool:

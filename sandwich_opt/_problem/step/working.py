@@ -5,6 +5,7 @@ model. So a step that predicts no reduction on the working set predicts none on 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,7 @@ class WorkingSet:
             left_out = np.ones(end - start, dtype=bool)
             left_out[wanted] = False
             used[start:end] &= ~left_out
-            if each.origin != "definite":  # the atom is a barrier, so the line search keeps it
-                self._tests[each] = lambda trial, f=each.function, out=left_out: (
-                    trial[f].ravel() * out
-                )  # type: ignore[misc]
+            self._tests[each] = partial(_broken, each.function, left_out)
         return np.flatnonzero(used)
 
     def columns(self, node: Largest, entries: Array) -> Array:
@@ -139,6 +137,12 @@ class WorkingSet:
                 found.append(key)
         self._trials += [trial] * trial.is_finite
         return found
+
+
+def _broken(function: Node, left_out: Array, trial: Point) -> Array:
+    """An atom that is a barrier needs no cone: the line search keeps it."""
+    is_barred = isinstance(function, Spectral) and not trial.is_finite
+    return trial[function].ravel() * (left_out & (not is_barred))
 
 
 class Everything(WorkingSet):

@@ -1,0 +1,78 @@
+"""Problem on published problems, beside SLSQP and CVXPY's nlp=True. Each has 5 s and defaults."""
+
+from collections import Counter
+from functools import partial
+from time import process_time
+
+import cvxpy as cp
+import numpy as np
+from collection import hock_schittkowski, nist
+from common import arguments, header, row
+
+import sandwich_opt as so
+
+
+def by_us(solver, objective, constraints, _):
+    return (
+        so.Problem(objective, constraints, real_powers=True).solve(solver, time_limit=5).status.ok
+    )
+
+
+def by_nlp(objective, constraints, _):
+    problem = cp.Problem(objective, constraints)
+    problem.solve(nlp=True, solver="UNO", preset="ipopt", logger="SILENT", time_limit=5.0)
+    return problem.status == cp.OPTIMAL
+
+
+def by_slsqp(objective, constraints, published):
+    found, (x,) = (
+        published.slsqp(published.start, published.lower, published.upper),
+        objective.variables(),
+    )
+    x.save_value(found.x)
+    return found.success
+
+
+def outcome(method, published):
+    objective, constraints, x = published.formula()
+    start = process_time()
+    try:
+        claimed = method(objective, constraints, published)
+    except cp.SolverError:
+        claimed = False
+    except Exception:
+        return "crashed", process_time() - start
+    seconds = process_time() - start
+    return published.verdict(claimed, x.value), seconds
+
+
+def table(work, problems, solvers):
+    methods = {f'`"{name}"`': partial(by_us, name) for name in solvers}
+    methods |= {"`nlp=True`": by_nlp, "SLSQP": by_slsqp}
+    found = [[outcome(method, each) for method in methods.values()] for each in problems]
+    for name, outcomes in zip(methods, zip(*found, strict=True), strict=True):
+        counts, seconds = Counter(verdict for verdict, _ in outcomes), [s for _, s in outcomes]
+        solved = f"{counts['solved']} of {len(problems)}"
+        row(
+            work,
+            name,
+            solved,
+            counts["false"],
+            counts["crashed"],
+            f"{1e3 * np.median(seconds):.0f}",
+        )
+
+
+if __name__ == "__main__":
+    parts = {
+        "hs": lambda: table("Hock-Schittkowski", hock_schittkowski(args.data), ["auto"]),
+        "solvers": lambda: table(
+            "Hock-Schittkowski", hock_schittkowski(args.data), ["SCS", "OSQP", "CLARABEL"]
+        ),
+        "nist": lambda: table("NIST", nist(args.data), ["auto"]),
+        "units": lambda: table("NIST, in random units", nist(args.data, seed=7), ["auto"]),
+    }
+    args = arguments(__doc__, list(parts))
+    header("Problems", "Method", "Solved", "False claims", "Crashes", "Median (ms)")
+    for name in args.parts:
+        parts[name]()
