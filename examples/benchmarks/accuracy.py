@@ -1,13 +1,19 @@
 """RLMNN's accuracy one ingredient at a time, beside peers that get the same features."""
 
+import tracemalloc
+from time import process_time
+
 import numpy as np
 import protocols
 from common import arguments, header, percent, row
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import ParameterGrid, StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import sandwich_opt as so
@@ -130,8 +136,31 @@ def calibration(data, names=("pubfig", "osr", "eth80", "vowels")):
         row(name, *(percent([np.mean(each)]) for each in (right, confidence, error)))
 
 
+def rows(_):
+    def gaussians(n, seed):
+        y = np.arange(n) % 2
+        return np.random.default_rng(seed).standard_normal((n, 8)) + 1.5 * y[:, None] / 8**0.5, y
+
+    neighbours = make_pipeline(so.LMNN(), KNeighborsClassifier(101))
+    header("Rows", "Logistic regression", "RLMNN", "Seconds, MB", "LMNN", "Seconds, MB")
+    for n in (2_000, 2_001, 20_000):
+        train, test = gaussians(n, 20), gaussians(20_000, 21)
+        cells = [percent([LogisticRegression().fit(*train).score(*test)])]
+        for model in (so.RLMNN(), neighbours):
+            start = process_time()
+            model.fit(*train)
+            seconds = process_time() - start
+            tracemalloc.start()
+            model.fit(*train)
+            megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+            cells += [percent([model.score(*test)]), f"{seconds:.2g}, {megabytes:.0f}"]
+        row(f"{n:,}", *cells)
+
+
 if __name__ == "__main__":
-    tables = {each.__name__: each for each in (stages, peers, printed, verification, calibration)}
+    parts = stages, peers, printed, verification, calibration, rows
+    tables = {each.__name__: each for each in parts}
     args = arguments(__doc__, tables)
     for name in args.parts:
         tables[name](args.data)

@@ -46,7 +46,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         How many of the nearest sets of its own class, and of the others, each set is compared
         with. ``n_impostors=None`` takes them all.
     n_anchors
-        How many sets get such neighbours: up to 3,000 under ``"auto"``, and all under None.
+        How many sets get such neighbours: up to 5,000 under ``"auto"``, and all under None.
     loss
         A ``Loss``, a name or a function, for frames, labels and triplets; ``"squared"`` trusts
         everything. Or a dict with any of the keys ``"frames"``, ``"labels"``, ``"triplets"`` and

@@ -30,10 +30,12 @@ class VectorView:
         return VectorView(images)
 
     def blocks(self, rows: Array) -> Blocks:
-        """The squared distances from the samples in ``rows`` to all."""
-        points = self.images[:, 0]
-        parts = blocks(len(rows), len(points), 2**20)
-        return ((part, squared_distances(points[rows[part]], points)) for part in parts)
+        """The squared distances from the samples in ``rows`` to all, up to round-off."""
+        points = self.images[:, 0] - self.images[:, 0].mean(axis=0)
+        sizes, ones = np.einsum("nd,nd->n", points, points), np.ones(len(points))
+        # ‖a‖² + ‖b‖² − 2a·b as one product, since each pass over the block costs as much.
+        left, right = np.c_[-2 * points, sizes, ones][rows], np.c_[points, ones, sizes]
+        return ((part, left[part] @ right.T) for part in blocks(len(rows), len(points), 2**20))
 
     def costs(self, pairs: Array) -> Array:
         """The squared distance of each pair."""

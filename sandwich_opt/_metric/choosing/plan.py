@@ -30,7 +30,7 @@ from ..learning.trust import Distances, label_weights
 from ..sets.spectrum import Spectrum
 from .supervision import check_supervision
 
-MAX_ANCHORS = 3000
+MAX_ANCHORS = 5000
 _WEIGHING = 0.6  # of the time limit, by when the labels must have their weights
 _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 

@@ -151,8 +151,9 @@ class SubspaceLearner(Learner):
             entries = seen.differences(*targets[:: 1 + len(targets) // 500].T) ** 2
             seen = SubspaceView(seen.images, loss.fixed(entries, loss.schedule[-left:][0]))
         if loss or not self._unit:  # the mean target distance at the start
-            costs = seen.of(images_of(self.task.data, self.anchor)).costs(hinges.pairs)
-            self._unit = max(costs[hinges.targets].mean(), 1e-3 * costs.mean(), 1e-12)
+            costs = seen.of(images_of(self.task.data, self.anchor)).costs
+            near, sample = costs(hinges.pairs[hinges.targets]), costs(hinges.pairs[::-20])
+            self._unit = max(near.mean(), 1e-3 * sample.mean(), 1e-12)
         return seen, self._unit
 
     def inside(self, spectrum: Spectrum, matrix: Array) -> tuple[Self, Spectrum, Array, Any]:

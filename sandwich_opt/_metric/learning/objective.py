@@ -41,8 +41,10 @@ class Objective:
 
     def started(self, matrix: Array, view: VectorView, multiple: float) -> "State":
         """The first state of a round, where the loss takes its scale."""
-        loss = self.loss.fixed(self.state(matrix, view).costs, multiple)
-        return replace(self, loss=loss).state(matrix, view)
+        unscaled = self.state(matrix, view)
+        state = replace(self, loss=self.loss.fixed(unscaled.costs, multiple)).state(matrix, view)
+        vars(state).update(distances=unscaled.distances)  # they are slow under a loss on entries
+        return state
 
     def size(self, value: float) -> float:
         """What ``tol`` is a share of. An objective far below the margin needs no more digits."""

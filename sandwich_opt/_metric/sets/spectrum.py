@@ -31,7 +31,7 @@ class Spectrum:
 
     def diagonal(self) -> "Spectrum":
         """The spectrum of the data's coordinates along the eigenvectors."""
-        return Spectrum(self.values, np.eye(len(self.values)))
+        return _Diagonal(self.values, np.eye(len(self.values)))
 
     def principal(self, count: int) -> Array:
         """The leading directions. Past those that the data reach, any will do."""
@@ -49,6 +49,11 @@ class Spectrum:
         inverse = 1 / (factor * top.values + shift)
         change = (inverse - inverse[-1])[:, None] * (top.vectors.T @ right)
         return inverse[-1] * right + top.vectors @ change
+
+
+class _Diagonal(Spectrum):
+    def solve(self, right: Array, factor: float, shift: float) -> Array:
+        return right / (factor * self.values + shift)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
