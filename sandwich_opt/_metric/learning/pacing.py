@@ -1,13 +1,12 @@
 """A time limit that also holds inside a step."""
 
 from contextlib import suppress
-from dataclasses import replace
+from time import time
 from typing import Any
 
 from ..._drivers.loop import Follower, Steps
 from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.result import Solution, Status
-from ..._solvers.base import BuiltinSolver
 from ..._solvers.ledger import Ledger
 
 
@@ -21,17 +20,14 @@ class TimedLedger(Ledger):
         later = iter(follower := Follower(steps))
         yield next(later)
         self._clock = clock
+        if clock.left:
+            self.deadline = time() + clock.left
         with suppress(OutOfTime):
             while step := clock.within(lambda: next(later, None)):
                 yield step
             return follower.status
         return Status.TIME_LIMIT
 
-    def solve(self, subproblem: Any, solver: Any = None, *args: Any, **options: Any) -> Solution:
+    def solve(self, *args: Any, **options: Any) -> Solution:
         self._clock.check()
-        if (left := self._clock.left) and isinstance(
-            solver := solver or self.solver, BuiltinSolver
-        ):
-            with suppress(ValueError):  # from a back end that has no time limit
-                solver = replace(solver, time_limit=min(left, solver.time_limit or left))
-        return super().solve(subproblem, solver, *args, **options)
+        return super().solve(*args, **options)
