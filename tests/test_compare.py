@@ -1,5 +1,6 @@
 """Studies: one standard, honest rankings, and runs that survive."""
 
+import json
 import os
 import time
 from functools import partial
@@ -12,9 +13,11 @@ import pytest
 from samples import Liar, cloud, lit_sets
 
 import sandwich_opt as so
+from sandwich_opt._cli.main import main
 from sandwich_opt._compare import compare as running
 from sandwich_opt._compare import isolation
 from sandwich_opt._compare.fingerprint import fingerprint
+from sandwich_opt._compare.works import Replay
 
 X = cloud()
 MODEL = so.Sandwich(2, n_init=1)
@@ -240,3 +243,103 @@ def test_a_function_makes_a_problem_of_each_data_set(started):
     assert frame["objective"].to_numpy() / frame["objective"][0] == pytest.approx([1, 1, 4, 4])
     with pytest.raises(ValueError, match="holds its own data"):
         so.compare(leading(X), ["SCS"])
+
+
+def valleys(start):
+    """Its minima are at −1.473 and 1.347, where it is −5.444192 and −2.618556."""
+    x = cp.Variable(value=start)
+    return so.Problem(cp.Minimize(x**4 + x - 4 * x**2))
+
+
+def test_a_suite_is_judged_by_its_references_and_resumes(started, tmp_path):
+    suite = [valleys(start) for start in np.linspace(-2, 2, 14)]
+    settings = {"solvers": ["auto"], "journal": tmp_path / "rows.jsonl"}
+    so.compare(suite[:5], **settings)
+    study = so.compare(suite, references=[-5.444192] * 13 + [(-2.7, 0.1)], **settings)
+    frame = study.to_frame()
+    assert len(started) == 14 and (frame["status"] == "CONVERGED").all()
+    assert frame["success"].tolist() == [True] * 7 + [False] * 6 + [True]
+    assert frame["excess"][7] == pytest.approx(1 - 2.618556 / 5.444192)
+    assert study.summary(pooled=True)["success_rate"].item() == 8 / 14
+    assert so.plots.performance_profile(study).lines[0].get_ydata()[-1] == 8 / 14
+    assert "auto, worse than the reference: 7; 8; 9; 10; 11; 12" in repr(study)
+    study.to_html(tmp_path / "report.html")
+    assert "14 problems" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("references", "fault"),
+    [
+        ([1, 2], "2 values, for 1"),
+        ({"b": 1}, "names 'b'"),
+        ({"a": "1.5"}, "finite number"),
+        ({"a": np.nan}, "finite number"),
+        ({"a": (1, -1)}, "slack of 'a'"),
+    ],
+)
+def test_a_bad_reference_is_named(references, fault):
+    with pytest.raises(ValueError, match=fault):
+        so.compare({"a": valleys(1)}, references=references)
+
+
+def test_a_reference_of_a_maximum_is_met_from_below(started):
+    top = np.linalg.norm(X, 2) ** 2
+    references = {"low": 0.9 * top, "high": 1.1 * top}
+    study = so.compare(leading, {"low": X, "high": X}, solvers=["auto"], references=references)
+    assert study.to_frame()["success"].tolist() == [True, False]
+
+
+def test_a_problem_is_judged_by_its_residuals(started):
+    study = so.compare(valleys(2), solvers=["auto"], grid={"tol": [0.1, 1e-7]})
+    loose, tight = study.to_frame().itertuples()
+    assert loose.dual_residual > 1e-5 > tight.dual_residual
+    assert (loose.status, tight.status) == ("INACCURATE", "CONVERGED")
+
+
+def test_a_minimum_of_zero_has_no_excess_from_round_off(started):
+    x = cp.Variable(2, value=[-1.2, 1])
+    problem = so.Problem(cp.Minimize(100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2))
+    frame = so.compare(problem, solvers=["auto"], tols=[1e-7, 1e-9]).to_frame()
+    assert frame["objective"].max() < 1e-12 and frame["excess"].max() < 1e-3
+
+
+def test_real_powers_are_other_work_and_a_solve_is_not():
+    x = cp.Variable(value=1.0)
+    plain, real = (so.Problem(cp.Minimize(x**4 + x**3), real_powers=each) for each in (False, True))
+    before = fingerprint(real)
+    assert fingerprint(plain) != before
+    real.solve()
+    assert fingerprint(real) == before
+
+
+def test_every_kind_of_problem_is_compared_replayed_and_exported(tmp_path):
+    x, z, V = cp.Variable(2), cp.Variable(2, complex=True), so.UnitRows((200, 4))
+    distance, tanh = cp.sum_squares(x - [3, 4]), so.atom(np.tanh, lambda u: np.cosh(u) ** -2)
+    deep = x[0]
+    for _ in range(100):
+        deep = cp.abs(deep)
+    known = {
+        "convex": (cp.sum_squares(z - [3j, 4]), [cp.abs(z) <= 1], 13),
+        "complex": (cp.sum_squares(z - [0.5j, 0.5]), [cp.abs(z) >= 1], 0.5),
+        "nonzeros": (distance, [so.nonzeros(x) <= 1], 9),
+        "atom": (distance, [tanh(x) <= np.tanh(1)], 13),
+        "deep": (distance, [deep <= 1], 4),
+        "L-BFGS": (cp.sum_squares(V - 1), [], 200),
+    }
+    problems = {name: so.Problem(cp.Minimize(f), rows) for name, (f, rows, _) in known.items()}
+    frame = so.compare(problems, solvers=["auto"]).to_frame()
+    assert frame["objective"].tolist() == pytest.approx([each[2] for each in known.values()])
+    assert frame["success"].all() and frame["solves"].iloc[-1] == 0
+    steps = [so.record(problem)[0] for problem in problems.values()]
+    assert all(Replay(step).measure("CLARABEL", None)["status"].ok for step in steps)
+    assert so.export(steps, tmp_path)["file"].str[-3:].tolist() == ["mat", *["mps"] * 5]
+
+
+def test_the_command_takes_a_suite_with_references(started, tmp_path, capsys):
+    (path := tmp_path / "suite.py").write_text(
+        "from test_compare import valleys\n"
+        "problems = {'left': valleys(-1), 'right': valleys(1)}\n"
+        "references = dict.fromkeys(problems, -5.444192)\n"
+    )
+    main(["compare", "problem", str(path), "--solvers", "auto", "--json"])
+    assert [row["success"] for row in json.loads(capsys.readouterr().out)["rows"]] == [True, False]

@@ -6,6 +6,7 @@ import sandwich_opt as so
 from sandwich_opt._compare.isolation import isolated
 from sandwich_opt._compare.recording import specimens
 from sandwich_opt._compare.runs import Run
+from sandwich_opt._compare.works import Replay
 
 SIZES = {"small": (30, 4), "medium": (120, 12), "large": (300, 24)}
 SOLVERS = ["SCS", "OSQP", "CLARABEL", "HIGHS", "PIQP", "direct"]
@@ -31,7 +32,7 @@ if __name__ == "__main__":
                             "tol": 1e-6,
                         },
                         "",
-                        problem,
+                        Replay(problem),
                         solver,
                         1e-6,
                     )

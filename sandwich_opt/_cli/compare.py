@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from .._compare.plan import labelled, targets
 from .._public import Problem, compare, export, get_solver, record
 from .report import UNFINISHED, check_outputs, printable, show
 from .samples import assignments, last_step, literal, model_and_samples
@@ -24,8 +25,10 @@ def run(args: Namespace) -> int:
         for name, text in assignments(args.grid, "--grid").items()
     }
     notes: list[str] = []
+    references: dict[str, Any] = {}
     if args.model == "problem":
-        model, data = _problems([each.input for each in each_input]), None
+        paths, data = [each.input for each in each_input], None
+        model, references = _problems(paths, args.accuracy)
         settings = {name: literal(text) for name, text in assignments(args.set, "--set").items()}
         settings |= {"time_limit": args.time_limit} if args.time_limit else {}
         grid |= {name: [value] for name, value in settings.items()}
@@ -48,6 +51,7 @@ def run(args: Namespace) -> int:
         repeats=args.repeats,
         tols=args.tols and list(map(literal, args.tols.split(","))),
         accuracy=args.accuracy,
+        references=references if references and args.mode == "fit" else None,
         timeout=args.timeout,
         journal=args.journal,
         n_jobs=args.jobs,
@@ -73,14 +77,26 @@ def _components(model: Any) -> float:
     return count if isinstance(count, int) else 0
 
 
-def _problems(paths: list[str]) -> Any:
-    """Run each Python file, and take the Problems that it leaves under a name."""
+def _problems(paths: list[str], accuracy: float) -> tuple[Any, dict[str, Any]]:
+    """Run each Python file, and take the Problems that it leaves, with any ``references``.
+
+    They are those of its dict or list ``problems``, or else all that have a name.
+    """
     found: dict[str, Problem] = {}
+    references: dict[str, Any] = {}
     for path in paths:
         if not path.lower().endswith(".py"):
             raise ValueError(f"compare problem takes a Python file, got {path}.")
-        own = {name: v for name, v in runpy.run_path(path).items() if isinstance(v, Problem)}
-        if not own:
+        names, stem = runpy.run_path(path), Path(path).with_suffix("")
+        suite = _problems_in(names.get("problems"))
+        if not (own := suite or _problems_in(names)):
             raise ValueError(f"{path} makes no Problem at its top level: problem = so.Problem(...)")
-        found |= {f"{Path(path).with_suffix('')}.{name}": each for name, each in own.items()}
-    return found
+        found |= {f"{stem}.{name}": each for name, each in own.items()}
+        known = targets(names.get("references") if suite else None, own, None, accuracy)
+        references |= {f"{stem}.{name}": tuple(each.values()) for name, each in known.items()}
+    return found, references
+
+
+def _problems_in(holder: Any) -> dict[Any, Problem]:
+    pairs = labelled(holder).items() if isinstance(holder, dict | list | tuple) and holder else ()
+    return {name: each for name, each in pairs if isinstance(each, Problem)}

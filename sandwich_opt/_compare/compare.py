@@ -12,7 +12,7 @@ from .._solvers.base import Solver
 from .fingerprint import fingerprint
 from .isolation import isolated
 from .journal import Journal
-from .plan import entrants, instances
+from .plan import entrants, instances, labelled, targets
 from .runs import Run
 from .study import ACCURACY, Study
 from .works import Row, replays
@@ -30,6 +30,7 @@ def compare(
     tol: float | None = None,
     tols: Sequence[float] | None = None,
     accuracy: float = ACCURACY,
+    references: Mapping[Any, Any] | Sequence[Any] | None = None,
     n_subproblems: int = 10,
     timeout: float = 600.0,
     journal: str | PathLike[str] | None = None,
@@ -42,7 +43,7 @@ def compare(
     ----------
     estimator
         A model, a pipeline that holds one, a ``Problem``, a function from data to a ``Problem``,
-        or a dict from labels to several of these.
+        or a list of these, or a dict from labels to them.
     X, y
         The data, which a ``Problem`` does not need. For several data sets, ``X`` is a dict from
         names to ``X`` or to ``(X, y)``.
@@ -60,6 +61,10 @@ def compare(
         model's own, or 1e-7 in a replay.
     accuracy
         The residuals and gap that every answer must meet, whatever its solver's tolerance.
+    references
+        Known objective values, in a dict by label or by data set, or in a list beside a list of
+        problems. A run succeeds only if it does as well, to within ``accuracy`` times the value's
+        size (at least 1). A pair ``(value, slack)`` sets that allowance itself.
     timeout
         Seconds after which a run, cold and warm together, is stopped.
     journal
@@ -77,10 +82,14 @@ def compare(
         "n_jobs": effective_n_jobs(n_jobs),
     }
     check_integer("n_subproblems", n_subproblems, 1)
-    field, log = entrants(solvers, tol, tols), Journal(journal)
+    if references is not None and mode != "fit":
+        raise ValueError('references are values of whole problems, so they need mode="fit".')
+    models, field = labelled(estimator), entrants(solvers, tol, tols)
+    known, log = targets(references, models, X, accuracy), Journal(journal)
     shown: list[Run] = []
     timed: list[Run] = []
-    for names, work in instances(estimator, X, y, grid, repeats):
+    wanted: dict[str, Row] = {}  # not in the journal, so that a new reference repeats no run
+    for model, names, work in instances(models, X, y, grid, repeats):
         key = fingerprint(names, work, timeout)
         parts: Mapping[str, Any] = {"fit": work} if mode == "fit" else replays(work, n_subproblems)
         table = [
@@ -97,13 +106,15 @@ def compare(
             for name, solver, each in field
         ]
         shown += [run for runs in table for run in runs]
+        target = known.get(model) or known.get(names["data"], {})
+        wanted |= {run.key: target for runs in table for run in runs}
         # The solvers take turns, so that a drift in the machine's speed touches all alike.
         timed += [run for runs in zip(*table, strict=True) for run in runs]
     waiting = [run for run in timed if run.key not in log.rows]
     rows = _rows(waiting, timeout, effective_n_jobs(n_jobs))
     for row in tqdm(rows, total=len(waiting), unit=" runs", leave=False, disable=not verbose):
         log.add(row)
-    return Study([log.rows[run.key] for run in shown], settings)
+    return Study([log.rows[run.key] | wanted[run.key] for run in shown], settings)
 
 
 def _rows(runs: list[Run], timeout: float, n_jobs: int) -> Iterator[Row]:

@@ -6,6 +6,7 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import cvxpy as cp
 import joblib
 
 from .._problem.graph.nodes import walk
@@ -20,6 +21,8 @@ def fingerprint(*parts: Any) -> str:
 
 
 def _plain(value: Any, path: tuple[int, ...]) -> Any:
+    if value is None or type(value) in (bool, int, float, str):
+        return repr(value)
     if id(value) in path:  # a function may refer to itself
         return None
     if (parts := _parts(value)) is not None:
@@ -37,7 +40,8 @@ def _parts(value: Any) -> Any:
     if isinstance(value, dict):
         return sorted(value.items(), key=lambda item: str(item[0]))
     if isinstance(value, Problem):
-        return _formula(value)
+        with value._borrowed():  # at its start, whether it has been solved or not
+            return value.real_powers, _formula(value)
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
     if isinstance(value, partial):
@@ -81,12 +85,14 @@ def _names(code: CodeType) -> set[str]:
 def _formula(problem: Problem) -> list[Any]:
     """Its nodes in order. CVXPY's own identifiers differ from process to process."""
     nodes = list(walk([problem.objective, *problem.constraints]))
+    starts = problem._values()
     places, found = {id(node): index for index, node in enumerate(nodes)}, []
     for node in nodes:
         if not node.args:
-            details = [node.value, node.shape, node.attributes]
-        elif any(node is each for each in problem.constraints):
-            details = [getattr(node, "axis", None)]
+            details = [starts.get(node, node.value), node.shape, node.attributes]
+        elif isinstance(node, cp.Constraint):
+            details = [getattr(node, name, None) for name in ("axis", "alpha", "vec")]
+            details = [getattr(each, "value", each) for each in details]
         else:
             details = [getattr(each, "value", each) for each in node.get_data() or ()]
         found.append((type(node).__name__, [places[id(arg)] for arg in node.args], details))

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 
 import cloudpickle
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from .._modeling.limits import limits
 from .._modeling.result import Status
@@ -25,7 +26,8 @@ def serve() -> None:
     """The worker: a line to say that it is ready, then one line of JSON for each run."""
     rows = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # solvers print
-    runs, parents_limits = cloudpickle.loads(Path(sys.argv[1]).read_bytes())
+    # CVXPY tells variables apart by a count, so new ones must follow those that are sent.
+    runs, parents_limits, ID_COUNTER.count = cloudpickle.loads(Path(sys.argv[1]).read_bytes())
     for name in limits.__slots__:  # type: ignore[attr-defined]
         setattr(limits, name, getattr(parents_limits, name))
     warm_up(runs)
@@ -44,7 +46,8 @@ def isolated(runs: list[Run], timeout: float) -> Iterator[Row]:
 
 def _until_lost(runs: list[Run], timeout: float) -> Iterator[Row]:
     with TemporaryDirectory() as folder, Path(folder, "log").open("w+", errors="replace") as log:
-        (job := Path(folder, "job")).write_bytes(cloudpickle.dumps((runs, limits)))
+        job = Path(folder, "job")
+        job.write_bytes(cloudpickle.dumps((runs, limits, ID_COUNTER.count)))
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         command = [sys.executable, "-c", _WORKER, str(job)]
         lines: Queue[bytes] = Queue()

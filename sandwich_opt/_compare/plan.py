@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from inspect import isroutine, signature
-from numbers import Integral
+from math import isfinite
+from numbers import Integral, Real
 from typing import Any
 
 from sklearn.base import clone
@@ -36,18 +37,50 @@ def entrants(solvers: Any, tol: Any, tols: Any) -> list[tuple[str, str | Solver,
     ]
 
 
+def labelled(estimator: Any) -> Mapping[Any, Any]:
+    """The models by name. Those of a list are numbered."""
+    if not isinstance(estimator, Mapping | list | tuple):
+        return {getattr(estimator, "__name__", type(estimator).__name__): estimator}
+    if not estimator:
+        raise ValueError(f"estimator is an empty {type(estimator).__name__}.")
+    return estimator if isinstance(estimator, Mapping) else dict(enumerate(estimator))
+
+
+def targets(references: Any, models: Mapping[Any, Any], X: Any, accuracy: float) -> dict[str, Row]:
+    """The ``reference`` and its ``slack``, by the name of each model or data set that has one."""
+    if references is None:
+        return {}
+    if not hasattr(references, "items"):
+        values = [references] if isinstance(references, Real) else list(references)
+        if len(values) != len(models):
+            raise ValueError(f"references has {len(values)} values, for {len(models)} problems.")
+        references = dict(zip(models, values, strict=True))
+    names, found = {*map(str, models), *(map(str, X) if isinstance(X, Mapping) else ())}, {}
+    for name, given in references.items():
+        if str(name) not in names:
+            raise ValueError(f"references names {name!r}, which is no label and no data set.")
+        if given is None:
+            continue
+        value, *slack = given if isinstance(given, tuple | list) and len(given) == 2 else [given]
+        if not (isinstance(value, Real) and isfinite(value)):
+            raise ValueError(
+                f"The reference of {name!r} must be a finite number, a pair (value, slack) or "
+                f"None, got {given!r}."
+            )
+        allowed = slack[0] if slack else accuracy * max(1, abs(float(value)))
+        allowed = check_number(f"The slack of {name!r}", allowed, positive=True)
+        found[str(name)] = {"reference": float(value), "slack": allowed}
+    return found
+
+
 def instances(
-    estimator: Any, X: Any, y: Any, grid: Any, repeats: int
-) -> Iterator[tuple[Row, Fit | Formulation]]:
-    """Each piece of work, under its label, data set and seed."""
+    models: Mapping[Any, Any], X: Any, y: Any, grid: Any, repeats: int
+) -> Iterator[tuple[str, Row, Fit | Formulation]]:
+    """Each piece of work, with its model's name, and under its label, data set and seed."""
     from sklearn.model_selection import ParameterGrid  # slow to import
 
-    alone = getattr(estimator, "__name__", type(estimator).__name__)
-    models = estimator if isinstance(estimator, Mapping) else {alone: estimator}
     if any(name.split("__")[-1] in ("solver", "random_state") for name in grid or {}):
         raise ValueError("grid cannot vary solver or random_state: use solvers and repeats.")
-    if not models:
-        raise ValueError("estimator is an empty dict.")
     labels: dict[str, str] = {}
     for name, model in models.items():
         for settings in ParameterGrid(grid or {}):
@@ -57,7 +90,7 @@ def instances(
             labels[key] = f"{text} ({len(labels) + 1})" if text in labels.values() else text
             for data, arrays in _data_sets(X, y).items():
                 for seed, work in _seeded(model, settings, arrays, repeats):
-                    yield {"label": labels[key], "data": data, "seed": seed}, work
+                    yield str(name), {"label": labels[key], "data": data, "seed": seed}, work
 
 
 def _data_sets(X: Any, y: Any) -> dict[str, tuple[Any, Any]]:

@@ -17,11 +17,14 @@ _MEANINGS = {
     "label, data, problem, seed": "The formulation, the data set, the whole fit or the recorded "
     "step, and the random seed. Runs that share these were given the same work.",
     "solver, tol": "Who ran, and the tolerance it was asked for. Empty is the model's own.",
-    "status, reason": "Our own verdict, and why. OPTIMAL and CONVERGED are successes.",
+    "status, reason": "Our own verdict, and why.",
+    "success": "The status is OPTIMAL or CONVERGED, and the objective meets any reference.",
     "objective, violation": "Recomputed from the data. The violation is the primal residual.",
-    "dual_residual, gap": "For a recorded step: how far the duals are from proving the answer "
-    "optimal. All three are relative, and a success has each within the study's accuracy.",
-    "excess": "The relative distance of the objective from the best feasible run of the same work.",
+    "dual_residual, gap": "How far the duals are from proving a recorded step optimal, or a "
+    "Problem's answer stationary. All three are relative, and a success has each within the "
+    "study's accuracy.",
+    "excess": "The relative distance of the objective from its reference, or else from the best "
+    "feasible run of the same work.",
     "iterations, solves": "A fit's outer steps, or a replayed solver's own; calls to the solver.",
     "compile_time, solve_time, total_time": "Seconds in CVXPY, in the solver, and in all. The "
     "summary gives the median of the successes, ± half their interquartile range.",
@@ -46,7 +49,7 @@ def page(study: Any) -> str:
     setting = {"settings": listed(study.settings), "hardware": study.hardware}
     sections = {
         "Recommendation": f"<p>{escape(study.recommendation)}",
-        "Summary": table(readable(study.summary())),
+        "Summary": table(readable(study.summary(study._is_suite))),
         "Figures": f'<p><img alt="Accuracy and times" src="data:image/png;base64,{picture}">',
         "What the columns mean": _definitions(_MEANINGS),
         "Setting": _definitions(setting | {"versions": listed(study.versions)}),

@@ -20,6 +20,7 @@ _NUMBERS = [
     *("total_time", "warm_time", "peak_mb", "tol"),
 ]
 _ADDED = ["dual_residual", "gap", "solves"]
+_LISTED = 12  # labels, or reasons, that are still shown one by one
 _SHIFT = 0.01  # seconds, so that the fastest runs do not rule a geometric mean
 
 
@@ -34,27 +35,36 @@ class Study:
         self.hardware, self.versions = meter.hardware(), meter.versions()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each run. ``excess`` is the relative distance from the best feasible one."""
-        frame = self._frame()[[*_NAMES, *_NUMBERS, "reason", "data", "size", *_ADDED]]
+        """One row for each run.
+
+        ``excess`` is the relative distance from the reference, or else from the best feasible run.
+        """
+        last = ["reason", "data", "size", *_ADDED, "reference", "success"]
+        frame = self._frame()[[*_NAMES, *_NUMBERS, *last]]
         frame.attrs["versions"] = self.versions
         return frame
 
     def _frame(self) -> pd.DataFrame:
         texts = ["reason", "data", "size"]
-        frame = pd.DataFrame(self._rows).reindex(
-            columns=[*_NAMES, *_NUMBERS, *texts, *_ADDED, "sense", "choices"]
-        )
-        frame = frame.astype(dict.fromkeys([*_NUMBERS, *_ADDED], float) | {"status": str})
+        numbers = [*_NUMBERS, *_ADDED, "sense", "height", "reference", "slack"]
+        frame = pd.DataFrame(self._rows).reindex(columns=[*_NAMES, *numbers, *texts, "choices"])
+        frame = frame.astype(dict.fromkeys(numbers, float) | {"status": str})
         frame[texts] = frame[texts].astype(object).fillna("")
         replayed, accuracy = frame["problem"] != "fit", self.settings["accuracy"]
         cost = frame["objective"] * frame["sense"].fillna(1)
         residuals, work = frame[["violation", "dual_residual", "gap"]], [frame[n] for n in INSTANCE]
         # The best of a convex problem is its most accurate answer: a looser one can lie lower.
         worst = residuals.max(axis=1, skipna=False)
-        surest = cost.where((worst == worst.groupby(work).transform("min")) & (worst <= accuracy))
+        is_surest = (worst == worst.groupby(work).transform("min")) & (worst <= accuracy)
+        surest = cost.where(replayed & is_surest)
         feasible = cost.where(frame["violation"] <= accuracy)
         best = surest.groupby(work).transform("min").fillna(feasible.groupby(work).transform("min"))
-        frame["excess"] = (cost - best) / np.maximum(best.abs(), np.where(replayed, 1, 1e-300))
+        # Near a minimum of 0 the objective is quadratic, so the accuracy counts twice.
+        zero = accuracy**2 * frame["height"].groupby(work).transform("max").fillna(0) + 1e-300
+        above = cost - frame["reference"] * frame["sense"].fillna(1)
+        frame["excess"] = (
+            above / np.maximum(frame["reference"].abs(), frame["slack"] / accuracy)
+        ).fillna((cost - best) / np.maximum(best.abs(), np.where(replayed, 1, zero)))
         # Without a gap, a rival's better point can still refute a convex problem's answer.
         rivalled = frame["excess"].where(replayed & frame["gap"].isna())
         frame["error"] = np.fmax(residuals.max(axis=1), rivalled)
@@ -65,8 +75,11 @@ class Study:
         reason = f"a residual or the gap is above the study's accuracy of {accuracy:g}"
         frame.loc[missed, ["status", "reason"]] = str(Status.INACCURATE), reason
         frame["error"] = frame["error"].where(replayed, frame["excess"])
-        frame["success"] = (claimed | proved) & ~missed
-        frame["idle"] = frame["success"] & (frame["solves"] == 0)
+        worse = claimed & ~missed & (above > frame["slack"])
+        frame.loc[worse, "reason"] = "its objective is worse than the reference"
+        frame["success"] = (claimed | proved) & ~missed & ~worse
+        # For a Problem, which has a sense, a method that needs no solver is the entrant's own.
+        frame["idle"] = frame["success"] & (frame["solves"] == 0) & frame["sense"].isna()
         tols = frame["tol"].map(lambda tol: "default tol" if np.isnan(tol) else f"tol {tol:g}")
         frame["entrant"] = frame["solver"] + ", " + tols
         varied = frame.groupby("solver")["entrant"].transform("nunique") > 1
@@ -78,14 +91,17 @@ class Study:
         """Which solver to use and at what tolerance, with the grounds; or why none is named."""
         return recommend(self._frame(), self.settings["accuracy"])
 
-    def summary(self) -> pd.DataFrame:
+    def summary(self, pooled: bool = False) -> pd.DataFrame:
         """One row for each label, solver and tolerance: successes, accuracy and times.
 
+        If ``pooled``, the labels are taken together, as a suite's are in the reports.
         ``mean_time`` is a geometric mean shifted by 10 ms, in which a run that did not succeed
         counts as ten times the slowest run of its problem. The other times are medians of the
         successes, and their ``_spread`` is the interquartile range.
         """
         frame = self._frame()
+        if pooled:
+            frame["all"] = f"{frame['label'].nunique()} problems"
         slowest = frame.groupby(INSTANCE)["total_time"].transform("max")
         charged = frame["total_time"].where(frame["success"], 10 * slowest).mask(frame["idle"])
         frame["log"] = np.log(charged + _SHIFT)
@@ -93,7 +109,8 @@ class Study:
         for name in ("solve", "compile", "total"):
             frame[name] = frame[f"{name}_time"].where(frame["success"] & ~frame["idle"])
             times |= {f"{name}_time": (name, "median"), f"{name}_spread": (name, _spread)}
-        table = frame.groupby(["label", "solver", "tol"], sort=False, dropna=False).agg(
+        label = frame["all" if pooled else "label"].rename("label")
+        table = frame.groupby([label, "solver", "tol"], sort=False, dropna=False).agg(
             runs=("success", "size"),
             success_rate=("success", "mean"),
             mean_time=("log", lambda logs: np.exp(logs.mean()) - _SHIFT),
@@ -137,7 +154,7 @@ class Study:
 
     def to_latex(self, path: str | PathLike[str] | None = None) -> str:
         """The summary as a ``tabular`` for the booktabs package, also written to any ``path``."""
-        text = report.latex(self.summary())
+        text = report.latex(self.summary(self._is_suite))
         if path is not None:
             with atomic(path) as file:
                 file.write(text.encode())
@@ -152,15 +169,29 @@ class Study:
         with atomic(path) as file:
             file.write(picture)
 
+    @property
+    def _is_suite(self) -> bool:
+        return len({row["label"] for row in self._rows}) > _LISTED
+
     def _brief(self) -> pd.DataFrame:
         frame = self.to_frame()
-        if (frame["problem"] != "fit").any() or frame["seed"].nunique() > 1:
-            return report.readable(self.summary())
+        if self._is_suite or (frame["problem"] != "fit").any() or frame["seed"].nunique() > 1:
+            return report.readable(self.summary(self._is_suite))
         varied = [name for name in ("label", "data") if frame[name].nunique() > 1]
         names = ["solver", *(["tol"] if frame["tol"].notna().any() else []), "status", "objective"]
         return frame[[*varied, *names, "excess", "solves", "solve_time", "total_time"]]
 
     def _reasons(self) -> list[str]:
+        if self._is_suite:
+            failed = self._frame().query("not success")
+            failed["status"] = failed["status"].mask(
+                failed["status"].map(lambda status: Status(status).ok), "worse than the reference"
+            )
+            groups = failed.groupby(["name", "status"])["label"].unique()
+            return [
+                f"{name}, {status}: {'; '.join(labels[:_LISTED])}{'; …' * (len(labels) > _LISTED)}"
+                for (name, status), labels in groups.items()
+            ]
         frame = self._frame().query("reason != ''").drop_duplicates(["name", "reason"])
         shared = frame.groupby(["status", "reason"], sort=False)["name"].agg("; ".join)
         return [f"{names}, {status}: {reason}" for (status, reason), names in shared.items()]

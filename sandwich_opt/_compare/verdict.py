@@ -42,7 +42,9 @@ def _sentences(frame: pd.DataFrame, accuracy: float) -> list[str]:
     if not rates.any():
         return [*said, f"No run succeeded at an accuracy of {accuracy:g}, so none is ranked."]
     done = frame[frame["success"] & frame["entrant"].isin(rates.index[rates == rates.max()])]
-    excess = done.groupby("entrant", sort=False)["excess"].mean().fillna(0)
+    # A success has met its reference, if it has one, and more is not asked of it.
+    over = done["excess"].where(done["reference"].isna(), 0)
+    excess = over.groupby(done["entrant"], sort=False).mean().fillna(0)
     good = excess.index[excess <= excess.min() + _AS_GOOD]
     logs = np.log(done.pivot(index=INSTANCE, columns="entrant", values="total_time")[good])
     leader = logs.sub(logs.mean(axis=1), axis=0).mean().idxmin()

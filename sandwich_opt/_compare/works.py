@@ -10,6 +10,7 @@ from .._modeling.choices import Choices
 from .._modeling.result import Result, Solution
 from .._modeling.subproblem import Subproblem
 from .._modeling.terms import check_terms, worst_violation
+from .._problem.graph.nodes import walk
 from .._problem.problem import Problem
 from .._solvers.base import Solver
 from .._solvers.choice import as_solver, audited, solve
@@ -55,6 +56,12 @@ class Formulation:
     problem: Problem
     settings: dict[str, Any]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The nodes go first, leaves upwards, or a deep formula would overflow pickle's stack."""
+        return {"_nodes": list(walk([self.problem.objective, *self.problem.constraints]))} | vars(
+            self
+        )
+
     @property
     def size(self) -> str:
         return f"{sum(variable.size for variable in self.problem.variables())} variables"
@@ -70,7 +77,7 @@ class Formulation:
             solver = as_solver(solver, tol)
         with problem._borrowed():
             result, cold = timed(lambda: problem._solve(solver, **settings))
-            row = _of_run(result) | cold | {"violation": problem._violation()}
+            row = _of_run(result) | cold | _residuals(result, problem)
             if result.status.ok:
                 again: Row = settings | {"n_init": 1, "warm_start": True}
                 row["warm_time"] = timed(lambda: problem._solve(solver, **again))[1]["total_time"]
@@ -110,6 +117,18 @@ def replays(work: Fit | Formulation, count: int) -> dict[str, Replay]:
 def _columns(outcome: Result | Solution) -> Row:
     names = ("status", "objective", "iterations", "compile_time", "solve_time")
     return {name: getattr(outcome, name) for name in names}
+
+
+def _residuals(result: Result, problem: Problem) -> Row:
+    """The first-order conditions at the answer, and the ``height`` from which it came down."""
+    sizes = np.abs([each.objective for run in (*result.earlier, result.history) for each in run])
+    has_point = all(variable.value is not None for variable in problem.variables())
+    return {
+        "violation": np.fmax(result.violation, problem._violation()) if has_point else np.nan,
+        "dual_residual": result.stationarity,
+        "gap": result.complementarity,
+        "height": sizes[np.isfinite(sizes)].max(initial=0),
+    }
 
 
 def _of_run(result: Result) -> Row:

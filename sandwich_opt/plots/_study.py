@@ -4,7 +4,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from ._style import GREY, axes, dots, legend_below, line, plain
 
@@ -47,6 +47,9 @@ def accuracy_against_time(study: Any, ax: Any = None) -> Any:
     if replayed:
         ax.axhline(study.settings["accuracy"], color=GREY, linestyle=":", label="accuracy asked")
     ax.set(xscale="log", yscale="log")
+    low, high = ax.get_xlim()
+    ax.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
+    ax.xaxis.set_minor_formatter(NullFormatter())  # their labels would overlap
     return legend_below(ax, 3)
 
 
