@@ -12,7 +12,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
+from sklearn.decomposition import dict_learning
 
 import sandwich_opt as so
 
@@ -128,11 +130,44 @@ def graduated_regression(g, result, x):
     np.testing.assert_allclose(x, np.linalg.lstsq(g.A[80:], g.b[80:])[0], atol=0.01)
 
 
-@pytest.mark.parametrize("solver", ["SCS", "OSQP", "CLARABEL"])
-@pytest.mark.parametrize("name", NAMES)
+def rotation_averaging(g, result, R):
+    np.testing.assert_allclose(R.mT @ R, np.broadcast_to(np.eye(3), R.shape), atol=1e-12)
+    assert np.linalg.det(R) == pytest.approx(1)
+    # With Y the rotations side by side, the cost is tr(YLYᵀ). Multipliers Λ with L ⪰ Λ prove it.
+    B = np.zeros((12, 3, 36, 3))
+    B[g.i, :, range(36)], B[g.j, :, range(36)] = g.Z, -np.eye(3)
+    L, Y = B.reshape(36, -1) @ B.reshape(36, -1).T, np.hstack(R)
+    blocks = (L @ Y.T).reshape(12, 3, 3) @ R
+    multipliers = block_diag(*(blocks + blocks.mT) / 2)
+    assert result.objective == pytest.approx(np.trace(multipliers))
+    assert np.linalg.eigvalsh(L - multipliers)[0] > -1e-7
+    assert g.degrees(R).mean() < g.degrees(g.chained).mean() / 2
+
+
+def beamforming(g, result, w):
+    y = cp.Variable(5, nonneg=True)  # the Lagrangian dual, which is tight for a row of antennas
+    gains = g.H.conj().T @ cp.diag(y) @ g.H
+    bound = cp.Problem(cp.Maximize(cp.sum(y)), [gains << np.eye(8)]).solve("SCS", eps=1e-8)
+    assert np.abs(g.H @ w).min() >= 1 - 1e-7
+    assert result.objective == pytest.approx(np.vdot(w, w).real) == pytest.approx(bound, rel=1e-5)
+
+
+def dictionary(g, result, C, D):
+    peer = dict_learning(g.X, 5, alpha=0.1, dict_init=g.truth, code_init=g.codes, method="cd")
+    assert result.objective == pytest.approx(np.sum((g.X - C @ D) ** 2) / 2 + 0.1 * np.abs(C).sum())
+    assert result.objective <= peer[2][-1] * (1 + 1e-5) and np.mean(C == 0) > 0.6
+    assert np.linalg.norm(D, axis=1).max() <= 1 + 1e-9
+    assert np.abs(g.truth @ D.T).max(axis=1).min() > 0.99
+
+
+# The dictionary's blocks alternate, with no solver.
+RUNS = [(n, s) for n in NAMES if n != "dictionary" for s in ("SCS", "OSQP", "CLARABEL")]
+
+
+@pytest.mark.parametrize(("name", "solver"), [*RUNS, ("dictionary", "auto")])
 def test_every_solver_meets_the_oracle(name, solver):
     result, *values = (g := example(name)).solve(solver)
-    assert result.status == "CONVERGED" and set(result.solves) == {solver}
+    assert result.status == "CONVERGED" and set(result.solves) == {solver} - {"auto"}
     globals()[name](g, result, *values)
     g.draw(Figure().subplots(), *values)
 
