@@ -20,12 +20,13 @@ from .._solvers.base import Solver
 from .._solvers.choice import with_options
 from .._solvers.ledger import Recorder
 from .atoms import Robust
+from .bounds.proof import Proof, relaxation
 from .explaining import Explanation, explanation
 from .graph.formula import Formula, Written
 from .graph.printing import show
 from .method.answer import POWERS, Answer
 from .method.convex import whole
-from .method.multistart import best_of_starts
+from .method.multistart import best_of_starts, negated, reporting
 from .method.start import GRACE, Start
 from .method.whole import ConvexStart, NlpStart
 from .options import Options
@@ -96,6 +97,7 @@ class Problem:
         self,
         solver: str | Solver | None = "auto",
         *,
+        certify: bool = False,
         n_init: int = 1,
         warm_start: bool = True,
         max_iter: int = 500,
@@ -116,6 +118,10 @@ class Problem:
         solver
             A name, or a ``Solver``. None means ``"auto"``. ``"nlp"`` derives no steps: it hands
             the whole formula to CVXPY's ``nlp=True`` route, for comparison.
+        certify
+            Derive a bound from the formula: the result's ``lower_bound``, or ``upper_bound`` when
+            maximising. The status is ``OPTIMAL`` if it meets the objective. A note names the
+            route, or the part of the formula that prevents one. A convex problem needs none.
         n_init
             The number of starts. The first takes the variables' values where they have any, and
             the others are random. If a random first start ends infeasible, there are at least four.
@@ -141,6 +147,7 @@ class Problem:
         """
         result = self._solve(
             with_options("auto" if solver is None else solver, options),
+            certify=certify,
             n_init=n_init,
             warm_start=warm_start,
             max_iter=max_iter,
@@ -161,6 +168,7 @@ class Problem:
         self,
         solver: str | Solver | Recorder,
         *,
+        certify: bool = False,
         n_init: int = 1,
         callback: Callable[[Step], Any] | None = None,
         verbose: bool = False,
@@ -180,7 +188,11 @@ class Problem:
                 {}, Status.TIME_LIMIT, worst, (Record(0, worst, 0, "start"),), notes=(note,)
             )
         else:
-            result = best_of_starts(first, n_init, n_jobs, callback, verbose)
+            report = reporting(first.formula, callback)
+            result = best_of_starts(first, n_init, n_jobs, report, verbose)
+            if certify and result.status not in (Status.INTERRUPTED, Status.UNBOUNDED):
+                result = Proof(first, result, lambda start: start.run(report, verbose)).certified()
+            result = result if first.formula.sign > 0 else negated(result)
             self._origin = first.given if first.hot else self._origin
             self._save(result.point, first.formula, result.status)
         result = replace(result, point=self._values(), total_time=perf_counter() - began)
@@ -298,6 +310,15 @@ class Problem:
         curvature is that of the convex atoms. It depends on ``solver`` only if that lacks a cone.
         """
         return next_step(self._start(solver))
+
+    def relaxation(self) -> cp.Problem:
+        """The semidefinite relaxation, as a ``cvxpy.Problem`` whose optimum bounds this one's.
+
+        Its matrix ``X`` stands for zzᵀ, where z is 1 and then the variables' entries, shifted and
+        scaled. Quadratics become linear in it, and convex atoms are kept. Any other formula, or
+        one past ``sandwich_opt.limits``, is refused.
+        """
+        return relaxation(self._start("auto"))
 
     def explain(self, solver: str | Solver = "auto") -> Explanation:
         """Text that says which method was chosen, and what it does with each kind of term."""

@@ -11,10 +11,23 @@ from joblib import Parallel, delayed, effective_n_jobs
 from ..._drivers.loop import Step
 from ..._modeling.result import Result, Status
 from ..._solvers.ledger import Recorder
+from ..graph.formula import Formula
 from .start import Start
 
 _FINAL = (Status.INTERRUPTED, Status.TIME_LIMIT, Status.UNBOUNDED)  # no further start is run
 _UNLUCKY = 3  # more starts, when a random one ends infeasible
+
+
+def reporting(
+    formula: Formula, callback: Callable[[Step], Any] | None
+) -> Callable[[Step], Any] | None:
+    """Show the ``callback`` each step in the user's own variables and sense."""
+
+    def report(step: Step) -> None:
+        point = formula.variables.unpack(step.point.point.x)
+        callback(replace(step, point=point, objective=formula.sign * step.objective))  # type: ignore[misc]
+
+    return callback and report
 
 
 def best_of_starts(
@@ -24,13 +37,8 @@ def best_of_starts(
     callback: Callable[[Step], Any] | None,
     verbose: bool,
 ) -> Result:
-    formula = first.formula
-
-    def report(step: Step) -> None:
-        point = formula.variables.unpack(step.point.point.x)
-        callback(replace(step, point=point, objective=formula.sign * step.objective))  # type: ignore[misc]
-
-    results = [first.run(callback and report, verbose)]  # it fixes the losses' scales for all
+    """Its objective is the one minimised."""
+    results = [first.run(callback, verbose)]  # it fixes the losses' scales for all
     is_unlucky = results[0].status is Status.INFEASIBLE and not first.given
     others = first.others(max(n_init - 1, _UNLUCKY * is_unlucky), results[0])
     in_turn = callback is not None or isinstance(first.solver, Recorder)
@@ -38,28 +46,35 @@ def best_of_starts(
         results += Parallel(n_jobs)(delayed(start.run)() for start in others)
     for start in others[len(results) - 1 :]:
         if results[-1].status not in _FINAL:
-            results.append(start.run(callback and report, verbose))
-    best = results[0] if len(results) == 1 else _best(results)
-    return best if formula.sign > 0 else _negated(best)
+            results.append(start.run(callback, verbose))
+    return results[0] if len(results) == 1 else best_of(results)
 
 
-def _best(results: list[Result]) -> Result:
+def best_of(results: list[Result]) -> Result:
     """The best start's result, with the account of them all. A finished start wins a near tie."""
     least = min(each.objective for each in results)
     near = [each for each in results if each.objective <= least + 1e-6 * abs(least)]
     best = min(near or results, key=lambda each: (not each.status.ok, each.objective))
     cut_short = [each for each in results if each.status in _FINAL]
     return replace(
-        best,
+        charged(best, results),
         status=cut_short[0].status if cut_short else best.status,
         notes=tuple(dict.fromkeys(note for each in [best, *cut_short] for note in each.notes)),
+    )
+
+
+def charged(result: Result, results: list[Result]) -> Result:
+    """With the solves and the times of all the ``results``."""
+    return replace(
+        result,
         compile_time=sum(each.compile_time for each in results),
         solve_time=sum(each.solve_time for each in results),
         solves=dict(sum((Counter(each.solves) for each in results), Counter())),
     )
 
 
-def _negated(result: Result) -> Result:
+def negated(result: Result) -> Result:
+    """For a user who maximises."""
     *earlier, history = (
         tuple(replace(record, objective=-record.objective) for record in records)
         for records in (*result.earlier, result.history)

@@ -1,0 +1,153 @@
+"""The semidefinite relaxation, the bound that its duals prove, and its rounding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from ..._modeling.checks import Array
+from ..._modeling.result import Solution
+from ..._modeling.subproblem import Subproblem
+from ..graph.derivatives import scaled
+from ..graph.kinks import Kink
+from .duality import Goal, Lagrangian
+from .forms import Forms
+from .lifting import Lifting
+from .program import Kept
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Relaxation(Subproblem):
+    """X stands for zzᵀ, so each quadratic is linear in it (Shor). z is in the lifting's units.
+
+    ``rest`` holds the coordinates that are in no product, and the values of the convex atoms.
+    """
+
+    lifting: Lifting
+
+    latex = (
+        r"\min_{X\succeq0,\ X_{00}=1}\ \langle C,X\rangle \quad\text{s.t.}\quad "
+        r"\langle A_i,X\rangle\le0,\quad \langle B_j,X\rangle=0"
+    )
+
+    @cached_property
+    def _rest(self) -> Array:
+        """The coordinates that are neither lifted nor unused."""
+        program, used = self.lifting.program, np.zeros(len(self.lifting.lifted), dtype=bool)
+        for forms in (program.objective, program.rows, *(each.argument for each in program.kept)):
+            used[forms.second] = True
+        for each in program.kept:
+            used[each.values] = True
+        return used & ~self.lifting.lifted
+
+    def _matrix(self, forms: Forms) -> Any:
+        """For (vec X, rest)."""
+        lifted, units = self.lifting.lifted, self.lifting.units
+        order, place = lifted.sum(), np.where(lifted, lifted.cumsum(), self._rest.cumsum()) - 1
+        i, j = forms.first, forms.second
+        columns = np.where(lifted[j], place[i] * order, order**2) + place[j]
+        shape = forms.count, order**2 + self._rest.sum()
+        return sparse.csr_array((forms.weights * units[i] * units[j], (forms.rows, columns)), shape)
+
+    @cached_property
+    def _rows(self) -> tuple[Any, Array]:
+        """The objective and the rows, each divided by its largest entry; and those entries."""
+        program = self.lifting.program
+        varying = program.objective.where(program.objective.second > 0)
+        matrix = self._matrix(Forms.stacked([varying, program.rows]))
+        sizes = abs(matrix).max(axis=1).toarray().ravel()
+        sizes[sizes == 0] = 1
+        return scaled(matrix, 1 / sizes), sizes
+
+    def declare(self) -> cp.Problem:
+        """Its constraints are the inequalities, the equalities, and then the atoms' arguments."""
+        program, order = self.lifting.program, int(self.lifting.lifted.sum())
+        X = cp.Variable((order, order), name="X", symmetric=True)
+        entries = cp.vec(X, order="C")
+        if self._rest.any():
+            entries = cp.hstack([entries, cp.Variable(self._rest.sum(), name="rest")])
+        objective, rows = self._rows[0][[0]].toarray()[0], self._rows[0][1:]
+        constraints, cones = [], []
+        if not program.equality.all():
+            constraints.append(cp.Constant(rows[~program.equality], "inequalities") @ entries <= 0)
+        if program.equality.any():
+            constraints.append(cp.Constant(rows[program.equality], "equalities") @ entries == 0)
+        for number, atom in enumerate(program.kept):
+            node, u = atom.node, cp.Variable(atom.argument.count, name=f"u{number}")
+            argument = self._matrix(atom.argument) / self._unit(atom)
+            constraints.append(cp.Constant(argument, f"argument{number}") @ entries == u)
+            each = cp.reshape(u, (node.size, *node.row_shape), order="C")
+            value = entries[order**2 - 1 + self._rest.cumsum()[atom.values]]
+            found = node.cone.function(each, *node.cone.settings)
+            cones.append(found <= value if node.curvature > 0 else found >= value)
+        cost = cp.Constant(objective, "objective") @ entries
+        return cp.Problem(cp.Minimize(cost), [*constraints, *cones, X >> 0, X[0, 0] == 1])
+
+    def _unit(self, atom: Kept) -> float:
+        """That of the argument, for which the atom's value has its own."""
+        degree = atom.node.cone.degree
+        return self.lifting.units[atom.values[0]] ** (1 / degree) if degree else 1.0
+
+    def unscaled(self) -> tuple[cp.Expression, list[cp.Constraint]]:
+        """The objective in the formula's own units, and the constraints."""
+        declared, objective = self.declare(), self.lifting.program.objective
+        constant = objective.weights[objective.second == 0].sum()
+        return self._rows[1][0] * declared.objective.expr + constant, declared.constraints
+
+    def bound(self, solution: Solution, goal: Goal) -> float:
+        """From the duals, whatever they are. Each atom is replaced by a plane below it."""
+        program, units, sizes = self.lifting.program, self.lifting.units, self._rows[1]
+        duals, y = iter(solution.duals), np.zeros(program.rows.count)
+        for marks in filter(np.any, (~program.equality, program.equality)):
+            y[marks] = next(duals) * sizes[0] / sizes[1:][marks]
+        slopes = [next(duals) for _ in program.kept]
+        for number, (atom, slope) in enumerate(zip(program.kept, slopes, strict=True)):
+            weights, u = np.ravel(next(duals)), solution[f"u{number}"]
+            plane = _plane(atom, self._unit(atom), u, slope, weights)
+            program, y = program.joined(plane), np.append(y, weights * sizes[0] / units[atom.values])
+        if not np.isfinite(y).all():
+            return -np.inf
+        return Lagrangian(program, y, units, goal).bound()
+
+    def roundings(self, solution: Solution, rng: np.random.Generator, count: int) -> Iterator[Array]:
+        """Values of x: the mean moved along X's leading directions, and then along random ones."""
+        lifting, X, centre = self.lifting, solution["X"], self.lifting.program.centre
+        values, vectors = np.linalg.eigh(X[1:, 1:] - np.outer(X[0, 1:], X[0, 1:]))
+        root, index = (vectors * np.sqrt(values.clip(0)))[:, ::-1], np.flatnonzero(lifting.lifted)
+        for draw in range(count):
+            z = np.zeros(len(lifting.lifted))
+            z[self._rest] = solution.values.get("rest", 0)
+            mix = rng.standard_normal(len(root)) if draw > 1 else np.eye(1, len(root))[0]
+            move = root @ mix * (-1) ** draw
+            z[index[1:]] = X[0, 1:] + move * np.linalg.norm(root) / (np.linalg.norm(move) or 1)
+            x = centre + (z * lifting.units)[1 : 1 + len(centre)]
+            for gram in lifting.grams:
+                own = np.searchsorted(index, 1 + gram[:, 0])
+                values, vectors = np.linalg.eigh(X[np.ix_(own, own)])
+                factor = (vectors * np.sqrt(values.clip(0)))[:, ::-1]
+                shape = len(factor), gram.shape[1]
+                x[gram] = factor @ (rng.standard_normal(shape) if draw > 1 else np.eye(*shape))
+            yield x
+
+
+def _plane(atom: Kept, unit: float, u: Array, slopes: Array, weights: Array) -> Forms:
+    """Rows ≤ 0 which say that the atom's value is beyond its tangent, or its supporting plane."""
+    node, shape = atom.node, (atom.node.size, *atom.node.row_shape)
+    if isinstance(node, Kink):
+        shares = slopes.reshape(node.size, -1) / np.where(weights > 0, weights, np.inf)[:, None]
+        slopes, offsets = node.project(shares.reshape(shape)), np.zeros(node.size)
+    else:
+        u = unit * u.reshape(shape)
+        if not node.row_shape:  # a solver may end just outside the domain
+            u = np.where(np.isfinite(node.of(u) + node.gradient(u)), u, 1e-12 * unit)
+        slopes = node.gradient(u)
+        offsets = node.of(u) - (slopes * u).reshape(node.size, -1).sum(axis=1)
+    rows = np.arange(node.size)
+    mixing = sparse.csr_array((slopes.ravel(), (rows.repeat(node.width), np.arange(slopes.size))))
+    value = Forms(node.size, rows, 0 * rows, atom.values, -np.ones(node.size))
+    plane = Forms.added([atom.argument.mixed(mixing), Forms.affine(offsets[:, None]), value])
+    return plane if node.curvature > 0 else -plane
