@@ -22,7 +22,8 @@ from .._solvers.ledger import Recorder
 from .atoms import Robust
 from .bounds.proof import Proof, relaxation
 from .explaining import Explanation, explanation
-from .graph.formula import Formula, Written
+from .graph.formula import Formula, Point, Written
+from .graph.kinks import Kink
 from .graph.printing import show
 from .method.answer import POWERS, Answer
 from .method.convex import whole
@@ -210,7 +211,7 @@ class Problem:
         return result
 
     def _save(self, answer: Answer, formula: Formula, status: Status) -> None:
-        self._last = formula.variables.unpack(answer.x)
+        self._last, self._answer = formula.variables.unpack(answer.x), answer
         for variable, value in self._last.items():
             variable.save_value(value.copy())
         if status.ok and answer.given is None:
@@ -219,6 +220,12 @@ class Problem:
         elif status.ok:
             listed = (each if isinstance(each, list) else [each] for each in answer.given)
             self._save_duals(zip(self.constraints, listed, strict=False))
+
+    def _subgradients(self) -> list[Array]:
+        """Those with which the last solve ended, for each kink in turn."""
+        formula = Formula(self._written, self.real_powers)
+        at = self._answer.multipliers(formula).applied(Point(formula, self._answer.x))
+        return [node.slopes(at) for node in formula.nodes if isinstance(node, Kink)]
 
     def _save_duals(self, found: Iterable[tuple[Any, list[Any]]]) -> None:
         known = {id(constraint): values for constraint, values in found}

@@ -129,7 +129,8 @@ class MarginModel(Explained, Summarized, OutlierMixin, BaseEstimator):
         terms, objective = self._variant(task)
         outcome = settled._solve(task, terms, objective, rng, deadline)
         found, outcome = settled._space().express(X, task, outcome)
-        return _verdict(outcome, margin, bool(terms)) | found | {"choices_": choices}
+        verdict = _verdict(outcome, margin, bool(terms), objective is None)
+        return verdict | found | {"choices_": choices}
 
     def _cross_fit(
         self,
@@ -353,12 +354,12 @@ class MarginModel(Explained, Summarized, OutlierMixin, BaseEstimator):
         return tags
 
 
-def _verdict(outcome: Outcome, margin: Margin, has_terms: bool) -> Attributes:
+def _verdict(outcome: Outcome, margin: Margin, has_terms: bool, is_built_in: bool) -> Attributes:
     """The thickness and the gap, from the errors of the model as it is stored."""
     result, errors, resolution = outcome.result, outcome.errors, outcome.resolution
     edge, value = float(np.sqrt(margin.threshold(errors))), margin.value(errors)
     boundary = float(np.sqrt(edge**2 + outcome.noise) + 1e-9 * edge + resolution)
-    bound, bounds = min(result.lower_bound, value), {}
+    bound, bounds = min(result.lower_bound, value) if is_built_in else -np.inf, {}
     if np.isfinite(bound) and not has_terms and value < result.objective:  # see onto_support
         history = (*result.history[:-1], replace(result.history[-1], objective=value))
         result = replace(result, objective=value, history=history)
@@ -375,5 +376,5 @@ def _verdict(outcome: Outcome, margin: Margin, has_terms: bool) -> Attributes:
         "n_outside_": int(np.count_nonzero((np.sqrt(errors) > boundary) & (margin.mass > 0))),
         "n_samples_fit_": int(np.count_nonzero(margin.mass)),
         "n_iter_": max(result.iterations, 1),
-        "result_": replace(result, lower_bound=bound),
+        "result_": replace(result, lower_bound=bound) if is_built_in else result,
     }

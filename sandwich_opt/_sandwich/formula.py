@@ -6,17 +6,28 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from .._modeling.checks import Array
+from .._modeling.deadline import Deadline
+from .._modeling.result import Status
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import Robust, trimmed
+from .._problem.bounds.weights import ConvexCost
 from .._problem.graph.nodes import walk
 from .._problem.manifolds import Orthonormal
 from .._problem.problem import Problem
 from .data.geometry import Cloud, Flat
 from .data.task import Outcome, Task, require_feasible
 
+_LARGE = 20_000  # entries of R, from which it is worth not forming
+_WORK = 1e9  # about the multiplications for all the weighted PCAs of a bound
+_THICK = 1e-6  # the share of ‖x‖² that a residual must have, for a difference to keep its digits
+
 
 def formula(cloud: Cloud, at: Flat, terms: tuple[Term, ...], objective: Any) -> tuple[Any, ...]:
-    """min over W, c, t of t + Σ mass·[rᵢ − t]₊/ν, or of max r. Return the Problem, W and c."""
+    """min over W, c, t of t + Σ mass·[rᵢ − t]₊/ν, or of max r.
+
+    Return the Problem, W and c; and the user's objective as a convex function of r, if it is one.
+    """
     X, margin, center = cloud.points, cloud.margin, at.center[None]
     W: Any = Orthonormal(at.basis.shape, "W", value=at.basis) if cloud.rank else at.basis
     c = cp.Variable(center.shape, "c", value=center) if cloud.free_center else cp.Constant(center)
@@ -29,8 +40,19 @@ def formula(cloud: Cloud, at: Flat, terms: tuple[Term, ...], objective: Any) -> 
     r = trimmed(r, margin.trim, margin.mass) if margin.trim else r
     cost = t + margin.mass @ cp.pos(r - t) / margin.nu if margin.nu else cp.max(r)
     cost = cost if objective is None else _users(objective, R)
+    convex = None if objective is None else ConvexCost.of(cost, R)
+    if convex and R.size >= _LARGE and np.median(cloud.errors(at)) > _THICK * cloud.reach:
+        cost = convex(_errors(cloud, W, c))
     penalty, constraints = declare_terms(terms, W)
-    return Problem(cp.Minimize(cost + penalty if terms else cost), constraints), W, c
+    problem = Problem(cp.Minimize(cost + penalty if terms else cost), constraints)
+    return problem, W, c, convex if (penalty + cp.Constant(0)).is_nonneg() else None
+
+
+def _errors(cloud: Cloud, W: Any, c: Any) -> cp.Expression:
+    """r = ‖x − c‖² − ‖Wᵀ(x − c)‖², which needs no n×D array but the data."""
+    X, floor = cloud.points, 0 if cloud.floor is None else cloud.floor
+    r = cloud.squares + floor - X @ (2 * c[0]) + cp.sum_squares(c)
+    return r - cp.sum(cp.square(X @ W - c @ W), axis=1) if cloud.rank else r
 
 
 def problem_at(cloud: Cloud, start: Flat, flat: Flat, terms: Any, objective: Any) -> Problem:
@@ -54,7 +76,7 @@ def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **ru
     """Descend on the user's ``objective``. ``run`` holds the arguments of ``Problem.solve``."""
     cloud = task.load(np.flatnonzero(task.margin.mass))
     start = task.start or cloud.principal(cloud.margin.mass)
-    problem, W, c = formula(cloud, start, terms, objective)
+    problem, W, c, convex = formula(cloud, start, terms, objective)
 
     def flat(point: Any) -> Flat:
         return Flat(point[W] if task.rank else W, point.get(c, c.value)[0])
@@ -62,8 +84,18 @@ def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **ru
     def report(step: Any) -> None:
         callback(replace(step, point=task.absolute(flat(step.point))))
 
+    def least(w: Array) -> tuple[float, Array]:
+        """Weighted PCA."""
+        floor = 0 if cloud.floor is None else w @ cloud.floor
+        return w.sum() * cloud.least_mean(w) + floor, cloud.errors(cloud.principal(w))
+
+    deadline = Deadline(run["time_limit"])
     result = problem._solve(callback=callback and report, **run)
     require_feasible(result, terms, found := flat(result.point))
     result = replace(result, point=task.absolute(found), lower_bound=-np.inf)
+    if convex and result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT):
+        count = np.clip(_WORK // (cloud.points.size * min(cloud.points.shape)), 1, 100)
+        rounds = deadline.pace(range(int(count)), 2)
+        result = convex.certified(result, cloud.errors(found), problem._subgradients(), least, rounds)
     errors, resolution = np.asarray(task.errors(found)).clip(0), cloud.resolution
     return Outcome(result, errors, task.margin.support(errors, resolution), resolution)

@@ -3,20 +3,28 @@
 Any subgradient w gives f(r) ≥ f(r̄) + wᵀ(r − r̄). The caller knows the least that wᵀr can be.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.result import Result, Status
 from ..graph.formula import Formula, Point, Written
 from ..graph.kinks import Kink, Smoothing
 from ..method.convex import copied
+from .duality import CLOSED
 from .forms import ROUND_OFF
 from .lengths import in_squared_lengths
 
+#: From weights w to the least wᵀr, and the costs r that have it.
+Least = Callable[[Array], tuple[float, Array]]
+
+_STEP = 0.5  # the temperature, in spreads, which is one over the step of the multipliers
+_NEAR = 1e-3  # a relative gap that is not worth another round
 _HOT = 1e4  # a temperature, in spreads, at which a kink is all but its multiplier's plane
 
 
@@ -29,10 +37,10 @@ class ConvexCost:
     is_root: bool
 
     @classmethod
-    def of(cls, cost: Any, R: cp.Variable) -> "ConvexCost | None":
+    def of(cls, cost: Any, R: Any) -> "ConvexCost | None":
         """If the ``cost`` is convex in the squared lengths of R's rows, by CVXPY's rules."""
         r = cp.Variable(R.shape[0], nonneg=True)
-        if len(cost.variables()) > 1 or (found := in_squared_lengths(cost, R, r)) is None:
+        if (found := in_squared_lengths(cost, R, r)) is None or len(found[0].variables()) > 1:
             return None
         return cls(found[0], r, found[1]) if found[0].is_convex() else None
 
@@ -40,24 +48,49 @@ class ConvexCost:
         (found,) = copied([self.expression], {self.r.id: costs})
         return cp.sqrt(found) if self.is_root else found
 
-    def bound(self, costs: Array, multipliers: list[Array], least: Callable[[Array], float]) -> float:
-        """From the ``costs`` at an answer, and the ``multipliers`` of its kinks, in their order."""
+    def certified(
+        self, result: Result, costs: Array, multipliers: list[Array], least: Least, rounds: Iterable
+    ) -> Result:
+        """With the best bound of some ``rounds``.
+
+        The first is from the answer's ``costs``, and the ``multipliers`` of its kinks.
+        """
+        best = -np.inf
+        with np.errstate(all="ignore"):
+            for _, bound in zip(rounds, self._bounds(costs, iter(multipliers), least), strict=False):
+                best = max(best, float(np.sqrt(max(bound, 0)) if self.is_root else bound))
+                if result.objective - best <= _NEAR * abs(result.objective):
+                    break
+        if not np.isfinite(best):
+            return result
+        return replace(
+            result,
+            status=Status.OPTIMAL if result.objective - best <= CLOSED * abs(best) else result.status,
+            lower_bound=min(best, result.objective),
+            notes=(*result.notes, "the bound is from weights"),
+        )
+
+    def _bounds(self, costs: Array, multipliers: Iterator[Array], least: Least) -> Iterator[float]:
+        """By a primal-dual method: the costs move towards those that minimise wᵀr, and the
+        multipliers take a projected gradient step.
+        """
         formula = Formula(Written(cp.Minimize(self.expression), []))
-        exact, kinks = Point(formula, costs), [n for n in formula.nodes if isinstance(n, Kink)]
-        smoothing = {}
-        for node, y in zip(kinks, multipliers, strict=False):
-            rows = node.rows(exact)
-            if y.shape == rows.shape and np.isfinite(y).all():
-                smoothing[node] = Smoothing(_HOT * (node.spread(rows) or 1.0), y)
-        point = Point(formula, costs, smoothing)
-        adjoints = point.adjoints()
-        w = adjoints[formula.variables.x]
-        # Each atom's tangent is below it, and so below f, only if its weight has the right sign.
-        atoms = [node for node in formula.nodes if not node.linear and node in adjoints]
-        if not all(n.curvature and (n.curvature * adjoints[n] >= 0).all() for n in atoms):
-            return -np.inf
-        if not (np.isfinite(w).all() and (w >= 0).all()):
-            return -np.inf
-        found = point.objective - w @ costs + (least(w) if w.any() else 0.0)
-        found -= ROUND_OFF * (abs(point.objective) + w @ costs)
-        return float(np.sqrt(max(found, 0)) if self.is_root else found)
+        exact, centres, spreads = Point(formula, costs), {}, {}
+        for node in (each for each in formula.nodes if isinstance(each, Kink)):
+            rows = node.rows(exact)  # a multiplier of another kink could only weaken the bound
+            centres[node] = next((y for y in multipliers if y.shape == rows.shape), 0.0)
+            spreads[node] = node.spread(rows) or 1.0
+        for turn in count():
+            heat = _HOT if not turn else _STEP
+            point = Point(formula, costs, {n: Smoothing(heat * spreads[n], y) for n, y in centres.items()})
+            adjoints = point.adjoints()
+            w = adjoints[formula.variables.x]
+            # An atom's tangent gives a plane below f only if its weight has the right sign.
+            atoms = [node for node in formula.nodes if not node.linear and node in adjoints]
+            if not all(n.curvature and (n.curvature * adjoints[n] >= 0).all() for n in atoms):
+                return
+            if not (np.isfinite(w).all() and (w >= 0).all()):
+                return
+            value, lowest = least(w) if w.any() else (0.0, costs)
+            yield point.objective - w @ costs + value - ROUND_OFF * (abs(point.objective) + w @ costs)
+            centres, costs = point.multipliers, costs + (lowest - costs) * 2 / (turn + 4)
