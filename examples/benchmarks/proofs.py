@@ -52,7 +52,7 @@ def timed(work):
 def multipliers(args):
     header("Formula", "Size", "Status", "Relative gap", "Solve (s)", "With the proof", "Ratio")
     sizes = {rotation_averaging: (100, 1000), max_cut: (200, 2000), sphere: (500,), pca: (300,)}
-    for make, n in ((make, n) for make in sizes for n in sizes[make]):
+    for make, n in ((each, n) for each in sizes for n in sizes[each]):
         problem = make(n, np.random.default_rng(0))
         plain = min(timed(lambda p=problem: p.solve(warm_start=False))[1] for _ in range(2))
         result, whole = timed(lambda p=problem: p.solve(warm_start=False, certify=True))
@@ -72,7 +72,9 @@ def is_nonconvex_quadratic(published):
         code, hessians = compile(text, "", "eval"), []
         for x in rng.uniform(1, 3, (2, n)):
             steps = np.vstack([np.zeros(n), np.eye(n)])
-            v = np.array([[published.read(code, x + a + b, IN_NUMPY) for a in steps] for b in steps])
+            v = np.array(
+                [[published.read(code, x + a + b, IN_NUMPY) for a in steps] for b in steps]
+            )
             hessians.append(v[1:, 1:] - v[1:, :1] - v[:1, 1:] + v[0, 0])
         noise = 1e-12 * np.abs(v).max()
         if not np.abs(hessians[0] - hessians[1]).max() <= noise:
@@ -83,7 +85,9 @@ def is_nonconvex_quadratic(published):
 
 
 def published(args):
-    header("Problem", "Reference", "Objective", "Bound", "Status", "`relaxation()`", "Seconds", "Note")
+    header(
+        "Problem", "Reference", "Objective", "Bound", "Status", "`relaxation()`", "Seconds", "Note"
+    )
     counts = np.zeros(4, dtype=int)
     for each in filter(is_nonconvex_quadratic, hock_schittkowski(args.data)):
         relaxation = each.problem()[0].relaxation()
@@ -97,7 +101,11 @@ def published(args):
         counts += 1, value >= near, result.lower_bound >= near, result.status == "optimal"
         cells = (f"{v:.7g}" for v in (each.reference, result.objective, result.lower_bound))
         row(each.name, *cells, result.status, f"{value:.7g}", f"{seconds:.2f}", result.notes[-1])
-    print("\nOf {}: relaxation() within 0.1%, {}; the bound within 0.1%, {}; OPTIMAL, {}".format(*counts))
+    print(
+        "\nOf {}: relaxation() within 0.1%, {}; the bound within 0.1%, {}; OPTIMAL, {}".format(
+            *counts
+        )
+    )
 
 
 def beamforming(args):
@@ -124,7 +132,10 @@ def beamforming(args):
 
 def weights(args):
     header("Objective", "Status", "Value", "Bound", "Seconds", "The built-in fit's")
-    faces, cube = np.load(args.data / "pubfig.npz"), np.load(args.data / "hsi_san_diego.npz")["cube"]
+    faces, cube = (
+        np.load(args.data / "pubfig.npz"),
+        np.load(args.data / "hsi_san_diego.npz")["cube"],
+    )
     classes = [faces["y"] == each for each in np.unique(faces["y"])]
 
     def fair(R):

@@ -96,6 +96,8 @@ def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **ru
     if convex and result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT):
         count = np.clip(_WORK // (cloud.points.size * min(cloud.points.shape)), 1, 100)
         rounds = deadline.pace(range(int(count)), 2)
-        result = convex.certified(result, cloud.errors(found), problem._subgradients(), least, rounds)
+        result = convex.certified(
+            result, cloud.errors(found), problem._subgradients(), least, rounds
+        )
     errors, resolution = np.asarray(task.errors(found)).clip(0), cloud.resolution
     return Outcome(result, errors, task.margin.support(errors, resolution), resolution)

@@ -93,7 +93,9 @@ class Forms:
 
     def total(self, factors: Array) -> "Forms":
         """Σ factors·rows, as one row."""
-        found = replace(self, count=1, rows=0 * self.rows, weights=self.weights * factors[self.rows])
+        found = replace(
+            self, count=1, rows=0 * self.rows, weights=self.weights * factors[self.rows]
+        )
         return found.where(found.weights != 0)
 
     def at(self, z: Array) -> Array:

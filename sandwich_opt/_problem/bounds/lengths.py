@@ -36,14 +36,16 @@ class _Other(Exception):
 
 
 def in_squared_lengths(cost: Any, R: Any, r: cp.Variable) -> tuple[Any, bool] | None:
-    """An expression in ``r``, and whether ``cost`` is its root, not itself. None if there is none."""
+    """An expression in ``r``, if there is one, and whether ``cost`` is its square root."""
     found: dict[int, Any] = {id(R): _Entries(np.arange(R.size).reshape(R.shape))}
     try:
         for node in walk([cost]):
             if any(id(arg) in found for arg in node.args):
                 args = [found.get(id(arg), arg) for arg in node.args]
                 is_plain = not any(isinstance(arg, _Entries) for arg in args)
-                found[id(node)] = _of_lengths(node, args) if is_plain else _of_entries(node, args, r, R.shape[1])
+                found[id(node)] = (
+                    _of_lengths(node, args) if is_plain else _of_entries(node, args, r, R.shape[1])
+                )
     except _Other:
         return None
     last = found.get(id(cost))
@@ -80,12 +82,16 @@ def _of_entries(node: Any, args: list[Any], r: cp.Variable, width: int) -> Any:
     others = [arg for arg in args if arg is not own]
     if not all(isinstance(each, cp.Expression) and each.is_constant() for each in others):
         raise _Other
-    values = [each.value.toarray() if sparse.issparse(each.value) else each.value for each in others]
+    values = [
+        each.value.toarray() if sparse.issparse(each.value) else each.value for each in others
+    ]
     if is_a(node, "index", "special_index", "transpose", "reshape"):
         factors = own.factors
         if np.ndim(factors):
             factors = node.numeric([np.broadcast_to(factors, own.index.shape)])
-        return replace(own, index=np.reshape(node.numeric([own.index]), node.shape), factors=factors)
+        return replace(
+            own, index=np.reshape(node.numeric([own.index]), node.shape), factors=factors
+        )
     if is_a(node, "multiply", "DivExpression") and values and node.shape == own.index.shape:
         if is_a(node, "multiply") or args[0] is own:
             factors = node.numeric([own.factors if each is own else values[0] for each in args])
@@ -110,7 +116,9 @@ def _summed(node: Any, squares: _Entries, r: cp.Variable, width: int) -> cp.Expr
     kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
     sums = np.broadcast_to(np.arange(node.size).reshape(kept), shape).ravel()
     factors = np.broadcast_to(squares.factors, shape).ravel()
-    entries = sparse.csr_array((factors, (sums, squares.index.ravel())), (node.size, r.size * width))
+    entries = sparse.csr_array(
+        (factors, (sums, squares.index.ravel())), (node.size, r.size * width)
+    )
     if entries.nnz % width:
         raise _Other
     places, weights = entries.indices.reshape(-1, width), entries.data.reshape(-1, width)

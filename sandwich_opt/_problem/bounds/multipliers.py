@@ -22,7 +22,10 @@ def from_multipliers(formula: Formula, program: Program, units: Array, goal: Goa
         program = tightened(program, goal.level)
     has_lower, has_upper = np.isfinite([program.lower, program.upper]) & (np.arange(len(units)) > 0)
     below, above = program.edges()
-    sides = [Forms.affine(below[has_lower & ~has_upper]), Forms.affine(above[has_upper & ~has_lower])]
+    sides = [
+        Forms.affine(below[has_lower & ~has_upper]),
+        Forms.affine(above[has_upper & ~has_lower]),
+    ]
     # The product of a coordinate's two bounds says the same as they do, and adds curvature.
     program = program.joined(Forms.stacked([program.boxes(has_lower & has_upper), *sides]))
     y = _stationary(program, units)

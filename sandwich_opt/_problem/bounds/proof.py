@@ -85,6 +85,9 @@ class Proof:
         return Goal(value, slack, self.deadline.check)
 
     def certified(self) -> Result:
+        if self.result.lower_bound > -np.inf:
+            note = "the bound is from the duals, since the problem is convex"
+            return replace(self.result, notes=(*self.result.notes, note))
         try:
             _refuse_counts(self.start)
             for route in (self._multipliers, self._relaxation):
@@ -156,18 +159,24 @@ class Proof:
     def _round(self, relaxed: Relaxation, solution: Solution) -> None:
         """One more start, from the rounding that is nearest to feasible, and then lowest."""
         formula, rng = self.start.formula, self.start.rng
-        points = [Point(formula, formula.valid(x)) for x in relaxed.roundings(solution, rng, _ROUNDINGS)]
+        points = [
+            Point(formula, formula.valid(x)) for x in relaxed.roundings(solution, rng, _ROUNDINGS)
+        ]
         if not (points := [each for each in points if each.is_finite]):
             return
         rows = np.array([each.violations for each in points])
-        excess = (rows / np.where(rows.any(axis=0), np.abs([p.rows for p in points]).mean(0), 1))
+        excess = rows / np.where(rows.any(axis=0), np.abs([p.rows for p in points]).mean(0), 1)
         merits = np.array([each.objective for each in points])
-        merits += (merits.std() or 1) * np.max(excess * ~formula.of_origin("manifold"), 1, initial=0)
+        merits += (merits.std() or 1) * np.max(
+            excess * ~formula.of_origin("manifold"), 1, initial=0
+        )
         given = formula.variables.unpack(points[int(np.argmin(merits))].x)
         self.deadline.check()
         before = self.result
         self.result = best_of([before, self.run(replace(self.start, given=given, hot=False))])
-        if self.result.objective < before.objective - self.start.options.tol * abs(self.result.objective):
+        if self.result.objective < before.objective - self.start.options.tol * abs(
+            self.result.objective
+        ):
             self.notes.append("the answer is from the relaxation's rounding")
             if not self.goal.is_met(self.bound):
                 self._multipliers()

@@ -108,12 +108,17 @@ class Relaxation(Subproblem):
         for number, (atom, slope) in enumerate(zip(program.kept, slopes, strict=True)):
             weights, u = np.ravel(next(duals)), solution[f"u{number}"]
             plane = _plane(atom, self._unit(atom), u, slope, weights)
-            program, y = program.joined(plane), np.append(y, weights * sizes[0] / units[atom.values])
+            program, y = (
+                program.joined(plane),
+                np.append(y, weights * sizes[0] / units[atom.values]),
+            )
         if not np.isfinite(y).all():
             return -np.inf
         return Lagrangian(program, y, units, goal).bound()
 
-    def roundings(self, solution: Solution, rng: np.random.Generator, count: int) -> Iterator[Array]:
+    def roundings(
+        self, solution: Solution, rng: np.random.Generator, count: int
+    ) -> Iterator[Array]:
         """Values of x: the mean moved along X's leading directions, and then along random ones."""
         lifting, X, centre = self.lifting, solution["X"], self.lifting.program.centre
         values, vectors = np.linalg.eigh(X[1:, 1:] - np.outer(X[0, 1:], X[0, 1:]))

@@ -57,7 +57,9 @@ class ConvexCost:
         """
         best = -np.inf
         with np.errstate(all="ignore"):
-            for _, bound in zip(rounds, self._bounds(costs, iter(multipliers), least), strict=False):
+            for _, bound in zip(
+                rounds, self._bounds(costs, iter(multipliers), least), strict=False
+            ):
                 best = max(best, float(np.sqrt(max(bound, 0)) if self.is_root else bound))
                 if result.objective - best <= _NEAR * abs(result.objective):
                     break
@@ -65,7 +67,9 @@ class ConvexCost:
             return result
         return replace(
             result,
-            status=Status.OPTIMAL if result.objective - best <= CLOSED * abs(best) else result.status,
+            status=Status.OPTIMAL
+            if result.objective - best <= CLOSED * abs(best)
+            else result.status,
             lower_bound=min(best, result.objective),
             notes=(*result.notes, "the bound is from weights"),
         )
@@ -75,14 +79,17 @@ class ConvexCost:
         multipliers take a projected gradient step.
         """
         formula = Formula(Written(cp.Minimize(self.expression), []))
-        exact, centres, spreads = Point(formula, costs), {}, {}
+        exact, spreads = Point(formula, costs), {}
+        centres: dict[Any, Any] = {}
         for node in (each for each in formula.nodes if isinstance(each, Kink)):
             rows = node.rows(exact)  # a multiplier of another kink could only weaken the bound
             centres[node] = next((y for y in multipliers if y.shape == rows.shape), 0.0)
             spreads[node] = node.spread(rows) or 1.0
         for turn in count():
             heat = _HOT if not turn else _STEP
-            point = Point(formula, costs, {n: Smoothing(heat * spreads[n], y) for n, y in centres.items()})
+            point = Point(
+                formula, costs, {n: Smoothing(heat * spreads[n], y) for n, y in centres.items()}
+            )
             adjoints = point.adjoints()
             w = adjoints[formula.variables.x]
             # An atom's tangent gives a plane below f only if its weight has the right sign.
@@ -92,5 +99,7 @@ class ConvexCost:
             if not (np.isfinite(w).all() and (w >= 0).all()):
                 return
             value, lowest = least(w) if w.any() else (0.0, costs)
-            yield point.objective - w @ costs + value - ROUND_OFF * (abs(point.objective) + w @ costs)
+            yield (
+                point.objective - w @ costs + value - ROUND_OFF * (abs(point.objective) + w @ costs)
+            )
             centres, costs = point.multipliers, costs + (lowest - costs) * 2 / (turn + 4)

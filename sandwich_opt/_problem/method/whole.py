@@ -14,6 +14,7 @@ from ..._solvers.base import STANDARD
 from ..._solvers.nlp import solve_nlp
 from ..graph.formula import Point
 from ..graph.kinks import Hinge, Norm
+from ..options import Options
 from ..step.model import Multipliers
 from . import points
 from .convex import WholeProblem, copied
@@ -23,12 +24,15 @@ from .scales import by_variable
 from .start import Start
 from .state import State
 
+_SAFETY = 10  # times the residuals of a convex solve, which are taken off its bound
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Solved(State):
-    """A point that the ``solution`` proves."""
+    """A point as the solver gave it. ``error`` is how far its ``solution`` is from a proof."""
 
     solution: Solution
+    error: float
 
 
 def _measured(point: Point, descent: Descent) -> State:
@@ -39,12 +43,11 @@ def _measured(point: Point, descent: Descent) -> State:
         units > descent.options.zero_threshold * descent.natural, units, descent.natural
     )
     moves = push * units * np.random.default_rng(0).standard_normal((2, formula.size))
-    near = [Point(formula, point.x + move) for move in moves]
-    changes = np.abs(
-        [np.append(each.rows - point.rows, each.objective - point.objective) for each in near]
-    )
-    *sizes, slope = np.nan_to_num(changes, posinf=0).max(axis=0) / push
-    yardsticks = Yardsticks(units, slope, 0 * units, np.array(sizes))
+    rows = [Point(formula, point.x + move).rows - point.rows for move in moves]
+    # The objective's is of relative moves, since one variable's entries may differ in their units.
+    gains = [Point(formula, point.x * (1 + m / units)).objective - point.objective for m in moves]
+    sizes, slope = (np.nan_to_num(np.abs(c), posinf=0).max(axis=0) / push for c in (rows, gains))
+    yardsticks = Yardsticks(units, slope, 0 * units, sizes)
     return State(
         point=point, multipliers=Multipliers(np.zeros(len(point.rows))), yardsticks=yardsticks
     )
@@ -74,11 +77,10 @@ class ConvexStart(Start):
             values = {v: solution[f"x{index}"] for index, v in enumerate(self.written.variables)}
             state = _measured(start.point.moved(self.formula.variables.pack(values)), descent)
             is_users = status.ok and getattr(ledger.solver, "options", None)  # their own tolerance
-            if self._is_proved(state, solution) or is_users:
-                status = status if self._is_proved(state, solution) else Status.CONVERGED
-                state = Solved(
-                    **vars(replace(self._cleared(state), status=status)), solution=solution
-                )
+            if (error := self._error(state, solution)) <= STANDARD or is_users:
+                status = status if error <= STANDARD else Status.CONVERGED
+                ended = replace(self._cleared(state), status=status)
+                state = Solved(**vars(ended), solution=solution, error=error)
                 yield Step(state, state.point.objective, "convex", reset=True)
                 return state
             yield descent.report(state, "convex")
@@ -99,7 +101,8 @@ class ConvexStart(Start):
     def others(self, count: int, first: Result) -> list[Start]:
         return []
 
-    def _is_proved(self, state: State, solution: Solution) -> bool:
+    def _error(self, state: State, solution: Solution) -> float:
+        """The largest of the solver's residuals, in the problem's own units."""
         point, yardsticks = state.point, state.yardsticks
         level = abs(point.objective) + yardsticks.slope
         errors = [
@@ -107,7 +110,7 @@ class ConvexStart(Start):
             solution.dual_residual / min(1, 10 * level / yardsticks.units.max()) if level else 0,
             yardsticks.violation(point),
         ]
-        return solution.status is Status.OPTIMAL and bool(np.max(errors) <= STANDARD)
+        return float(np.max(errors)) if solution.status is Status.OPTIMAL else np.inf
 
     def _cleared(self, state: State) -> State:
         """With exact zeros where a kink may hold entries at zero, if that costs nothing."""
@@ -130,13 +133,27 @@ class ConvexStart(Start):
                 result, stationarity=solution.dual_residual, complementarity=solution.gap
             )
             result = replace(result, point=replace(result.point, given=solution.duals))
-        if not result.status.ok:
-            return result
+        if result.status is not Status.OPTIMAL:
+            return self._audited(result)
         level = abs(result.objective) + state.yardsticks.level(result.objective)
-        excess = result.complementarity * max(level, isinstance(state, Solved))
-        margin = (10 * result.stationarity + result.violation + self.options.round_off) * level
+        residuals = result.stationarity + result.complementarity + result.violation
+        error = state.error if isinstance(state, Solved) else residuals
+        bound = result.objective - (_SAFETY * error + self.options.round_off) * level
+        return replace(result, lower_bound=float(bound) if np.isfinite(bound) else -np.inf)
+
+    def _audited(self, result: Result) -> Result:
+        """Loose duals prove nothing, so a small problem is solved again for its bound."""
+        is_small = self.formula.size <= self.options.largest_dense
+        if not (self.first and is_small and result.status in (Status.CONVERGED, Status.STALLED)):
+            return result
+        again = replace(self, solver="auto", options=Options(), first=False).run()
+        if again.status is Status.INTERRUPTED:
+            return replace(result, status=again.status)
+        note = "the solver's duals are too loose for a bound, so that is from a second solve"
         return replace(
-            result, lower_bound=np.nan_to_num(result.objective - excess - margin, nan=-np.inf)
+            result,
+            lower_bound=min(again.lower_bound, result.objective),
+            notes=(*result.notes, *[note] * bool(np.isfinite(again.lower_bound))),
         )
 
 
