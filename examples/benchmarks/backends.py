@@ -1,6 +1,7 @@
 """Every back end on whole problems: Hock-Schittkowski, NIST and the gallery, with 5 s each.
 
-The rows go to backends.jsonl, so a second call resumes. The profiles go to the manual.
+The rows go to backends.jsonl, so a second call resumes: delete it to measure afresh. Each suite
+also leaves a CSV file of its runs, and the profiles go to the manual.
 """
 
 import runpy

@@ -4,11 +4,12 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from ._style import GREY, axes, dots, legend_below, line, plain
 
 _ORDER = ("SCS", "OSQP", "CLARABEL", "PIQP", "HIGHS", "DIRECT", "NLP")
+_AUTO = "#7B3FC4"  # the palette has no eighth colour
 _FLOOR = 1e-12  # of a logarithmic axis of errors
 
 
@@ -19,8 +20,10 @@ def _styles(frame: Any) -> dict[str, dict[str, Any]]:
         known = solver.upper() in _ORDER
         hue = np.random.default_rng(crc32(solver.encode())).uniform(0.1, 0.75, 3)
         color = line(_ORDER.index(solver.upper()))["color"] if known else tuple(hue)
+        color = _AUTO if solver == "auto" else color
         for index, row in enumerate(rows.itertuples()):
-            style = line(index) | dots(index) | {"color": color, "label": plain(row.entrant)}
+            label = row.entrant.removesuffix(", default tol")
+            style = line(index) | dots(index) | {"color": color, "label": plain(label)}
             styles[row.name] = style
     return styles
 
@@ -47,8 +50,8 @@ def accuracy_against_time(study: Any, ax: Any = None) -> Any:
     if replayed:
         ax.axhline(study.settings["accuracy"], color=GREY, linestyle=":", label="accuracy asked")
     ax.set(xscale="log", yscale="log")
-    low, high = ax.get_xlim()
-    ax.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=12))
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())  # their labels would overlap
     return legend_below(ax, 3)
 
