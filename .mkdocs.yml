@@ -5,6 +5,7 @@ theme:
 nav:
   - Getting started: index.md
   - Writing a problem: problems.md
+  - Coming from other tools: coming-from.md
   - Gallery: gallery.md
   - The sandwich: sandwich.md
   - Kernels and novelty: novelty.md

@@ -41,6 +41,13 @@ PAGES = [
     page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)
 ]
 
+OPTIONAL = {
+    "import dask": "distributed",
+    'solver="UNO"': "unopy",
+    "import dccp": "dccp",
+    "import pymanopt": "pymanopt",
+}
+
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_code_blocks(page, tmp_path, monkeypatch):
@@ -49,8 +56,8 @@ def test_code_blocks(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for language, code in blocks(page):
         assert language in ("python", "py", "sh", "console")
-        if "import dask" in code:
-            pytest.importorskip("distributed")
+        for module in (module for text, module in OPTIONAL.items() if text in code):
+            pytest.importorskip(module)
         if language == "py":  # an excerpt
             assert textwrap.indent(code, "    ") in GALLERY
         elif language == "python":
