@@ -17,7 +17,7 @@ def pose(write, X):
 
 def solved(problem):
     with warnings.catch_warnings(action="ignore"):
-        result = problem.solve(tol=1e-5, time_limit=30)
+        result = problem.solve(time_limit=30)
     require(
         result.status.ok,
         f"Your problem ends {result.status}. {' '.join(result.notes)}",
