@@ -22,11 +22,11 @@ def inequalities(program: Program, level: float) -> Forms:
     return Forms.stacked(parts)
 
 
-def tightened(program: Program, level: float) -> Program:
+def tightened(program: Program, level: float) -> Program | None:
     """With the bounds that interval arithmetic derives from each row (bound propagation).
 
     A row is a sum of parabolas a·zᵢ² + b·zᵢ and products c·zᵢzⱼ. Each is at most minus the least
-    that the others add up to.
+    that the others add up to. None says that the set is empty.
     """
     forms, width = inequalities(program, level), program.width
     single = forms.where((forms.first == 0) | (forms.first == forms.second))
@@ -55,8 +55,8 @@ def tightened(program: Program, level: float) -> Program:
             np.fmax.at(lower, index, low - ROUND_OFF * np.abs(low))
             np.fmin.at(upper, index, high + ROUND_OFF * np.abs(high))
         lower[0] = upper[0] = 1
-        if (lower > upper).any():  # nothing is feasible, which the duals are left to show
-            return program
+        if (lower > upper).any():
+            return None
         if np.allclose(before, np.append(lower, upper), 1e-3, 0):
             break
     return replace(program, lower=lower, upper=upper)

@@ -26,12 +26,30 @@ class Lifting:
     """A ``program`` whose ``lifted`` coordinates, 1 among them, have their products in a matrix.
 
     Of each matrix of coordinates in ``grams``, the first column w stands for all: wwᵀ is WWᵀ.
+    The formula's own rows are the ``stated`` first. If it ``is_empty``, intervals have shown that
+    no feasible point is below the level.
     """
 
     program: Program
     lifted: Array
     units: Array
     grams: list[Array]
+    stated: int
+    is_empty: bool
+
+    @property
+    def spans(self) -> Array:
+        """Of the lifted coordinates' boxes, in their units; 0 for those that cannot be split."""
+        spans = (self.program.upper - self.program.lower) / self.units
+        for gram in self.grams:
+            spans[1 + gram] = 0
+        return np.where(self.lifted & np.isfinite(spans), spans, 0)
+
+    def widest(self) -> tuple[int, float] | None:
+        """The coordinate of x with the widest box, and its middle."""
+        program, place = self.program, int(np.argmax(self.spans))
+        middle = (program.lower[place] + program.upper[place]) / 2 + program.origin[place]
+        return (place - 1, middle) if place else None
 
 
 def lift(formula: Formula, x: Array, units: Array, level: float = np.inf) -> Lifting:
@@ -54,7 +72,7 @@ def lift(formula: Formula, x: Array, units: Array, level: float = np.inf) -> Lif
     stated = about(np.zeros(formula.size))
     lifted = _curved(stated)
     _require_order(lifted.sum())
-    box = tightened(stated, level)
+    box = (narrowed := tightened(stated, level)) or stated
     is_boxed, own = np.isfinite(box.upper - box.lower), slice(1, 1 + formula.size)
     if is_few := formula.size - len(dropped) <= _FEW:
         lifted[own] |= is_boxed[own]
@@ -71,7 +89,7 @@ def lift(formula: Formula, x: Array, units: Array, level: float = np.inf) -> Lif
     edges = sparse.vstack((derived if is_few else program).edges(), "csr")
     edges = edges[np.tile(is_free | ~lifted, 2) & (np.diff(edges.indptr) > 0)]
     joined = _with_products(derived.joined(Forms.affine(edges)), is_free)
-    return Lifting(joined, lifted, sizes, list(grams.values()))
+    return Lifting(joined, lifted, sizes, list(grams.values()), program.rows.count, not narrowed)
 
 
 def _require_order(order: int) -> None:

@@ -19,7 +19,7 @@ _EXACT = 100_000  # entries of a Jacobian up to which the multipliers' signs are
 def from_multipliers(formula: Formula, program: Program, units: Array, goal: Goal) -> float:
     """``program`` is centred on the answer."""
     if not formula.variables.on_manifold.all():
-        program = tightened(program, goal.level)
+        program = tightened(program, goal.level) or program
     has_lower, has_upper = np.isfinite([program.lower, program.upper]) & (np.arange(len(units)) > 0)
     below, above = program.edges()
     sides = [

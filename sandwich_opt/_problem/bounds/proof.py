@@ -1,7 +1,9 @@
 """The routes to a bound, cheapest first, and what they add to a result."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
+from heapq import heappop, heappush
 from time import time
 from typing import Any
 
@@ -26,6 +28,10 @@ from .relaxation import Relaxation
 from .squares import signed_square, squared
 
 _TIGHT = 1e-9  # the relaxation's tolerance, which must be well inside the gap that counts as closed
+_BRANCHED = 16  # the order of a relaxation, up to which it is quick enough to branch on
+_BOXES = 80  # relaxations that branching may solve: a few seconds
+_PATIENCE = 5  # boxes for each start from a rounding
+_NEAR = 100  # times the gap that counts as closed
 _ROUNDINGS = 50  # of which the best is the start
 
 
@@ -74,7 +80,7 @@ class Proof:
         left = start.deadline - time()
         self.deadline = Deadline(max(left, 1e-9) if left < np.inf else None)
         self.bound, self.route = -np.inf, ""
-        self.variation = 0.0
+        self.variation, self.boxes = 0.0, 0
         self.notes: list[str] = []
 
     @property
@@ -119,33 +125,70 @@ class Proof:
     def _within(self, work: Callable[[], Any]) -> Any:
         return self.deadline.within(np.errstate(all="ignore")(work))
 
-    def _multipliers(self) -> None:
+    def _multipliers(self, may_refine: bool = True) -> None:
         formula, x = self.formula, self.result.point.x
         if max(formula.objective.degree, formula.rows.degree) > 2:
             return
         program = self._within(lambda: Expansion(formula, x).program())
         units = np.append(1, _units(formula, x))
         self.variation = abs(program.objective.where(program.objective.second > 0)).at(units)[0]
-        bound = self._within(lambda: from_multipliers(formula, program, units, self.goal))
+        goal = self.goal
+        bound = self._within(lambda: from_multipliers(formula, program, units, goal))
         self._raise(bound, "the multipliers")
+        # The bound's error is of first order in the answer's, so a near miss is worth more steps.
+        if may_refine and self.result.status.ok and goal.slack < goal.value - bound < _NEAR * goal.slack:
+            options = replace(self.start.options, tol=self.start.options.tol / _NEAR)
+            self._again(x, options=options)
+            self._multipliers(may_refine=False)
 
     def _relaxation(self) -> None:
-        formula, x = self.formula, self.result.point.x
-        lifting = self._within(lambda: lift(formula, x, _units(formula, x), self.goal.level))
+        """Of the whole set. If that is small, branch and bound follows, lowest bound first."""
+        whole = self.formula.lower, self.formula.upper
+        boxes, settled = [(self.bound, 0, *whole)], np.inf
+        for number in range(_BOXES):
+            bound, _, lower, upper = heappop(boxes)
+            found, split = self._box(lower, upper, is_root=not number)
+            if split is None or self.goal.is_met(bound := max(bound, found)):
+                settled = min(settled, max(bound, found))
+            else:
+                cut = np.where(np.arange(len(lower)) == split[0], split[1], np.nan)
+                heappush(boxes, (bound, 2 * number + 1, lower, np.fmin(upper, cut)))
+                heappush(boxes, (bound, 2 * number + 2, np.fmax(lower, cut), upper))
+            route = f"branching on the semidefinite relaxation, in {number + 1} boxes"
+            least = min(settled, boxes[0][0] if boxes else np.inf)
+            self._raise(least, route if number else "the semidefinite relaxation")
+            if least in (settled, -np.inf) or self.goal.is_met(self.bound):
+                break
+        if not self.route:
+            raise UnsupportedError("the relaxation's duals prove none; give the variables limits")
+
+    def _box(self, lower: Array, upper: Array, is_root: bool) -> tuple[float, Any]:
+        """The bound within these limits, and where to split them, if that is worth while."""
+        formula, x, level = copy(self.formula), self.result.point.x, self.goal.level
+        formula.lower, formula.upper = lower, upper
+        lifting = self._within(lambda: lift(formula, x, _units(formula, x), level))
+        if lifting.is_empty and not is_root:
+            return level, None
         relaxed, objective = Relaxation(lifting), lifting.program.objective
         self.variation = self.variation or abs(objective).at(lifting.units)[0]
         solution = self._solved(relaxed)
         if not solution.values or any(each is None for each in solution.duals or [None]):
-            ending = solution.status if not solution.values else "with no duals"
-            raise UnsupportedError(f"{solution.solver} ended {ending} on the relaxation")
+            if is_root:
+                ending = solution.status if not solution.values else "with no duals"
+                raise UnsupportedError(f"{solution.solver} ended {ending} on the relaxation")
+            return -np.inf, lifting.widest()
         bound = self._within(lambda: relaxed.bound(solution, self.goal))
-        self._raise(bound, "the semidefinite relaxation")
-        if not self.goal.is_met(self.bound):
+        if is_root:
+            self._raise(bound, "the semidefinite relaxation")
+        if not self.goal.is_met(bound) and (is_root or self.boxes % _PATIENCE == 0):
             self._round(relaxed, solution)
-        if not self.route:
-            raise UnsupportedError(
-                "the relaxation's duals prove none, since the variables have no known limits"
-            )
+        self.boxes += 1
+        if lifting.lifted.sum() > _BRANCHED or level == np.inf:
+            return bound, None
+        if not solution.status.ok:  # smaller boxes will not help a solver that fails on the whole
+            return bound, None if is_root else lifting.widest()
+        is_tight = self.goal.is_met(relaxed.value(solution.objective))  # so only its duals fall short
+        return bound, None if is_tight and is_root else relaxed.split(solution) or lifting.widest()
 
     def _solved(self, relaxed: Relaxation) -> Solution:
         ledger = Ledger(self.start.solver, _TIGHT, self.start.deadline)
@@ -170,13 +213,17 @@ class Proof:
         merits += (merits.std() or 1) * np.max(
             excess * ~formula.of_origin("manifold"), 1, initial=0
         )
-        given = formula.variables.unpack(points[int(np.argmin(merits))].x)
-        self.deadline.check()
-        before = self.result
-        self.result = best_of([before, self.run(replace(self.start, given=given, hot=False))])
-        if self.result.objective < before.objective - self.start.options.tol * abs(
-            self.result.objective
-        ):
-            self.notes.append("the answer is from the relaxation's rounding")
+        before = self.goal
+        self._again(points[int(np.argmin(merits))].x)
+        if self.goal.value < np.nan_to_num(before.value - before.slack, nan=np.inf, posinf=np.inf):
+            self.notes = ["the answer is from the relaxation's rounding"]
             if not self.goal.is_met(self.bound):
                 self._multipliers()
+
+    def _again(self, x: Array, **changes: Any) -> None:
+        self.deadline.check()
+        given = self.start.formula.variables.unpack(x)
+        found = self.run(replace(self.start, given=given, hot=False, **changes))
+        self.result = best_of([found, self.result])
+        if found.status is Status.INTERRUPTED:
+            raise KeyboardInterrupt

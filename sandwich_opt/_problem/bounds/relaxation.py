@@ -15,9 +15,11 @@ from ..._modeling.subproblem import Subproblem
 from ..graph.derivatives import scaled
 from ..graph.kinks import Kink
 from .duality import Goal, Lagrangian
-from .forms import Forms
+from .forms import Forms, require_room
 from .lifting import Lifting
-from .program import Kept
+from .program import Kept, Program
+
+_TILTS = (0, 1e-3, 1e-1)  # between the planes of a fan, which costs about their square
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,27 +96,60 @@ class Relaxation(Subproblem):
 
     def unscaled(self) -> tuple[cp.Expression, list[cp.Constraint]]:
         """The objective in the formula's own units, and the constraints."""
-        declared, objective = self.declare(), self.lifting.program.objective
-        constant = objective.weights[objective.second == 0].sum()
-        return self._rows[1][0] * declared.objective.expr + constant, declared.constraints
+        declared = self.declare()
+        return self.value(declared.objective.expr), declared.constraints
+
+    def value(self, scaled: Any) -> Any:
+        """The formula's objective, from the declared one."""
+        objective = self.lifting.program.objective
+        return self._rows[1][0] * scaled + objective.weights[objective.second == 0].sum()
 
     def bound(self, solution: Solution, goal: Goal) -> float:
-        """From the duals, whatever they are. Each atom is replaced by a plane below it."""
+        """From the duals, whatever they are. Each atom is replaced by a plane below it.
+
+        If that leaves a slope in a variable with no limits, a fan of planes gives room to cancel it.
+        """
+        for tilt in _TILTS[: None if self.lifting.program.kept else 1]:
+            program, y = self._multipliers(solution, tilt)
+            if not np.isfinite(y).all():
+                break
+            if (found := Lagrangian(program, y, self.lifting.units, goal).bound()) > -np.inf:
+                return found
+        return -np.inf
+
+    def _multipliers(self, solution: Solution, tilt: float) -> tuple[Program, Array]:
         program, units, sizes = self.lifting.program, self.lifting.units, self._rows[1]
         duals, y = iter(solution.duals), np.zeros(program.rows.count)
         for marks in filter(np.any, (~program.equality, program.equality)):
             y[marks] = next(duals) * sizes[0] / sizes[1:][marks]
         slopes = [next(duals) for _ in program.kept]
         for number, (atom, slope) in enumerate(zip(program.kept, slopes, strict=True)):
-            weights, u = np.ravel(next(duals)), solution[f"u{number}"]
-            plane = _plane(atom, self._unit(atom), u, slope, weights)
-            program, y = (
-                program.joined(plane),
-                np.append(y, weights * sizes[0] / units[atom.values]),
-            )
-        if not np.isfinite(y).all():
-            return -np.inf
-        return Lagrangian(program, y, units, goal).bound()
+            weights, width = np.ravel(next(duals)), atom.node.width
+            u = solution[f"u{number}"].reshape(-1, width)
+            shares = slope.reshape(u.shape) / np.where(weights > 0, weights, np.inf)[:, None]
+            require_room(2 * width * len(atom.argument.rows) * bool(tilt))
+            fan = [0, *tilt * np.eye(width), *-tilt * np.eye(width)] if tilt else [0]
+            planes = [_plane(atom, self._unit(atom), u + move, shares + move) for move in fan]
+            program = program.joined(Forms.stacked(planes))
+            y = np.append(y, np.tile(weights * sizes[0] / units[atom.values] / len(fan), len(fan)))
+        return program, y
+
+    def split(self, solution: Solution) -> tuple[int, float] | None:
+        """The coordinate of x in whose products X is farthest from zzᵀ, and where to cut its box."""
+        lifting, X, program = self.lifting, solution["X"], self.lifting.program
+        index = np.flatnonzero(lifting.lifted)
+        (matrix, sizes), count = self._rows, 1 + lifting.stated
+        y = np.append(1, self._multipliers(solution, 0)[1])[:count] * sizes[:count] / sizes[0]
+        used = ((np.abs(y) + 1e-3) @ abs(matrix[:count]))[: X.size]  # by the rows that bind
+        errors = np.abs(X - np.outer(X[0], X[0])) * (used.reshape(X.shape) + 1e-6)
+        lower, upper = program.lower[index], program.upper[index]
+        spread = np.sqrt(np.abs(X.diagonal() - X[0] ** 2))
+        scores = (errors + errors.T).sum(axis=1) * spread * (lifting.spans[index] > 0)
+        if not scores[best := int(np.argmax(scores))] > 0:
+            return None
+        mean, middle = X[0, best] * lifting.units[index[best]], (lower[best] + upper[best]) / 2
+        cut = (np.clip(mean, lower[best], upper[best]) + middle) / 2
+        return index[best] - 1, cut + program.origin[index[best]]
 
     def roundings(
         self, solution: Solution, rng: np.random.Generator, count: int
@@ -139,11 +174,10 @@ class Relaxation(Subproblem):
             yield x
 
 
-def _plane(atom: Kept, unit: float, u: Array, slopes: Array, weights: Array) -> Forms:
+def _plane(atom: Kept, unit: float, u: Array, shares: Array) -> Forms:
     """Rows ≤ 0 which say that the atom's value is beyond its tangent, or its supporting plane."""
     node, shape = atom.node, (atom.node.size, *atom.node.row_shape)
     if isinstance(node, Kink):
-        shares = slopes.reshape(node.size, -1) / np.where(weights > 0, weights, np.inf)[:, None]
         slopes, offsets = node.project(shares.reshape(shape)), np.zeros(node.size)
     else:
         u = unit * u.reshape(shape)
