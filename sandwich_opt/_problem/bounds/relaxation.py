@@ -14,6 +14,7 @@ from ..._modeling.result import Solution
 from ..._modeling.subproblem import Subproblem
 from ..graph.derivatives import scaled
 from ..graph.kinks import Kink
+from ..graph.smooth import Elementwise
 from .duality import Goal, Lagrangian
 from .forms import Forms, require_room
 from .lifting import Lifting
@@ -127,6 +128,10 @@ class Relaxation(Subproblem):
             weights, width = np.ravel(next(duals)), atom.node.width
             u = solution[f"u{number}"].reshape(-1, width)
             shares = slope.reshape(u.shape) / np.where(weights > 0, weights, np.inf)[:, None]
+            if isinstance(atom.node, Elementwise):  # to where it has the slope that the duals ask
+                function = atom.node.function
+                moves = (atom.node.curvature * shares - function.slope(u)) / function.bend(u)
+                u = u + np.where(np.abs(moves) < _TILTS[1] * (1 + np.abs(u)), moves, 0)
             require_room(2 * width * len(atom.argument.rows) * bool(tilt))
             fan = [0, *tilt * np.eye(width), *-tilt * np.eye(width)] if tilt else [0]
             planes = [_plane(atom, self._unit(atom), u + move, shares + move) for move in fan]
