@@ -6,6 +6,7 @@ nav:
   - Getting started: index.md
   - Writing a problem: problems.md
   - Coming from other tools: coming-from.md
+  - Proving an answer: proofs.md
   - Gallery: gallery.md
   - The sandwich: sandwich.md
   - Kernels and novelty: novelty.md

@@ -4,7 +4,7 @@ from time import process_time
 
 import cvxpy as cp
 import numpy as np
-from collection import hock_schittkowski
+from collection import IN_NUMPY, hock_schittkowski
 from common import arguments, header, row
 from scipy import sparse
 from scipy.spatial.transform import Rotation
@@ -54,16 +54,17 @@ def multipliers(args):
     sizes = {rotation_averaging: (100, 1000), max_cut: (200, 2000), sphere: (500,), pca: (300,)}
     for make, n in ((each, n) for each in sizes for n in sizes[each]):
         problem = make(n, np.random.default_rng(0))
-        plain = min(timed(lambda p=problem: p.solve(warm_start=False))[1] for _ in range(2))
-        result, whole = timed(lambda p=problem: p.solve(warm_start=False, certify=True))
+        runs = [
+            timed(lambda p=problem, c=certify: p.solve(warm_start=False, certify=c))
+            for certify in (False, True) * 3
+        ]
+        (plain, whole), result = np.reshape([t for _, t in runs], (3, 2)).min(axis=0), runs[-1][0]
         gap, ratio = f"{result.gap / abs(result.objective):.0e}", f"{whole / plain:.1f}"
         row(make.__name__, n, result.status, gap, f"{plain:.2f}", f"{whole:.2f}", ratio)
 
 
 def is_nonconvex_quadratic(published):
     """By second differences of the published text, so that the toolkit has no say in it."""
-    from collection import IN_NUMPY
-
     rng, n = np.random.default_rng(0), len(published.start)
     parts = [(published.objective, "<=")]
     parts += [(f"({a}) - ({b})", relation) for a, relation, b in published.constraints]

@@ -17,7 +17,7 @@ def squares(R):
 
 
 CONVEX = {
-    "fair": lambda R: cp.maximum(*(cp.sum_squares(R[GROUPS == g]) / 8 for g in range(3))),
+    "fair": lambda R: cp.maximum(*(cp.sum_squares(R[g == GROUPS]) / 8 for g in range(3))),
     "worst": lambda R: cp.sum_largest(cp.norm(R, axis=1) ** 2, 5),
     "farthest": lambda R: cp.max(cp.norm(R.T, axis=0)),
     "weighted": lambda R: cp.norm(cp.multiply(WEIGHTS[:, None], R), "fro"),

@@ -25,6 +25,7 @@ from .lifting import lift
 from .multipliers import from_multipliers
 from .program import Expansion
 from .relaxation import Relaxation
+from .rounding import best_rounding
 from .squares import signed_square, squared
 
 _TIGHT = 1e-9  # the relaxation's tolerance, which must be well inside the gap that counts as closed
@@ -32,7 +33,7 @@ _BRANCHED = 16  # the order of a relaxation, up to which it is quick enough to b
 _BOXES = 80  # relaxations that branching may solve: a few seconds
 _PATIENCE = 5  # boxes for each start from a rounding
 _NEAR = 100  # times the gap that counts as closed
-_ROUNDINGS = 50  # of which the best is the start
+_ROUNDINGS, _EASED = 30, 6  # those that are drawn, and those that follow a penalty's path
 
 
 def relaxation(start: Start) -> cp.Problem:
@@ -185,7 +186,7 @@ class Proof:
         if is_root:
             self._raise(bound, "the semidefinite relaxation")
         if not self.goal.is_met(bound) and (is_root or self.boxes % _PATIENCE == 0):
-            self._round(relaxed, solution)
+            self._round(relaxed, solution, _EASED * is_root)
         self.boxes += 1
         if lifting.lifted.sum() > _BRANCHED or level == np.inf:
             return bound, None
@@ -204,23 +205,15 @@ class Proof:
         self.result = charged(self.result, [self.result, ledger.sign(self.result)])
         return solution
 
-    @np.errstate(all="ignore")
-    def _round(self, relaxed: Relaxation, solution: Solution) -> None:
-        """One more start, from the rounding that is nearest to feasible, and then lowest."""
-        formula, rng = self.start.formula, self.start.rng
-        points = [
-            Point(formula, formula.valid(x)) for x in relaxed.roundings(solution, rng, _ROUNDINGS)
-        ]
-        if not (points := [each for each in points if each.is_finite]):
+    def _round(self, relaxed: Relaxation, solution: Solution, eased: int) -> None:
+        """One more start."""
+        before, roundings = self.goal, relaxed.roundings(solution, self.start.rng, _ROUNDINGS)
+        units = relaxed.lifting.units[1 : 1 + self.formula.size]
+        with np.errstate(all="ignore"):
+            x = best_rounding(self.formula, roundings, units, eased, self.deadline.check)
+        if x is None:
             return
-        rows = np.array([each.violations for each in points])
-        excess = rows / np.where(rows.any(axis=0), np.abs([p.rows for p in points]).mean(0), 1)
-        merits = np.array([each.objective for each in points])
-        merits += (merits.std() or 1) * np.max(
-            excess * ~formula.of_origin("manifold"), 1, initial=0
-        )
-        before = self.goal
-        self._again(points[int(np.argmin(merits))].x)
+        self._again(x)
         if self.goal.value < np.nan_to_num(before.value - before.slack, nan=np.inf, posinf=np.inf):
             self.notes = ["the answer is from the relaxation's rounding"]
             if not self.goal.is_met(self.bound):

@@ -108,7 +108,7 @@ class Relaxation(Subproblem):
     def bound(self, solution: Solution, goal: Goal) -> float:
         """From the duals, whatever they are. Each atom is replaced by a plane below it.
 
-        If that leaves a slope in a variable with no limits, a fan of planes gives room to cancel it.
+        If that leaves a slope in a variable with no limits, a fan of planes can cancel it.
         """
         for tilt in _TILTS[: None if self.lifting.program.kept else 1]:
             program, y = self._multipliers(solution, tilt)
@@ -140,7 +140,7 @@ class Relaxation(Subproblem):
         return program, y
 
     def split(self, solution: Solution) -> tuple[int, float] | None:
-        """The coordinate of x in whose products X is farthest from zzᵀ, and where to cut its box."""
+        """The coordinate of x in whose products X is farthest from zzᵀ, and where to cut it."""
         lifting, X, program = self.lifting, solution["X"], self.lifting.program
         index = np.flatnonzero(lifting.lifted)
         (matrix, sizes), count = self._rows, 1 + lifting.stated
