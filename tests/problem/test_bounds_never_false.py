@@ -28,7 +28,7 @@ SETS = ("box", "ball", "sphere", "shell", "signs", "polytope", "ellipse", "simpl
 SOLVES = {
     "plain": {},
     "poor": {"max_iter": 1},
-    "loose": {"solver": "SCS", "eps_abs": 1e-2, "eps_rel": 1e-2, "max_iter": 10},
+    "loose": {"solver": "SCS", "eps_abs": 1e-2, "eps_rel": 1e-2, "max_iter": 4},
 }
 
 
@@ -77,10 +77,10 @@ def instance(seed, kind, atom, is_convex, odd):
     return so.Problem(cp.Minimize(scale * cost), constraints), scale * values.min(), scale
 
 
-def check(seed, kind, atom, is_convex, odd, how):
+def check(seed, kind, atom, is_convex, odd, how, time_limit=None):
     problem, least, scale = instance(seed, kind, atom, is_convex, odd)
     with patch("sandwich_opt._problem.bounds.proof._BOXES", 5):  # to keep the test quick
-        result = problem.solve(certify=True, **SOLVES[how])
+        result = problem.solve(certify=True, time_limit=time_limit, **SOLVES[how])
     assert result.lower_bound <= least + 1e-9 * scale
     if result.status is so.Status.OPTIMAL:
         assert result.objective <= least + 1e-5 * (abs(least) + scale)
@@ -97,7 +97,7 @@ def check(seed, kind, atom, is_convex, odd, how):
     st.sampled_from(list(SOLVES)),
 )
 def test_no_bound_is_false(seed, kind, atom, is_convex, odd, how):
-    check(seed, kind, atom, is_convex, odd, how)
+    check(seed, kind, atom, is_convex, odd, how, time_limit=0.5)
 
 
 @pytest.mark.parametrize("how", SOLVES)

@@ -137,11 +137,8 @@ class Proof:
         bound = self._within(lambda: from_multipliers(formula, program, units, goal))
         self._raise(bound, "the multipliers")
         # The bound's error is of first order in the answer's, so a near miss is worth more steps.
-        if (
-            may_refine
-            and self.result.status.ok
-            and goal.slack < goal.value - bound < _NEAR * goal.slack
-        ):
+        is_near = goal.slack < goal.value - bound < _NEAR * goal.slack
+        if may_refine and is_near and self.result.status.ok:
             options = replace(self.start.options, tol=self.start.options.tol / _NEAR)
             self._again(x, options=options)
             self._multipliers(may_refine=False)
@@ -192,9 +189,8 @@ class Proof:
             return bound, None
         if not solution.status.ok:  # smaller boxes will not help a solver that fails on the whole
             return bound, None if is_root else lifting.widest()
-        is_tight = self.goal.is_met(
-            relaxed.value(solution.objective)
-        )  # so only its duals fall short
+        # If the relaxation is tight, only its duals fall short, and branching would not mend them.
+        is_tight = self.goal.is_met(relaxed.value(solution.objective))
         return bound, None if is_tight and is_root else relaxed.split(solution) or lifting.widest()
 
     def _solved(self, relaxed: Relaxation) -> Solution:
