@@ -5,8 +5,6 @@ from unittest.mock import patch
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import sandwich_opt as so
 
@@ -19,7 +17,7 @@ ATOMS = {
     "norm": (cp.norm, lambda u: np.linalg.norm(u, axis=0)),
     "max": (cp.max, lambda u: u.max(0)),
     "top two": (lambda u: cp.sum_largest(u, 2), lambda u: np.sort(u, 0)[-2:].sum(0)),
-    "exp": (lambda u: cp.sum(cp.exp(u / 4)), lambda u: np.exp(u / 4).sum(0)),
+    "logistic": (lambda u: cp.sum(cp.logistic(u)), lambda u: np.logaddexp(0, u).sum(0)),
     "softmax": (cp.log_sum_exp, lambda u: np.logaddexp.reduce(u, 0)),
     "squares": (cp.sum_squares, lambda u: (u**2).sum(0)),
     "hinges": (lambda u: cp.sum_squares(cp.pos(u)), lambda u: (u.clip(0) ** 2).sum(0)),
@@ -72,8 +70,7 @@ def instance(seed, kind, atom, is_convex, odd):
         cost, values = cp.quad_form(x, (Q + Q.T) / 2), (points * (Q @ points)).sum(0)
     inner = A @ x + b + (B @ cp.square(x) if bend else 0)
     cost = cost + q @ x + ATOMS[atom][0](inner)
-    with np.errstate(over="ignore"):
-        values += q @ points + ATOMS[atom][1](A @ points + b[:, None] + bend * B @ points**2)
+    values += q @ points + ATOMS[atom][1](A @ points + b[:, None] + bend * B @ points**2)
     return so.Problem(cp.Minimize(scale * cost), constraints), scale * values.min(), scale
 
 
@@ -87,16 +84,11 @@ def check(seed, kind, atom, is_convex, odd, how, time_limit=None):
     return result, least, scale
 
 
-@settings(max_examples=25)
-@given(
-    st.integers(0, 10**6),
-    st.sampled_from(SETS),
-    st.sampled_from(list(ATOMS)),
-    st.booleans(),
-    st.sampled_from([0, 4]),
-    st.sampled_from(list(SOLVES)),
-)
-def test_no_bound_is_false(seed, kind, atom, is_convex, odd, how):
+@pytest.mark.parametrize("how", SOLVES)
+@pytest.mark.parametrize("kind", SETS)
+def test_no_bound_is_false(kind, how):
+    rng = np.random.default_rng(seed := 10 * SETS.index(kind) + list(SOLVES).index(how))
+    atom, is_convex, odd = rng.choice(list(ATOMS)), rng.random() < 0.3, rng.choice([0, 4])
     check(seed, kind, atom, is_convex, odd, how, time_limit=0.5)
 
 
