@@ -89,7 +89,7 @@ class Proof:
         value = self.result.objective * (abs(self.result.objective) if self.square else 1)
         slack = CLOSED * min(abs(value), self.variation or np.inf)
         slack += 20 * ROUND_OFF * (abs(value) + self.variation)
-        return Goal(value, slack, self.deadline.check)
+        return Goal(float(value), float(slack), self.deadline.check)
 
     def certified(self) -> Result:
         if self.result.lower_bound > -np.inf:
@@ -210,7 +210,7 @@ class Proof:
         if x is None:
             return
         self._again(x)
-        if self.goal.value < np.nan_to_num(before.value - before.slack, nan=np.inf, posinf=np.inf):
+        if self.goal.value + self.goal.slack < before.value:
             self.notes = ["the answer is from the relaxation's rounding"]
             if not self.goal.is_met(self.bound):
                 self._multipliers()

@@ -136,6 +136,7 @@ class ConvexStart(Start):
         if result.status is not Status.OPTIMAL:
             return self._audited(result)
         level = abs(result.objective) + state.yardsticks.level(result.objective)
+        level += state.yardsticks.curvatures.sum()  # which stationarity is relative to as well
         residuals = result.stationarity + result.complementarity + result.violation
         error = state.error if isinstance(state, Solved) else residuals
         bound = result.objective - (_SAFETY * error + self.options.round_off) * level
