@@ -83,7 +83,9 @@ class Relaxation(Subproblem):
             node, u = atom.node, cp.Variable(atom.argument.count, name=f"u{number}")
             argument = self._matrix(atom.argument) / self._unit(atom)
             constraints.append(cp.Constant(argument, f"argument{number}") @ entries == u)
-            each = cp.reshape(u, (node.size, *node.row_shape), order="C")
+            each: Any = cp.reshape(u, (node.size, -1), order="C") if node.row_shape else u
+            if len(node.row_shape) == 2:  # a list, since CVXPY is slow with three axes
+                each = [cp.reshape(each[i], node.row_shape, order="C") for i in range(node.size)]
             value = entries[order**2 - 1 + self._rest.cumsum()[atom.values]]
             found = node.cone.function(each, *node.cone.settings)
             cones.append(found <= value if node.curvature > 0 else found >= value)
