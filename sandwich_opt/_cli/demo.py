@@ -102,8 +102,18 @@ def run(args: Namespace) -> int:
     for solver in _SOLVERS:
         problem, R = largest_entry(wine, pca.components_.T)
         result, error = problem.solve(solver, tol=1e-5), np.abs(R.value).max()
-        variant.append({"solver": solver, "status": result.status, "error": error})
-        say(f"  {solver:<9} largest error {error:.4f}  {result.status}  {result.total_time:.1f} s")
+        variant.append(
+            {
+                "solver": solver,
+                "status": result.status,
+                "error": error,
+                "stationarity": result.stationarity,
+            }
+        )
+        say(
+            f"  {solver:<9} largest error {error:.4f}  stationarity {result.stationarity:.0e}  "
+            f"{result.status}  {result.total_time:.1f} s"
+        )
 
     few = truth < 4
     picture(

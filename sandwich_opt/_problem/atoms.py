@@ -216,13 +216,16 @@ class UserAtom(OwnAtom):
         for near, move in sizes * rng.standard_normal((3, 2, *u.shape)):
             here = u + 1e-3 * near  # off any zero, at which a wrong factor would not show
             claimed = self.jacobian(here) @ move.ravel()
-            errors = []
+            errors, estimates = [], []
             for step in (1e-4, 1e-6, 1e-8):
                 ahead, behind = (np.ravel(value(here + h * move)) for h in (step, -step))
                 found, noise = (ahead - behind) / (2 * step), 1e-14 * np.abs(ahead) / step
                 allowed = 1e-3 * (np.abs(found) + 1e-3 * np.abs(found).max()) + noise
                 errors.append(np.abs(claimed - found) > allowed)
-            if (wrong := np.all(errors, axis=0)).any():
+                estimates.append(found)
+            found = estimates[1]  # differences that disagree with each other are round-off
+            is_sure = np.abs(found - estimates[0]) <= 0.1 * np.abs(found - claimed)
+            if (wrong := np.all(errors, axis=0) & is_sure).any():
                 entry = int(np.argmax(wrong))
                 raise ValueError(
                     f"The jacobian of the atom {getattr(value, '__name__', value)} does not match "

@@ -45,6 +45,8 @@ def explanation(start: Start) -> Explanation:
             if c.constraints
         ]
         closing = f"The problem is convex, so it goes whole to the solver ({name})."
+        if start.is_tiny(descent):
+            closing = "The problem is convex. It is so small that Newton's steps are tried first."
     else:
         lines, closing = list(_lines(start, descent)), _method(descent, name)
     kinds: dict[tuple[str, str, str], tuple[Any, int]] = {}

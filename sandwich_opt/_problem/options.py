@@ -34,11 +34,9 @@ class Options:
     armijo: float = 1e-2
     #: The shortest share of a step that the line search tries.
     shortest: float = 1e-6
-    #: While each step takes this share off the merit, the convex model is enough (Fletcher and Xu).
-    fast_progress: float = 0.2
     #: The share of the predicted reduction after which a full step is damped less.
     agreement: float = 0.25
-    #: No step may break a row by more than a move of this many units mends (Fletcher and Leyffer).
+    #: No step may add more to the violation than a move of this many units mends.
     most_violation: float = 0.5
     #: A penalty parameter is at least this multiple of its multiplier (Powell).
     penalty_margin: float = 1.5

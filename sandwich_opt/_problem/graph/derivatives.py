@@ -19,10 +19,12 @@ def sweep(
     point: Point,
     outputs: Iterable[tuple[Node, Adjoint]],
     keep: Callable[[Node, Adjoint, Pending], Adjoint] | None = None,
+    seen: dict[Node, Adjoint] | None = None,
 ) -> Adjoint:
     """Carry linear maps of nodes back to x.
 
     At each convex or concave atom, ``keep`` returns the part of the map that is to go on.
+    ``seen`` collects the map at every node that is not linear.
     """
     pending: Pending = {}
     for node, adjoint in outputs:
@@ -35,6 +37,8 @@ def sweep(
             adjoint = keep(node, adjoint.merged(), pending)
         elif len(adjoint) > _FEW and (len(args) > 1 or node.size != args[0][1].size):
             adjoint = adjoint.merged()
+        if seen is not None and not node.linear and len(adjoint):
+            seen[node] = adjoint = adjoint.merged()
         for index, arg in args if len(adjoint) else ():
             pending.setdefault(arg, []).append(node.pull(point, adjoint, index))
     return Adjoint.joined(pending.get(point.formula.variables.x, []))

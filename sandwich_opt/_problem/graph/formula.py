@@ -13,12 +13,13 @@ from ..._modeling.checks import Array, UnsupportedError
 from . import algebra as al
 from .compiler import Compiler, Condition, check
 from .constraints import Bound, conditions, operand
-from .kinks import Kink
+from .kinks import Kink, Largest
 from .nodes import Concatenate, Constant, Node, walk
 from .printing import show
 from .trees import is_a
 from .variables import Variables
 
+_CROWD = 1000  # rows for each active one, past which sparse adjoints are the quicker
 _ALTERNATIONS = 200  # of two projections, which converge linearly
 
 
@@ -105,6 +106,8 @@ class Formula:
         self.nodes = [node for node in nodes[1:] if node not in self.constants]
         powers = [(n.args[0], p) for n in self.nodes if (p := getattr(n, "exponent", None))]
         self.has_kinks = any(isinstance(node, Kink) for node in self.nodes)
+        widths = [node.width / node.k for node in self.nodes if isinstance(node, Largest)]
+        self.has_few_active = max([self.rows.size / self.size, *widths]) > _CROWD
         self.divisors = [base for base, p in powers if p < 0]
         self.residuals = [u for u, p in powers if p == 2 and u.degree > 1 and u.linear]
         self.backwards = [

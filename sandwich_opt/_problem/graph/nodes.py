@@ -273,6 +273,32 @@ class Sum(Node):
         return reaches[0] * len(self._ones)
 
 
+class RunningSum(Node):
+    """Along the last of the argument's two axes."""
+
+    linear = True
+
+    def __init__(self, arg: Node) -> None:
+        super().__init__(arg.shape, arg)
+        self.nonneg = arg.nonneg
+
+    def value(self, at: Any) -> Array:
+        return at[self.args[0]].cumsum(axis=1)
+
+    def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
+        return adjoint[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+        counts = adjoint.entries % self.shape[1] + 1
+        require_room(counts.sum())
+        each = np.arange(len(adjoint)).repeat(counts)
+        back = counts.cumsum()[each] - 1 - np.arange(len(each))
+        return adjoint[each].through(adjoint.entries[each] - back)
+
+    def reach(self, reaches: list[float]) -> float:
+        return reaches[0] * (self.shape[1] + 1) / 2
+
+
 class MatMul(Node):
     """A stack of matrix products. A factor that all of them share is a stack of one."""
 

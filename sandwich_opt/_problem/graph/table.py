@@ -14,7 +14,7 @@ from scipy import sparse
 from . import algebra as al
 from .adjoints import require_room
 from .kinks import Hinge, Kink, Largest, Norm, Singular, Spectral
-from .nodes import Concatenate, Constant, Node, walk
+from .nodes import Concatenate, Constant, Node, RunningSum, walk
 from .smooth import (
     FUNCTIONS,
     Cone,
@@ -165,7 +165,6 @@ def _trace(call: Any) -> Value:
 def _running(call: Any, node: Node, along: Callable[[Node], Node]) -> Node:
     """Apply a map of rows to rows along the atom's axis."""
     order = al.last(Constant(al.places(node.shape)), call.axes).data  # type: ignore[attr-defined]
-    require_room(order.shape[-1] ** 2)
     rows = along(al.gather(node, order.reshape(-1, order.shape[-1])))
     return al.gather(rows, np.argsort(order.ravel()).reshape(call.shape))
 
@@ -180,15 +179,7 @@ def _prefixes(rows: Node, filler: float | None) -> Node:
     return al.gather(joined, np.where(steps <= steps[:, None], index[:, None], rows.size))
 
 
-@_defines("cumsum")
-def _cumsum(call: Any) -> Value:
-    def along(rows: Node) -> Node:
-        ones = Constant(np.tri(rows.shape[1]).T[None])
-        return al.matmul(al.reshape(rows, (1, *rows.shape)), ones)
-
-    return _each(call.whole(0), lambda part: _running(call, part, along))
-
-
+TABLE["cumsum"] = lambda c: _each(c.whole(0), lambda part: _running(c, part, RunningSum))
 TABLE["cumprod"] = lambda c: _running(c, c.real(0), lambda rows: Product(_prefixes(rows, 1.0)))
 TABLE["cummax"] = lambda c: _running(c, c.real(0), lambda rows: Largest(_prefixes(rows, None)))
 

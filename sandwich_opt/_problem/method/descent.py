@@ -1,7 +1,8 @@
 """From one start to its answer: anneal, descend, and never end above a feasible point."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
+from functools import partial
 from time import time
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..._drivers.loop import Step
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.result import Status
 from ..graph.formula import Formula, Point
 from ..graph.nodes import Constant, Node
@@ -63,6 +65,12 @@ class Descent:
     def deadline(self) -> float:
         return self.builder.ledger.deadline
 
+    def in_time(self, work: Callable[[], Any]) -> Any:
+        """Its result, or ``OutOfTime``. Large work cannot be cut short, so it is left behind."""
+        if self.deadline == np.inf or self.formula.size <= self.options.dense_size:
+            return work()
+        return Deadline(max(self.deadline - time(), 1e-3)).within(np.errstate(all="ignore")(work))
+
     def of(self, formula: Formula) -> "Descent":
         return Descent(formula, self.natural, self.builder, self.options, self.seed)
 
@@ -91,9 +99,13 @@ class Descent:
         lowest = -(options.far**2) * (state.yardsticks.level(state.point.objective) or 1.0)
         taken = 0
         while state.status is None and taken < limit:
-            if time() > self.deadline:
+            try:
+                if time() > self.deadline:
+                    raise OutOfTime
+                before, taken = state, taken + 1
+                state = self.in_time(partial(method.step, state, options))
+            except OutOfTime:
                 return replace(state, status=Status.TIME_LIMIT)
-            before, state, taken = state, method.step(state, options), taken + 1
             if state.status is None or not np.array_equal(before.point.x, state.point.x):
                 yield self.report(state, phase)
             has_run_away = (

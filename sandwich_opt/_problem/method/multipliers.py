@@ -65,6 +65,9 @@ class MethodOfMultipliers:
             for node in self.formula.nodes
             if isinstance(node, Kink) and node not in self.orthants.hinges
         ]
+        # Many rows of one kind share one penalty, so that at first they all count, as in a mean.
+        counts = np.diff(self.formula.rows.ends)
+        self.shares = np.where(counts > formula.size, 1 / counts.clip(1), 1).repeat(counts)
         self.is_plain = not (self.kinks or kept)
 
     def begin(self, point: Point, options: Options) -> MultiplierState:
@@ -97,7 +100,7 @@ class MethodOfMultipliers:
             state.yardsticks.level(state.point.objective),
         )
         penalties = (level or 1.0) / state.slackness / np.where(sizes, sizes, 1) ** 2
-        function = Augmented(self.formula, self.orthants, smoothing, y, penalties)
+        function = Augmented(self.formula, self.orthants, smoothing, y, penalties * self.shares)
         return replace(state, function=function, sample=function(state.point.x), sweeps=0)
 
     def _nudge(self, x: Array, units: Array) -> Array:

@@ -16,7 +16,7 @@ from .blocks import Separable
 class Plan:
     """Up to ``quick`` steps from gradients alone, and then convex steps if it is ``explicit``.
 
-    ``softened`` are the maxima over data, for whose annealing the quick steps are taken.
+    ``softened`` are the maxima and constraints over data that the quick steps anneal.
     ``blocks`` is the structure that lets the first steps alternate between variables.
     ``order`` is "newton", or "first" if the Hessian costs too much.
     """
@@ -29,7 +29,8 @@ class Plan:
 
     @classmethod
     def of(cls, formula: Formula, is_auto: bool, options: Options) -> "Plan":
-        size, (slopes, bends) = formula.size, _work(formula, options)
+        size, reaches = formula.size, _reaches(formula)
+        slopes, bends = _work(formula, reaches, options)
         rows = int(np.sum(formula.of_origin("stated")))
         is_sparse = bends <= min(options.hessian_work, size**2 / 4)
         is_affordable = slopes <= options.hessian_work and (
@@ -42,16 +43,24 @@ class Plan:
         if is_auto and is_smooth and size > options.dense_size:
             return cls(options.patience, True, order)
         softened = tuple(n for n in formula.nodes if is_crowded(n, options) and n.width >= 2 * size)
+        stated = [c.function for c in formula.conditions if c.constraints and not c.equality]
+        many = [each for each in stated if each.size > options.working_rows + 4 * size]
+        softened += tuple(each for each in many if 2 * reaches[each] >= size)
         if softened and max(node.size for node in formula.nodes) <= options.annealed_entries:
             return cls(options.hot_steps, True, order, softened)
         return cls(0, True, order)
 
 
-def _work(formula: Formula, options: Options) -> tuple[float, float]:
-    """About how many entries the Jacobians in a step have, and how many their products have."""
+def _reaches(formula: Formula) -> dict[Node, float]:
+    """About how many coordinates an entry of each node depends on."""
     reaches: dict[Node, float] = dict.fromkeys(formula.constants, 0.0) | {formula.variables.x: 1.0}
     for node in formula.nodes:
         reaches[node] = min(node.reach([reaches[arg] for arg in node.args]), formula.size)
+    return reaches
+
+
+def _work(formula: Formula, reaches: dict[Node, float], options: Options) -> tuple[float, float]:
+    """About how many entries the Jacobians in a step have, and how many their products have."""
     # Of a maximum or a large constraint, a step sees only a working set.
     spare = options.working_rows + 2 * formula.size
     shares = {formula.objective: 1.0}

@@ -29,13 +29,17 @@ class Yardsticks:
         bend = self.curvatures.max()
         return self.slope + min(max(abs(objective), 1e-6 * bend), bend)
 
-    def negligible(self, objective: float, options: Options) -> float:
-        """A reduction that is not worth another step."""
+    def negligible(self, objective: float, options: Options, x: Array | None = None) -> float:
+        """A reduction that is not worth another step. Units may be stale, but ``x`` is not."""
         bend, size = self.curvatures.sum(), abs(objective)
-        noise = options.round_off * size + 1e-5 * options.tol * self.slope
-        zero = (0.1 * options.tol) ** 2 * bend  # an objective below this has reached a minimum of 0
-        noise += zero if size <= zero else options.tol**3 * bend
-        return 0.1 * options.tol * min(size, self.slope + bend) + noise
+        own = float(bend if x is None else self.curvatures @ (x / self.units) ** 2)
+        zero = (0.1 * options.tol) ** 2 * own  # an objective below this has reached a minimum of 0
+        noise = options.round_off * size + (zero if size <= zero else options.tol**3 * own)
+        return (
+            0.1 * options.tol * min(size, self.slope + bend)
+            + noise
+            + 1e-5 * options.tol * self.slope
+        )
 
     def violation(self, point: Point) -> float:
         broken = point.violations > 0

@@ -20,7 +20,7 @@ from ..graph.derivatives import row_lengths, scaled, stacked
 from ..graph.formula import Point
 from ..options import Options
 from ..step.builder import Direction, StepBuilder, Task
-from ..step.curvature import Derivatives, convexified, derivatives, predicted_residuals
+from ..step.curvature import Derivatives, Quadratic, convexified, derivatives, predicted_residuals
 from ..step.model import Model, Multipliers
 from ..step.rules import Rules
 from ..step.working import WorkingSet
@@ -36,16 +36,17 @@ from .state import State
 class SqpState(State):
     """``held`` marks the coordinates on their bounds. ``elastic`` is the penalty of elastic rows.
 
-    ``order`` is how the next model gets its curvature: from convex atoms kept "whole", from their
-    second derivatives alone ("convex"), or from the whole Hessian ("newton"). ``pull`` is the
-    largest of the constraints' and kinks' terms in the Lagrangian's gradient.
+    ``pull`` is the largest of the constraints' and kinks' terms in the Lagrangian's gradient, and
+    ``first`` the objective's slope at the start. Until the state ``has_multipliers``, a model's
+    curvature is only that of its convex atoms.
     """
 
     scale: Array
     penalties: Array
     held: Array
     damping: float
-    order: str = "whole"
+    first: float
+    has_multipliers: bool = False
     pull: float = 0.0
     elastic: float = 0.0
 
@@ -88,6 +89,7 @@ class Sqp:
             penalties=none.rows,
             held=free,
             damping=options.damping,
+            first=float(np.abs(found.gradient) @ units),
         )
 
     def step(self, state: SqpState, options: Options) -> SqpState:
@@ -100,40 +102,53 @@ class Sqp:
         here, task, direction, trial, merit, predicted, mended = proposal
         point, is_elastic, is_solved = state.point, task.penalties is not None, direction.status.ok
 
-        def is_stationary(at: Point, factor: float = 1.0) -> bool:
+        def is_stationary(at: Point) -> bool:
             return is_solved and residuals(at, here.multipliers, here.yardsticks).are_within(
-                options, factor
+                options
             )
 
         # By convexity, the model could gain no more than this within one unit, were it not damped.
         remaining = abs(predicted) + state.damping * task.level * np.linalg.norm(
             direction.move / task.units
         )
-        negligible = here.yardsticks.negligible(point.objective, options)
+        negligible = here.yardsticks.negligible(point.objective, options, point.x)
         if remaining <= negligible and is_stationary(point):
             is_closer = here.yardsticks.violation(trial) < here.yardsticks.violation(point) / 2
+            is_closer = is_closer or merit(trial) < merit.now - options.round_off * abs(merit.now)
             if is_closer and merit(trial) <= merit.now + negligible and is_stationary(trial):
                 here = replace(here, point=trial)
             return self._concluded(here, merit, Status.CONVERGED, options)
+        if self._has_vanished(here, direction, options):
+            here = replace(
+                here, yardsticks=replace(here.yardsticks, slope=options.tol * state.first)
+            )
+            if is_stationary(point):
+                return self._concluded(here, merit, Status.CONVERGED, options)
         if is_elastic and is_solved and not here.is_feasible(options):
             # If the rows will not mend, raise their penalty. At the last, they cannot.
             here = replace(here, elastic=max(state.elastic, options.elastic * task.variation))
             if mended <= options.residual_tol * (merit.penalties @ point.violations):
                 if here.elastic >= options.elastic**3 * task.variation:
                     return self._concluded(here, merit, Status.INFEASIBLE, options)
-                return replace(state, elastic=options.elastic * here.elastic, order="newton")
+                return replace(state, elastic=options.elastic * here.elastic, has_multipliers=True)
 
         bend = partial(second_order, here, task, direction.move, trial, options)
         length, reached = line_search(
             merit, trial, direction.move, predicted, bend, task.units, options
         )
         actual = 0.0 if reached is None else merit.now - merit(reached)
-        is_conic = any(each.cone.kind == "PSD" for each in task.model.kept)
-        is_spent = (length < 1 and actual <= negligible / 100) or (
-            is_conic and max(actual, predicted) <= negligible
-        )
-        if is_spent and is_stationary(point, options.conic_factor if is_conic else 1):
+        is_spent = length < 1 and actual <= negligible / 100
+        if is_spent and is_stationary(point):
             return self._concluded(here, merit, Status.CONVERGED, options)
+        is_conic = any(each.cone.kind == "PSD" for each in task.model.kept)
+        if is_conic and is_solved and max(actual, predicted) <= negligible:
+            for each in (here.multipliers, *self._refined(task, options)):
+                if residuals(point, each, here.yardsticks).are_within(
+                    options, options.conic_factor
+                ):
+                    return self._concluded(
+                        replace(here, multipliers=each), merit, Status.CONVERGED, options
+                    )
         if is_elastic:  # its multipliers are the penalties, which say nothing of the answer
             unknown = replace(here.multipliers, rows=0 * state.penalties)
             here = replace(here, multipliers=unknown, pull=0.0, penalties=state.penalties)
@@ -142,19 +157,20 @@ class Sqp:
         agrees = actual >= options.agreement * predicted
         factor = options.tighten if length < 1 else options.relax if agrees else 1
         damping = min(max(state.damping * factor, options.least_damping), options.most_damping)
-        order = "convex" if actual >= options.fast_progress * abs(merit.now) else "newton"
         y = state.multipliers.rows + length * (here.multipliers.rows - state.multipliers.rows)
-        squared = predicted_residuals(point, direction.move, options) if order == "newton" else {}
+        squared = predicted_residuals(point, direction.move, options)
         multipliers = Multipliers(y * (here.multipliers.rows != 0), here.multipliers.kinks, squared)
-        return replace(here, point=reached, multipliers=multipliers, damping=damping, order=order)
+        return replace(
+            here, point=reached, multipliers=multipliers, damping=damping, has_multipliers=True
+        )
 
     def task(
         self, state: SqpState, working: WorkingSet, options: Options
     ) -> tuple[Task, Derivatives, Yardsticks]:
         """The convex model at the state's point."""
         point, formula = state.point, state.point.formula
-        rows, is_first = working.constraints(), state.order == "whole"
-        order = self.order if state.order == "newton" or self.order == "first" else "convex"
+        rows, is_first = working.constraints(), not state.has_multipliers
+        order = "convex" if is_first and self.order == "newton" else self.order
         if is_first or formula.has_kinks:
             rules = Rules(working, self.builder.lacks, is_first and not self.builder.is_auto)
             model = rules.model(rows)
@@ -235,8 +251,9 @@ class Sqp:
                 penalties = np.maximum(penalties, state.penalties)
             if task.penalties is not None:
                 penalties[rows] = task.penalties
-            allowed = np.where(sizes, options.most_violation * sizes, np.inf) + 2 * point.violations
-            is_feasible = yardsticks.violation(point) <= options.feasible
+            violation = yardsticks.violation(point)
+            allowed = np.where(sizes, (options.most_violation + violation) * sizes, np.inf)
+            is_feasible = violation <= options.feasible
             merit = Merit(
                 point,
                 penalties,
@@ -269,6 +286,19 @@ class Sqp:
         )
         return Proposal(here, task, direction, trial, merit, predicted, mended)
 
+    def _refined(self, task: Task, options: Options) -> list[Multipliers]:
+        """Those of a model with almost no curvature, which does not magnify a solver's error."""
+        size = len(task.units)
+        flat = Quadratic(options.hot_tol * task.level * np.eye(size), np.zeros(size))
+        found = self.builder.solve(replace(task, quadratic=flat), quiet=True)
+        return [task.model.multipliers(found.duals)[0]] if isinstance(found, Direction) else []
+
+    def _has_vanished(self, state: SqpState, direction: Direction, options: Options) -> bool:
+        """At a degenerate minimum of 0 the derivatives vanish too: only the start gives a scale."""
+        sizes = np.minimum(state.yardsticks.units, np.maximum(np.abs(state.point.x), self.natural))
+        is_zero = abs(state.point.objective) <= options.tol**3 * state.first
+        return is_zero and bool((np.abs(direction.move) <= options.residual_tol * sizes).all())
+
     def _concluded(
         self, state: SqpState, merit: Merit, status: Status, options: Options
     ) -> SqpState:
@@ -280,7 +310,7 @@ class Sqp:
             state,
             point=lower,
             damping=options.damping,
-            order="newton",
+            has_multipliers=True,
             held=0 * state.held,
             elastic=0.0,
         )
@@ -291,7 +321,8 @@ def _yardsticks(
 ) -> Yardsticks:
     sizes = sizes.copy()
     sizes[rows] = row_lengths(scaled(found.jacobian, None, units))
-    slope = max(pull, float(np.abs(found.gradient * units)[held == 0].max(initial=0)))
+    slopes = np.abs(found.gradient * units)  # what a bound takes up still leaves its round-off
+    slope = max(pull, float((slopes * np.where(held, 1e-8, 1)).max()))
     return Yardsticks(units, slope, np.abs(found.hessian.diagonal()) * units**2, sizes)
 
 
@@ -316,4 +347,4 @@ def _tightened(state: SqpState, failure: Status, options: Options) -> SqpState:
     if state.damping >= options.most_damping or failure is Status.TIME_LIMIT:
         at_limit = failure in (Status.MAX_ITER, Status.TIME_LIMIT)
         return replace(state, status=failure if at_limit else Status.STALLED)
-    return replace(state, damping=max(100 * state.damping, 1e-4), order="newton")
+    return replace(state, damping=max(100 * state.damping, 1e-4), has_multipliers=True)

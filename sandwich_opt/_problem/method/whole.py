@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._drivers.loop import Step
 from ..._modeling.checks import UnsupportedError
+from ..._modeling.deadline import OutOfTime
 from ..._modeling.result import Result, Solution, Status
 from ..._solvers.base import STANDARD
 from ..._solvers.nlp import solve_nlp
@@ -65,11 +66,16 @@ class ConvexStart(Start):
         ledger, options = descent.builder.ledger, self.options
         start = _measured(self.draw(descent), descent)
         yield descent.report(start, "start")
+        if self.is_tiny(descent) and start.point.is_finite:
+            end = yield from descent.steps(descent.at(start.point.x), hot=True)
+            if end.status is Status.CONVERGED:
+                return replace(end, status=Status.OPTIMAL)
         by_name = isinstance(self.solver, str)
         try:
-            solution = ledger.solve(
-                self.problem, replace(ledger.solver, tol=options.tol) if by_name else None
-            )
+            solver = replace(ledger.solver, tol=options.tol) if by_name else None
+            solution = descent.in_time(lambda: ledger.solve(self.problem, solver))
+        except OutOfTime:
+            solution = Solution({}, Status.TIME_LIMIT)
         except UnsupportedError:  # the convex steps can do without a cone
             solution = Solution({}, Status.UNSUPPORTED)
         state, status = start, solution.status
@@ -92,11 +98,18 @@ class ConvexStart(Start):
             return replace(state, status=status if is_verdict else Status.INFEASIBLE)
         descent.builder.require("QP")
         end = yield from descent.steps(descent.at(point.x), hot=False)
-        if (
-            end.status is Status.CONVERGED
-        ):  # on a convex problem, the first-order conditions prove it
+        if end.status is Status.CONVERGED:  # with convexity, the first-order conditions prove it
             return replace(descent.cleared(end), status=Status.OPTIMAL)
         return replace(end, status=status) if is_verdict else end
+
+    def is_tiny(self, descent: Descent) -> bool:
+        """Whether Newton's steps would end before CVXPY had compiled the problem."""
+        formula, builder = self.formula, descent.builder
+        is_small = (
+            max(node.size for node in [formula.variables.x, *formula.nodes])
+            <= self.options.working_rows
+        )
+        return is_small and builder.is_auto and not (builder.explicit or formula.has_kinks)
 
     def others(self, count: int, first: Result) -> list[Start]:
         return []

@@ -22,6 +22,8 @@ from .model import MAXIMUM, Model
 from .polish import polished
 from .subproblem import DerivedStep, Layout
 
+_REACH = 1e5  # in lengths of a gradient step
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -205,6 +207,10 @@ class _Posed:
         else:
             curvature = sparse.block_diag([curvature, sparse.csr_array((width, width))], "csc")
         offsets = (offsets * self.factors)[self.order]
+        # A row that is out of all reach would only wreck a solver's scaling, so it is made idle.
+        self.idle = (offsets < -_REACH) & (~is_equal & ~in_cone)[self.order]
+        if self.idle.any():
+            slopes, offsets = scaled(slopes, 1.0 - self.idle), np.where(self.idle, -1, offsets)
         if not np.isfinite(slopes.sum() + offsets.sum()):
             raise FloatingPointError
         cones = tuple(
@@ -263,7 +269,7 @@ class _Posed:
     def direction(self, x: Array, y: Array, status: Status) -> Direction:
         task, model, size = self.task, self.task.model, len(self.task.units)
         duals = np.zeros(len(self.factors))
-        duals[self.order[1:]] = y
+        duals[self.order[1:]] = y * ~self.idle[1:]
         duals *= self.factors * self.level
         held, edges = np.zeros(size), duals[self.height :]
         held[self.lows[edges[: len(self.lows)] > 0]] = -1

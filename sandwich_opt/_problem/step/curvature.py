@@ -113,20 +113,36 @@ def gauss_newton_root(point: Point, kept: list[Kept]) -> Any:
     return sweep(point, outputs).matrix(count, point.formula.size)
 
 
+def _weights(at: Point, y: Array) -> dict[Node, tuple[Array, Array]]:
+    """For each bent node, its entries that count in the Lagrangian, and their adjoints."""
+    formula, used = at.formula, y.nonzero()[0]
+    if formula.has_few_active:
+        seen: dict[Node, Adjoint] = {}
+        rows = Adjoint(0 * used, used, y[used])
+        sweep(
+            at,
+            [(formula.objective, Adjoint.picking(np.zeros(1, dtype=int))), (formula.rows, rows)],
+            seen=seen,
+        )
+        return {node: (each.entries, each.weights) for node, each in seen.items()}
+    flat = {node: each.ravel() for node, each in at.adjoints(y).items() if not node.linear}
+    return {node: (each.nonzero()[0], each[each != 0]) for node, each in flat.items()}
+
+
 def _bends(at: Point, y: Array, kept: list[Kept], convex_only: bool) -> list[Bend]:
-    adjoints, found = at.adjoints(y), []
-    whole = {each.node: each.entries for each in kept}
-    for node in at.formula.nodes:
-        if node.linear or node not in adjoints or getattr(node, "polyhedral", False):
+    whole: dict[Node, Any] = {each.node: each.entries for each in kept}
+    found = []
+    for node, (entries, weights) in _weights(at, y).items():
+        if getattr(node, "polyhedral", False):
             continue
-        weights = adjoints[node].ravel()
-        if convex_only:
-            weights = weights * (node.curvature * weights > 0)
-        if node in whole:
-            weights = weights.copy()
-            weights[whole[node]] *= node.curvature * weights[whole[node]] < 0  # type: ignore[index]
-        if len(entries := weights.nonzero()[0]):
-            found += node.hessian(at, entries, weights[entries])
+        if convex_only or node in whole:
+            is_convex = node.curvature * weights > 0
+            used = ~(is_convex & np.isin(entries, whole.get(node, []))) & (
+                is_convex | (not convex_only)
+            )
+            entries, weights = entries[used], weights[used]
+        if len(entries):
+            found += list(node.hessian(at, entries, weights))
     return found
 
 
@@ -145,7 +161,9 @@ def convexified(
     neither step nor multipliers. Then flip the eigenvalues that are still negative.
     """
     size = hessian.shape[0]
-    if sparse.issparse(hessian) and (size <= options.dense_size or hessian.nnz > size**2 / 20):
+    if size > options.largest_dense:
+        hessian = sparse.csr_array(hessian)
+    elif sparse.issparse(hessian) and (size <= options.dense_size or hessian.nnz > size**2 / 20):
         hessian = hessian.toarray()
     is_dense = isinstance(hessian, np.ndarray)
     # Equilibrated, so that round-off in a stiff coordinate does not drown a soft one.
