@@ -101,7 +101,7 @@ class Record:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """The outcome of a run. If it was cut short, ``point`` is the best valid point in its ``history``.
+    """The outcome of a run. If it was cut short, ``point`` is the best valid one of its history.
 
     ``history`` never rises. A run that redefines its objective (new triplets, a new loss
     scale) starts a new history and keeps the former ones in ``earlier``. ``solves`` counts the

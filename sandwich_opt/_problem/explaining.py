@@ -7,7 +7,6 @@ import numpy as np
 
 from .atoms import OwnAtom
 from .graph.compiler import Condition
-from .graph.kinks import Kink
 from .graph.nodes import CONCAVE, MatMul, Multiply, Node, walk
 from .graph.printing import escaped, show
 from .method.answer import substitutions
@@ -147,7 +146,7 @@ def _smoothed(descent: Descent) -> Iterator[Line]:
         part, count = node.source  # type: ignore[misc]
         if node in descent.quick.orthants.hinges:
             yield part, count, "kept", "a penalty on single entries, whose zeros are exact"
-        elif isinstance(node, Kink):
+        elif node in descent.quick.kinks:
             yield part, count, "annealed", "smoothed about its multipliers, and cooled"
         elif isinstance(part, OwnAtom):
             yield part, count, part.treatment, part.reason

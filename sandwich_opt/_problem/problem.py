@@ -232,7 +232,7 @@ class Problem:
         for constraint in self.constraints:
             values = known.get(id(constraint), [None] * len(constraint.dual_variables))
             for variable, value in zip(constraint.dual_variables, values, strict=False):
-                is_alike = value is not None and np.size(value) == variable.size
+                is_alike = value is not None and np.ndim(value) <= max(variable.ndim, 1)
                 variable.save_value(np.reshape(value, variable.shape) if is_alike else value)
 
     def _start(

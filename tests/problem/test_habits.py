@@ -49,7 +49,7 @@ def test_duals_have_cvxpys_shapes_and_signs(name, form, sense):
     assert so.Problem(goal(form(cost)), ours).solve().objective == pytest.approx(expected, rel=1e-6)
     for mine, other in zip(ours, theirs, strict=True):
         for found, wanted in zip(mine.dual_variables, other.dual_variables, strict=True):
-            assert np.shape(found.value) == np.shape(wanted.value) or name == "cones"
+            assert np.shape(found.value) == np.shape(wanted.value)
             assert np.ravel(found.value) == pytest.approx(np.ravel(wanted.value), abs=3e-3)
 
 

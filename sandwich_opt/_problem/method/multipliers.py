@@ -19,7 +19,7 @@ import numpy as np
 from ..._modeling.checks import Array
 from ..._modeling.result import Status
 from ..graph.formula import Formula, Point
-from ..graph.kinks import Kink, Smoothing
+from ..graph.kinks import Kink, Norm, Smoothing
 from ..graph.nodes import Node
 from ..options import Options
 from ..step.model import Multipliers
@@ -60,11 +60,14 @@ class MethodOfMultipliers:
         kept = [c for c in formula.conditions if c.origin not in ("manifold", "definite")]
         self.formula, self.natural, self.deadline = formula.variant(kept), natural, deadline
         self.orthants, self.rng = Orthants(self.formula), np.random.default_rng(seed)
-        self.kinks = [
-            node
-            for node in self.formula.nodes
-            if isinstance(node, Kink) and node not in self.orthants.hinges
-        ]
+        # A length that the formula wants long stays away from its kink.
+        norms = [node for node in self.formula.nodes if isinstance(node, Norm)]
+        anywhere = natural * np.cos(np.arange(formula.size) ** 2)
+        adjoints = (
+            Point(self.formula, anywhere).adjoints(1.0 * ~self.formula.equality) if norms else {}
+        )
+        smooth = {*self.orthants.hinges, *(n for n in norms if (adjoints[n] < 0).all())}
+        self.kinks = [n for n in self.formula.nodes if isinstance(n, Kink) and n not in smooth]
         # Many rows of one kind share one penalty, so that at first they all count, as in a mean.
         counts = np.diff(self.formula.rows.ends)
         self.shares = np.where(counts > formula.size, 1 / counts.clip(1), 1).repeat(counts)
@@ -138,30 +141,36 @@ class MethodOfMultipliers:
         stiffness = curvatures + np.sqrt(block_means(self.formula, (here.gradient * units) ** 2))
         return units**2 / np.maximum(stiffness, options.least_unit**6 * stiffness.max() or 1)
 
-    def _sweep(self, state: MultiplierState, options: Options) -> tuple[Sample, bool]:
-        """Iterations of L-BFGS. Also says if they ended for lack of descent."""
+    def _sweep(self, state: MultiplierState, options: Options) -> tuple[Sample, Status | None]:
+        """Iterations of L-BFGS, and how they ended if that was before their count."""
         here, memory, yardsticks = state.sample, state.memory, state.yardsticks
         assert here is not None
         diagonal, tangent = self._diagonal(state, here, options), self.formula.variables.tangent
         level = yardsticks.level(state.point.objective) or 1.0
         weights = yardsticks.units / (level + yardsticks.curvatures)
         for _ in range(options.sweep):
-            if np.abs(here.gradient * weights).max() <= state.target / 2 or time() > self.deadline:
+            if time() > self.deadline:
                 break
             direction = tangent(here.x, -memory.times(here.gradient, diagonal))
+            if np.abs(here.gradient * weights).max() <= state.target / 2:
+                # A soft direction can hide a large gain behind a small gradient.
+                gain = -here.gradient @ direction if self.is_plain else 0
+                if gain <= yardsticks.negligible(here.value, options):
+                    return here, Status.CONVERGED
             if here.free is not None:
                 direction *= here.free & ((here.x > here.lower) | (direction > 0))
                 direction *= (here.x < here.upper) | (direction < 0)
             if (there := line_search(state.function, here, direction, options)) is None:
-                return here, True
+                return here, Status.STALLED
             change = there.smooth - here.smooth
             change = change if here.free is None else change * (here.x != there.x)
             memory.add(there.x - here.x, change, diagonal)
             here = there
-        return here, False
+        return here, None
 
     def step(self, state: MultiplierState, options: Options) -> MultiplierState:
-        here, is_stuck = self._sweep(state, options)
+        here, ending = self._sweep(state, options)
+        is_stuck = ending is Status.STALLED
         point = Point(state.point.formula, here.x, state.point.smoothing)
         y = np.zeros(len(point.rows))
         y[self.used] = here.rows
@@ -184,7 +193,7 @@ class MethodOfMultipliers:
             sample=here,
             sweeps=state.sweeps + 1,
         )
-        if found.are_within(options):
+        if found.are_within(options) and (ending or not self.is_plain):
             if (
                 lower := saddles.descent_by_products(
                     after.function, here, yardsticks, self.rng, options

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..graph.formula import Formula
-from ..graph.kinks import Largest
+from ..graph.kinks import Largest, Spectral
 from ..graph.nodes import Gather, Node
 from ..options import Options
 from ..step.working import is_crowded
@@ -39,9 +39,14 @@ class Plan:
         order = "newton" if is_affordable else "first"
         if is_auto and not (is_affordable and (size <= options.largest_dense or 10 * rows >= size)):
             return cls(np.inf, False, order, blocks=Separable.of(formula))
-        is_smooth = not (rows or formula.has_kinks)
-        if is_auto and is_smooth and size > options.dense_size:
-            return cls(options.patience, True, order)
+        is_large = size > options.dense_size or any(
+            is_crowded(n, options) and n.k > 1 for n in formula.nodes
+        )  # type: ignore[attr-defined]
+        has_cones = any(isinstance(node, Spectral) for node in formula.nodes)
+        if is_auto and is_large and 10 * rows < size and not has_cones:
+            return cls(
+                options.patience * (options.sweeps if rows or formula.has_kinks else 1), True, order
+            )
         softened = tuple(n for n in formula.nodes if is_crowded(n, options) and n.width >= 2 * size)
         stated = [c.function for c in formula.conditions if c.constraints and not c.equality]
         many = [each for each in stated if each.size > options.working_rows + 4 * size]

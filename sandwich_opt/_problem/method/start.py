@@ -55,15 +55,15 @@ class Start:
     def is_drawn(self) -> bool:
         return not self.first or len(self.given) < len(self.written.variables)
 
-    def draw(self, descent: Descent) -> Point:
+    def draw(self, descent: Descent, share: float = 1.0) -> Point:
         formula, given = self.formula, self.given if self.first else {}
-        others = points.drawn(formula, descent.natural, self.rng) if self.is_drawn else None
+        others = points.drawn(formula, share * descent.natural, self.rng) if self.is_drawn else None
         return Point(formula, formula.valid(formula.variables.pack(given, others)))
 
     def point(self, descent: Descent) -> Point:
-        """A start in every domain."""
-        for _ in range(self.options.draws if self.is_drawn else 1):
-            if (point := points.entered(descent, self.draw(descent))).is_finite:
+        """A start in every domain. Later draws are smaller, in case the first ones overflow."""
+        for count in range(self.options.draws if self.is_drawn else 1):
+            if (point := points.entered(descent, self.draw(descent, 0.7**count))).is_finite:
                 break
         else:
             raise points.not_finite(point)

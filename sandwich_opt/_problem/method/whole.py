@@ -82,7 +82,8 @@ class ConvexStart(Start):
         if solution.values:
             values = {v: solution[f"x{index}"] for index, v in enumerate(self.written.variables)}
             state = _measured(start.point.moved(self.formula.variables.pack(values)), descent)
-            is_users = status.ok and getattr(ledger.solver, "options", None)  # their own tolerance
+            is_loose = ledger.solver.tol > STANDARD or getattr(ledger.solver, "options", None)
+            is_users = status.ok and is_loose  # their own tolerance
             if (error := self._error(state, solution)) <= STANDARD or is_users:
                 status = status if error <= STANDARD else Status.CONVERGED
                 ended = replace(self._cleared(state), status=status)
