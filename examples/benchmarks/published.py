@@ -18,9 +18,9 @@ def by_us(solver, objective, constraints, _):
     )
 
 
-def by_nlp(objective, constraints, _):
+def by_nlp(preset, objective, constraints, _):
     problem = cp.Problem(objective, constraints)
-    problem.solve(nlp=True, solver="UNO", preset="ipopt", logger="SILENT", time_limit=5.0)
+    problem.solve(nlp=True, solver="UNO", preset=preset, logger="SILENT", time_limit=5.0)
     return problem.status == cp.OPTIMAL
 
 
@@ -48,7 +48,8 @@ def outcome(method, published):
 
 def table(work, problems, solvers):
     methods = {f'`"{name}"`': partial(by_us, name) for name in solvers}
-    methods |= {"`nlp=True`": by_nlp, "SLSQP": by_slsqp}
+    methods |= {f"`nlp=True`, {each}": partial(by_nlp, each) for each in ("ipopt", "filtersqp")}
+    methods |= {"SLSQP": by_slsqp}
     found = [[outcome(method, each) for method in methods.values()] for each in problems]
     for name, outcomes in zip(methods, zip(*found, strict=True), strict=True):
         counts, seconds = Counter(verdict for verdict, _ in outcomes), [s for _, s in outcomes]
@@ -72,6 +73,7 @@ if __name__ == "__main__":
         "nist": lambda: table("NIST", nist(args.data), ["auto"]),
         "units": lambda: table("NIST, in random units", nist(args.data, seed=7), ["auto"]),
     }
+    so.Problem(cp.Minimize(cp.square(cp.Variable()))).solve()  # imports are not timed
     args = arguments(__doc__, list(parts))
     header("Problems", "Method", "Solved", "False claims", "Crashes", "Median (ms)")
     for name in args.parts:

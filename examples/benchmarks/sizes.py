@@ -166,9 +166,7 @@ def unicycle():
     def theirs():
         for variable, value in start.items():
             variable.value = value
-        return cp.Problem(objective, constraints).solve(
-            nlp=True, solver="UNO", preset="ipopt", logger="SILENT"
-        )
+        return cp.Problem(objective, constraints).solve(nlp=True, solver="UNO", logger="SILENT")
 
     race(
         "A unicycle round three discs, 100 steps",

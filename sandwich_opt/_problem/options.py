@@ -28,7 +28,7 @@ class Options:
     least_damping: float = 1e-14
     most_damping: float = 1e6
     #: Levenberg and Marquardt's factors on it, after a full step and after a shortened one.
-    relax: float = 0.1
+    relax: float = 0.02
     tighten: float = 4.0
     #: The share of the predicted reduction that a step must achieve (Armijo).
     armijo: float = 1e-2

@@ -39,7 +39,7 @@ def sweep(
             adjoint = adjoint.merged()
         if seen is not None and not node.linear and len(adjoint):
             seen[node] = adjoint = adjoint.merged()
-        for index, arg in args if len(adjoint) else ():
+        for index, arg in args if len(adjoint.rows) else ():
             pending.setdefault(arg, []).append(node.pull(point, adjoint, index))
     return Adjoint.joined(pending.get(point.formula.variables.x, []))
 

@@ -168,7 +168,8 @@ def convexified(
     is_dense = isinstance(hessian, np.ndarray)
     # Equilibrated, so that round-off in a stiff coordinate does not drown a soft one.
     stiffness = dense(abs(hessian).max(axis=1)).ravel()
-    stiffness[stiffness == 0] = np.median(stiffness[stiffness > 0]) if stiffness.any() else 0
+    if 0 < len(known := np.sort(stiffness[stiffness > 0])) < size:
+        stiffness[stiffness == 0] = known[len(known) // 2]
     scale = 1 / np.sqrt(stiffness + damping)
     hessian, shift = scaled(hessian, scale, scale), damping * scale**2 + _ROUND_OFF
     normals = scaled(dense(normals) if is_dense else sparse.csr_array(normals), None, scale)
