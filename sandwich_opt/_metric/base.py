@@ -1,8 +1,10 @@
 """What RLMNN and LMNN share: their common parameters, running a driver, and storing its result."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from time import time
 from typing import Any
 
 import cvxpy as cp
@@ -10,11 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from .._drivers.loop import Steps, announce, run
+from .._drivers.loop import Follower, Steps, announce, run
 from .._modeling.checks import Array
 from .._modeling.choices import Choices, Explained
+from .._modeling.deadline import Deadline, OutOfTime
 from .._modeling.result import Result, Status, Summarized
 from .._problem.problem import Problem
+from .._solvers.ledger import Ledger
 from .choosing.plan import Plan
 from .choosing.supervision import check_labels
 from .formula import formula, large_margin, neighborhood
@@ -28,6 +32,19 @@ _COLLAPSE = (
     "the map has collapsed, and puts most samples of different classes at distance 0. Lower the "
     "penalties, raise strength, or give the objective's gaps more weight"
 )
+
+
+def paced(steps: Steps, ledger: Ledger, clock: Deadline) -> Steps:
+    """``steps`` until time runs out, even inside one. The start is always made: a fit needs it."""
+    later = iter(follower := Follower(steps))
+    yield next(later)
+    if clock.left:  # each solve gets the time that is left, so an abandoned step soon ends
+        ledger.deadline = time() + clock.left
+    with suppress(OutOfTime):
+        while step := clock.within(lambda: next(later, None)):
+            yield step
+        return follower.status
+    return Status.TIME_LIMIT
 
 
 @dataclass(eq=False, repr=False)

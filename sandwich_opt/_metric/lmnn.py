@@ -12,10 +12,10 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.views import squared_distances
 from .._problem.problem import Problem
-from .base import MetricModel
+from .._solvers.ledger import Ledger
+from .base import MetricModel, paced
 from .choosing.vectors import VectorPlan
 from .formula import between_vectors
-from .learning.pacing import TimedLedger
 from .learning.sdp import on_metric, sdp_steps
 
 _TRUNCATED = "some points have more impostors than were counted; raise n_impostors to count all"
@@ -66,12 +66,12 @@ class LMNN(MetricModel):
         learner, width = plan.learner, plan.start.shape[1]
         if self.method == "sdp":
             terms = *map(on_metric, plan.terms), *plan.metric_terms
-            learner.settings, ledger = replace(learner.settings, terms=()), TimedLedger(self.solver)
+            learner.settings, ledger = replace(learner.settings, terms=()), Ledger(self.solver)
             steps = sdp_steps(learner, ledger, plan.start, terms, self.subproblem)
         else:
             stepper = plan.stepper(width, plan.spectrum)
             steps, ledger = learner.steps(stepper, plan.start), stepper.ledger
-        result, state = self._run(ledger.pace(steps, plan.clock))
+        result, state = self._run(paced(steps, ledger, plan.clock))
         if learner.truncated:
             ledger.note(_TRUNCATED)
         self._store(X, plan, learner, ledger.sign(result), state)

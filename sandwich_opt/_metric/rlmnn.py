@@ -15,7 +15,7 @@ from .._modeling.losses import Loss
 from .._modeling.projectors import Projectors
 from .._modeling.views import SubspaceView, images_of
 from .._problem.problem import Problem
-from .base import MetricModel
+from .base import MetricModel, paced
 from .choosing.preparing import COMPONENTS
 from .choosing.subspaces import LOSSES, SubspacePlan
 from .choosing.supervision import check_labels
@@ -167,7 +167,7 @@ class RLMNN(ClassifierMixin, MetricModel):
             steps = printed_steps(learner, plan.strength, self.learn_rate)
         else:
             steps, outward = learner.final_steps(stepper, first, plan.strength)
-        steps = interrupt(steps) if interrupted else stepper.ledger.pace(steps, clock)
+        steps = interrupt(steps) if interrupted else paced(steps, stepper.ledger, clock)
         result, state = self._run(steps, outward)
         if gallery is None or not np.allclose(result.point, first, rtol=0, atol=1e-12):
             gallery = gallery_at(result.point, Deadline())

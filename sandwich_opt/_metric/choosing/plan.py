@@ -16,12 +16,12 @@ from ..._modeling.limits import limits
 from ..._modeling.losses import Loss, as_loss
 from ..._modeling.terms import Penalty, Term, check_terms
 from ..._modeling.views import VectorView
+from ..._problem.step.builder import StepBuilder
 from ..._solvers.ledger import Ledger
 from ..learning.custom import CustomObjective
-from ..learning.derived import Deriver
+from ..learning.derived import derived_step
 from ..learning.learner import Settings
 from ..learning.neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS, Task, nearest
-from ..learning.pacing import TimedLedger
 from ..learning.proximal import is_ridge
 from ..learning.steps import MEMORY, STEP_TOL, Basis, Blend, Stepper, Subgradient, WholeSpace
 from ..learning.subproblems import MetricQP, MetricSOCP
@@ -173,7 +173,7 @@ class Plan:
     def stepper(self, width: int, spectrum: Spectrum) -> Stepper:
         """The kind of step."""
         asked, plain = self.asked, self.settings.plain
-        ledger = TimedLedger(asked.solver, STEP_TOL) if plain else TimedLedger(asked.solver)
+        ledger = Ledger(asked.solver, STEP_TOL) if plain else Ledger(asked.solver)
         form, small = self._form(ledger), self.small and plain
         route: Any = Basis if plain else Blend
         over = "a dozen recent directions" if plain else "blends of proximal points"
@@ -187,7 +187,7 @@ class Plan:
         quasi_newton = left_to_us and route is Basis and form is HingeQP and self.quasi_newton
         build: Any = partial(hinge_step, form, self.rng)
         if asked.objective is not None:
-            build = Deriver(ledger, self.rng)
+            build = partial(derived_step, StepBuilder(ledger).lacks, self.rng)
             ledger.note("objective replaces the hinge, its weight and the loss on triplets")
         if form:
             steps = f"{'L-BFGS, then ' * quasi_newton}subproblems over {over}"
@@ -195,7 +195,7 @@ class Plan:
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
         options = asked.learn_rate, self.floor, quasi_newton, rigor
-        return (route if form else Subgradient)(ledger, spectrum, build, *options)
+        return (route if form else Subgradient)(ledger, self.clock, spectrum, build, *options)
 
     def _form(self, ledger: Ledger) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""

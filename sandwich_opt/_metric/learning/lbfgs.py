@@ -4,15 +4,16 @@ Thousands of hinges add up to a nearly smooth valley. A subproblem has its kinks
 curvature, so it crawls along it. These steps learn that curvature, and cost a third as much.
 """
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator
 
 from ..._drivers.descent import Proposal, descend
 from ..._drivers.loop import Step
 from ..._modeling.checks import Array
+from ..._problem.method.lbfgs import Memory
 from ..sets.spectrum import Spectrum
 from .objective import State
 
@@ -27,8 +28,15 @@ class LBFGS:
     step: Array
     trial: Proposal
 
-    def __init__(self, spectrum: Spectrum) -> None:
-        self.spectrum, self.pairs = spectrum, deque[tuple[Array, Array, float]](maxlen=_MEMORY)
+    def __init__(self, start: State, spectrum: Spectrum) -> None:
+        shape, size, shift = start.matrix.shape, start.matrix.size, _FLOOR * spectrum.values.mean()
+
+        def guess(gradient: Array) -> Array:
+            """The inverse Hessian's first estimate, from the data's spectrum."""
+            return start.objective.tangent(spectrum.solve(gradient.reshape(shape), 1.0, shift))
+
+        self.guess = LinearOperator((size, size), guess, dtype=float)
+        self.memory = Memory(_MEMORY, size)
         self.last: State | None = None
 
     def __call__(self, state: State, _: float) -> Proposal:
@@ -38,35 +46,21 @@ class LBFGS:
         else:
             if self.last is not None:
                 change = state.projected_gradient - self.last.projected_gradient
-                if (curvature := np.vdot(self.step, change)) > 0:
-                    self.pairs.append((self.step, change, curvature))
-            self.last, self.step = state, -self._newton(state)
+                self.memory.add(self.step.ravel(), change.ravel(), self.guess)
+            step = self.memory.times(gradient := state.projected_gradient.ravel(), self.guess)
+            if not self.memory.count:  # with no curvature yet, aim for a twentieth of the value
+                step *= 0.05 * state.value / (gradient @ step or 1.0)
+            self.last, self.step = state, -step.reshape(state.matrix.shape)
         found = state.objective.at(state.matrix + self.step)
         predicted = -float(np.vdot(state.projected_gradient, self.step)) / 2
         self.trial = Proposal(found, found.value, predicted)
         return self.trial
 
-    def _newton(self, state: State) -> Array:
-        """The two-loop recursion, about a first guess from the data's spectrum."""
-
-        def guess(gradient: Array) -> Array:
-            shift = _FLOOR * self.spectrum.values.mean()
-            return state.objective.tangent(self.spectrum.solve(gradient, 1.0, shift))
-
-        rest, shares = state.projected_gradient, []
-        for step, change, curvature in reversed(self.pairs):
-            shares.append(np.vdot(step, rest) / curvature)
-            rest = rest - shares[-1] * change
-        _, change, curvature = self.pairs[-1] if self.pairs else (None, rest, 0.05 * state.value)
-        found = guess(rest) * (curvature / (np.vdot(change, guess(change)) or 1.0))
-        for step, change, curvature in self.pairs:
-            found = found + (shares.pop() - np.vdot(change, found) / curvature) * step
-        return found
-
 
 def lbfgs_steps(state: State, spectrum: Spectrum, tol: float, limit: int) -> Iterator[Step]:
     """The steps after ``state``."""
-    steps = descend(Step(state, state.value, "L-BFGS"), LBFGS(spectrum), tol=tol, limit=limit)
+    start = Step(state, state.value, "L-BFGS")
+    steps = descend(start, LBFGS(state, spectrum), tol=tol, limit=limit)
     next(steps)
     return steps
 

@@ -164,7 +164,8 @@ class SubspaceLearner(Learner):
             return self, spectrum, matrix, np.asarray
         task = replace(self.task, data=images_of(self.task.data, span.axes))
         inner = type(self)(task, self.settings, span.inward(self.anchor))
-        return inner, spectrum.diagonal(), span.inward(matrix), span.outward
+        diagonal = Spectrum(spectrum.values, np.eye(len(spectrum.values)))
+        return inner, diagonal, span.inward(matrix), span.outward
 
     def final_steps(self, stepper: Stepper, matrix: Array, strength: float) -> tuple[Steps, Any]:
         """Without terms every step lies in the data's span, which may be much smaller."""

@@ -38,11 +38,6 @@ class Hinges:
         return np.unique(self.pull.indices)
 
     @cached_property
-    def to_pairs(self) -> sparse.csr_array:
-        """From a weight on each row's pull, and then on each push, to weights on the pairs."""
-        return sparse.vstack([self.pull, self.push]).T.tocsr()
-
-    @cached_property
     def near(self) -> sparse.csr_array:
         """Picks the distance of each distinct (i, j) of the triplets."""
         codes = self.rows[:, :2] @ [self.rows.max() + 1, 1]

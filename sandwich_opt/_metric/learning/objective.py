@@ -123,7 +123,8 @@ class State:
         """The risk's derivative in each pair's distance, averaged over a ``width`` of slacks."""
         goal = self.objective
         active = np.clip(0.5 + self.slacks / width, 0, 1) if width else self.slacks > 0
-        return goal.hinges.to_pairs @ np.append(self.weights, goal.push * self.weights * active)
+        pushes = goal.push * self.weights * active
+        return self.weights @ goal.hinges.pull + pushes @ goal.hinges.push
 
     def gradient(self, width: float = 0.0) -> Array:
         """A subgradient in P without the ``terms``. With no ``width``, it zigzags at the kinks."""

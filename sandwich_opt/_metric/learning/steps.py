@@ -11,12 +11,13 @@ from scipy.linalg import null_space
 
 from ..._drivers.descent import Proposal
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
 from ..._modeling.terms import total_penalty, worst_violation
 from ..._modeling.views import images_of
+from ..._solvers.ledger import Ledger
 from ..sets.spectrum import Spectrum
 from .objective import Objective, State
-from .pacing import TimedLedger
 from .proximal import Threshold, is_named
 from .subproblems import Proximal
 from .surrogate import Directions, Surrogate
@@ -35,7 +36,8 @@ class Stepper(ABC):
     and the tolerance is divided by ``rigor``.
     """
 
-    ledger: TimedLedger
+    ledger: Ledger
+    clock: Deadline
     spectrum: Spectrum
     build: Callable[[State, Directions, float, float], Surrogate]
     learn_rate: float
@@ -52,6 +54,7 @@ class Stepper(ABC):
     def _propose(self, state: State) -> Proposal: ...
 
     def propose(self, state: State, damping: float) -> Proposal:
+        self.clock.check()  # so that an abandoned descent ends
         last, self._last, self.damping = self._last, state, damping
         if last is not None and last is not state and last.objective is state.objective:
             self._width = max(float(np.mean(np.abs(state.slacks - last.slacks))), 1e-9)

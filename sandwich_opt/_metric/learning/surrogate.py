@@ -103,10 +103,10 @@ def hinge_step(
     coefficients, moves = whitening(state, directions, damping, level), directions.moves
     live = state.weights * np.diff(goal.hinges.push.indptr) != 0
     rows, factors = draw(live / (np.abs(state.slacks) + width) ** 2, rng)
-    used, push = _compact(goal.hinges.push[rows])
+    used = np.unique((push := goal.hinges.push[rows]).indices)
     pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
     weights = goal.push * state.weights[rows] * factors / level
-    offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push @ pair_slopes)
+    offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push[:, used] @ pair_slopes)
     linear = directions.along(state.projected_gradient) @ coefficients / level
     linear -= slopes[offsets > 0].sum(axis=0)  # the step's own hinges add these back
     if not len(rows):
@@ -117,14 +117,6 @@ def hinge_step(
     form = MetricQP if extra and form is HingeQP else form
     at_rest = np.maximum(offsets, 0).sum() + (state.penalty / level if directions.terms else 0)
     return Surrogate(form(linear, offsets, slopes, **extra), coefficients, level, at_rest)
-
-
-def _compact(matrix: sparse.csr_array) -> tuple[Array, sparse.csr_array]:
-    """The columns in use, and the matrix of those alone."""
-    used, columns = np.unique(matrix.indices, return_inverse=True)
-    return used, sparse.csr_array(
-        (matrix.data, columns, matrix.indptr), (matrix.shape[0], len(used))
-    )
 
 
 def _curvatures(

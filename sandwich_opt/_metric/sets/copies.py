@@ -25,12 +25,7 @@ class Copies(NamedTuple):
         rows = np.arange(len(sets))
         if labels is None:
             return cls(rows, rows, rows)
-        if max(map(len, sets)) == 1:
-            first = find_copies(np.vstack(sets))
-        else:  # hashing every frame is slow, so only sets whose maxima agree are compared in full
-            first = find_copies(np.array([frames.max(axis=0) for frames in sets]))
-            if len(alike := np.flatnonzero(np.bincount(first)[first] > 1)):
-                first[alike] = alike[find_copies([sets[row] for row in alike])]
+        first = find_copies(np.vstack(sets) if max(map(len, sets)) == 1 else sets)
         disputed = np.isin(first, first[labels != labels[first]])
         kept, which = np.unique(np.where(disputed, rows, first), return_inverse=True)
         if np.bincount(labels[kept]).max() < 2:  # only the copies could be targets

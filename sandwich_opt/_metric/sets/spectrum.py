@@ -29,10 +29,6 @@ class Spectrum:
     def leading(self, count: int) -> "Spectrum":
         return Spectrum(self.values[:count], self.vectors[:, :count])
 
-    def diagonal(self) -> "Spectrum":
-        """The spectrum of the data's coordinates along the eigenvectors."""
-        return _Diagonal(self.values, np.eye(len(self.values)))
-
     def principal(self, count: int) -> Array:
         """The leading directions. Past those that the data reach, any will do."""
         vectors = self.vectors[:, :count] * leading_signs(self.vectors[:, :count])
@@ -49,11 +45,6 @@ class Spectrum:
         inverse = 1 / (factor * top.values + shift)
         change = (inverse - inverse[-1])[:, None] * (top.vectors.T @ right)
         return inverse[-1] * right + top.vectors @ change
-
-
-class _Diagonal(Spectrum):
-    def solve(self, right: Array, factor: float, shift: float) -> Array:
-        return right / (factor * self.values + shift)[:, None]
 
 
 @dataclass(frozen=True, eq=False)

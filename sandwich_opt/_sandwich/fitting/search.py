@@ -23,7 +23,6 @@ from .steps import DualStep, PrimalStep, Refiner
 
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.
 GAP = 1e-6
-_POLISH_WORK = 2e6  # multiplications for one step, up to which a proof is worth chasing
 _ROUGH_TOL = 1e-3  # enough to tell which finalist will win
 
 
@@ -89,9 +88,6 @@ class Search:
             self.refiner.penalty_parameter *= 30
             yield Step(best, self.refiner.objective(best), "saddle", reset=True)
             best, status = yield from self._refine(best, self.plan.tol)
-        small = self.cloud.points.size * (self.cloud.rank + 1) < _POLISH_WORK
-        if small and status.ok and not self.closed(best) and self.closed(best, 1e-3):
-            best, _ = yield from self._refine(best, 1e-9)  # a proof is within reach
         if self.plan.exact and self.cloud.floor is None and not self.closed(best):
             found = exact_search(self.cloud, best)
             for flat, bound in self.plan.deadline.pace(found, 3):
