@@ -173,7 +173,8 @@ def test_a_late_threshold_makes_do_with_one_fold():
     model = so.Sandwich(1, kernel=lambda a, b: calls.append(a.shape) or a @ b.T, time_limit=1e-9)
     with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
         model.set_params(contamination=0.1).fit(cloud(90))
-    assert np.isfinite(model.offset_) and calls.count((18, 4)) == 2
+    folds = calls.count((18, 4)) + calls.count((19, 4))  # two near copies share a fold
+    assert np.isfinite(model.offset_) and folds == 2
 
 
 def test_a_wide_slab_needs_no_square_array():
