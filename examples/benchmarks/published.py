@@ -25,11 +25,8 @@ def by_nlp(preset, objective, constraints, _):
 
 
 def by_slsqp(objective, constraints, published):
-    found, (x,) = (
-        published.slsqp(published.start, published.lower, published.upper),
-        objective.variables(),
-    )
-    x.save_value(found.x)
+    found = published.slsqp(published.start, published.lower, published.upper)
+    cp.Problem(objective, constraints).variables()[0].save_value(found.x)
     return found.success
 
 
@@ -48,8 +45,9 @@ def outcome(method, published):
 
 def table(work, problems, solvers):
     methods = {f'`"{name}"`': partial(by_us, name) for name in solvers}
-    methods |= {f"`nlp=True`, {each}": partial(by_nlp, each) for each in ("ipopt", "filtersqp")}
-    methods |= {"SLSQP": by_slsqp}
+    if "auto" in solvers:
+        methods |= {f"`nlp=True`, {each}": partial(by_nlp, each) for each in ("ipopt", "filtersqp")}
+        methods |= {"SLSQP": by_slsqp}
     found = [[outcome(method, each) for method in methods.values()] for each in problems]
     for name, outcomes in zip(methods, zip(*found, strict=True), strict=True):
         counts, seconds = Counter(verdict for verdict, _ in outcomes), [s for _, s in outcomes]

@@ -4,6 +4,7 @@ Our time runs from the making of the Problem, so it counts compilation. An unfin
 """
 
 import tracemalloc
+from functools import partial
 
 import autograd.numpy as anp
 import cvxpy as cp
@@ -207,13 +208,13 @@ def dictionary():
     D, A = cp.Variable((20, 50)), cp.Variable((50, 1500))
     cost = cp.sum_squares(X - D @ A) / 2 + 0.1 * cp.sum(cp.abs(A))
     solve = ours(cp.Minimize(cost), [cp.norm(D, axis=0) <= 1], {D: start, A: 0 * codes})
-    first = {"dict_init": start.T, "code_init": 0 * codes.T, "method": "cd", "random_state": 0}
-    race(
-        "Dictionary learning, 20×50, 1,500 signals",
-        "scikit-learn",
-        solve,
-        lambda: dict_learning(X.T, 50, alpha=0.1, max_iter=1000, **first)[2][-1],
-    )
+
+    def theirs(method):
+        first = {"dict_init": start.T, "code_init": 0 * codes.T, "random_state": 0}
+        return dict_learning(X.T, 50, alpha=0.1, max_iter=1000, method=method, **first)[2][-1]
+
+    for method, name in {"lars": "scikit-learn's default", "cd": 'the same, `method="cd"`'}.items():
+        race("Dictionary learning, 20×50, 1,500 signals", name, solve, partial(theirs, method))
 
 
 def tyler():
@@ -273,6 +274,7 @@ if __name__ == "__main__":
     smooth = rotations, cuts, diagonalisation, completion, ratio
     others = discs, unicycle, growth, dictionary, tyler, mixture, robust_pca
     parts = {part.__name__: part for part in (*smooth, *others)}
+    so.Problem(cp.Minimize(cp.square(cp.Variable()))).solve()  # imports are not timed
     args = arguments(__doc__, list(parts))
     header(*RACE)
     for name in args.parts:

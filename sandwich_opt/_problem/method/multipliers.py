@@ -97,7 +97,10 @@ class MethodOfMultipliers:
         """With the inner problem of these multipliers."""
         smoothing = dict(state.point.smoothing)
         for node, spread in state.spreads.items():
-            smoothing[node] = Smoothing(state.softness * spread, centres.get(node, 0.0))
+            centre = centres.get(node, 0.0)
+            if isinstance(node, Norm) and node in centres:  # away from 0 it is exact with none
+                centre = centre * node.is_inside(centre)[:, None]
+            smoothing[node] = Smoothing(state.softness * spread, centre)
         sizes, level = (
             state.yardsticks.sizes[self.used],
             state.yardsticks.level(state.point.objective),
