@@ -30,7 +30,7 @@ def solve_nlp(problem: cp.Problem, tol: float, seconds: float) -> Solution:
     try:
         with warnings.catch_warnings(action="ignore"):
             problem.solve(nlp=True, solver="UNO", preset="ipopt", time_limit=seconds, **options)
-    except NotImplementedError as error:
+    except (NotImplementedError, AttributeError, ValueError) as error:  # from its derivatives
         raise UnsupportedError(f"nlp cannot take the formula: {error}") from None
     except TypeError as error:  # each CVXPY calls one version of Uno's constructor
         raise UnsupportedError(f"This CVXPY and this Uno may not match: {_INSTALL}.") from error

@@ -97,10 +97,10 @@ class MethodOfMultipliers:
         """With the inner problem of these multipliers."""
         smoothing = dict(state.point.smoothing)
         for node, spread in state.spreads.items():
-            centre = centres.get(node, 0.0)
-            if isinstance(node, Norm) and node in centres:  # away from 0 it is exact with none
-                centre = centre * node.is_inside(centre)[:, None]
-            smoothing[node] = Smoothing(state.softness * spread, centre)
+            temperature, centre = state.softness * spread, centres.get(node, 0.0)
+            if isinstance(node, Norm):  # past the temperature it is exact with no centre
+                centre = centre * (state.point[node].reshape(-1, 1) < temperature)
+            smoothing[node] = Smoothing(temperature, centre)
         sizes, level = (
             state.yardsticks.sizes[self.used],
             state.yardsticks.level(state.point.objective),
