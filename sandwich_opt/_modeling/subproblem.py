@@ -128,7 +128,7 @@ def evaluate(problem: cp.Problem, values: Mapping[str, Array]) -> tuple[float, f
         violation = max(violation, _relative(value - variable.project(value), [value]))
     for constraint in problem.constraints:
         violation = max(violation, constraint_violation(constraint))
-    return float(np.real(problem.objective.value)), violation
+    return float(np.asarray(problem.objective.value).real), violation
 
 
 def constraint_violation(constraint: cp.Constraint) -> float:

@@ -76,7 +76,7 @@ class CustomObjective(Objective):
             )
         self.written.variables[0].value = state.point.x
         atoms = _robust_atoms(self.written.objective.expr)
-        settled = [atom.loss.scale_for(np.maximum(atom.args[0].value, 0)) for atom in atoms]
+        settled = [atom.loss.scale_for(np.asarray(atom.args[0].value).clip(0)) for atom in atoms]
         state = self.with_scales(settled).state(matrix, view)
         scale = float(np.abs(state.pair_weights(0.0)) @ state.distances)
         # Far-apart classes leave a smooth risk all but zero, and its digits are not worth chasing.
