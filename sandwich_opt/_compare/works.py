@@ -133,7 +133,7 @@ def _residuals(result: Result, problem: Problem) -> Row:
 
 def _of_run(result: Result) -> Row:
     return _columns(result) | {
-        "solves": sum(count for name, count in result.solves.items() if name != "threshold"),
+        "solves": sum(result.solves.values()),
         "reason": "; ".join(result.notes),
         "history": [(each.time, each.objective) for each in result.history],
     }

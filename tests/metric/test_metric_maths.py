@@ -14,7 +14,7 @@ import sandwich_opt as so
 from sandwich_opt._metric.learning.neighbors import pair_hinges, triplet_hinges
 from sandwich_opt._metric.learning.objective import Objective
 from sandwich_opt._metric.learning.printed import FrozenView
-from sandwich_opt._metric.learning.proximal import Threshold
+from sandwich_opt._metric.learning.proximal import by_thresholds
 from sandwich_opt._metric.learning.subproblems import Proximal
 from sandwich_opt._modeling.views import SubspaceView, VectorView, images_of
 
@@ -102,9 +102,7 @@ def test_distances_are_principal_angles_whatever_the_basis(seed, nearness):
 )
 def test_thresholds_solve_the_declared_proximal_step(terms):
     step = Proximal(MATRIX + MOVE, MATRIX, 1.0, tuple(terms))
-    assert so.solve(step, Threshold())["matrix"] == pytest.approx(
-        so.solve(step, "CLARABEL")["matrix"], abs=2e-3
-    )
+    assert by_thresholds(step) == pytest.approx(so.solve(step, "CLARABEL")["matrix"], abs=2e-3)
 
 
 def test_theorem_1_by_hand():

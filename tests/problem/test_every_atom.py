@@ -21,6 +21,8 @@ ATOMS = {
     if (inspect.isclass(each) or inspect.isfunction(each))
     and each.__module__.startswith("cvxpy.atoms")
 }
+REFUSED = {"ceil", "floor", "sign", "length", "atan2", "dist_ratio", "condition_number"}
+REFUSED |= {"gen_lambda_max", "pf_eigenvalue", "eye_minus_inv", "resolvent"}
 INF = np.inf
 SHAPES = [(), (3,), (3, 3), (2, 3, 3)]
 
@@ -104,6 +106,7 @@ def test_an_atom_is_right_or_refused(name):
             try:
                 so.Problem(sense(cp.sum(expression)))
             except so.UnsupportedError:
+                assert name in REFUSED
                 continue
             check(expression, sense)
     if not found:

@@ -1,9 +1,7 @@
 """Proximal points: how terms act on a P that is too large to be a subproblem's variable."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from time import perf_counter
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -11,10 +9,7 @@ from scipy.optimize import brentq
 
 from ..._modeling.checks import Array
 from ..._modeling.regularizers import REGULARIZERS
-from ..._modeling.result import Solution, Status
-from ..._modeling.subproblem import Subproblem
-from ..._modeling.terms import Constraint, Penalty, Term, total_penalty, worst_violation
-from ..._solvers.base import BuiltinSolver, judge
+from ..._modeling.terms import Constraint, Penalty, Term
 from .subproblems import Proximal
 
 
@@ -26,49 +21,22 @@ def is_ridge(term: Term) -> TypeGuard[Penalty]:
     return isinstance(term, Penalty) and term.regularizer == "frobenius"
 
 
-@dataclass
-class Threshold(BuiltinSolver):
-    """Solves ``Proximal`` for named terms by soft thresholds, which leave exact zeros."""
+def by_thresholds(problem: Proximal) -> Array | None:
+    """Its answer for named terms, with exact zeros; or None if they cannot keep the gauge."""
+    target, anchor, level = problem.target, problem.anchor, float(np.sum(problem.anchor**2))
+    maps = [_map(term, problem.length) for term in sorted(problem.terms, key=_order)]
 
-    @property
-    def name(self) -> str:
-        return "threshold"
+    def excess(multiplier: float) -> float:  # it rises with the gauge's multiplier
+        return float(np.vdot(_dykstra(target + multiplier * anchor, maps), anchor)) - level
 
-    def refusal(self, subproblem: Subproblem) -> str | None:
-        if type(subproblem) is Proximal and all(map(is_named, subproblem.terms)):
-            return None
-        return "threshold implements only Proximal, with named regularisers."
-
-    def solve(self, subproblem: Subproblem) -> Solution:
-        self.require(subproblem)
-        assert isinstance(subproblem, Proximal)
-        start, target, anchor = perf_counter(), subproblem.target, subproblem.anchor
-        maps = [_map(term, subproblem.length) for term in sorted(subproblem.terms, key=_order)]
-        level = float(np.sum(anchor**2))
-
-        def excess(multiplier: float) -> float:  # it rises with the gauge's multiplier
-            return float(np.vdot(_dykstra(target + multiplier * anchor, maps), anchor)) - level
-
-        multiplier = 0.0
-        if level and abs(first := excess(0)) > 1e-13 * level:
-            reach = -2 * first / level
-            while abs(reach) < 1e9 and excess(reach) * first > 0:
-                reach *= 4
-            found = abs(reach) < 1e9
-            multiplier = brentq(excess, 0, reach, xtol=1e-13, rtol=1e-13) if found else reach
-        matrix = _dykstra(target + multiplier * anchor, maps)
-        gauge = abs(np.vdot(matrix, anchor) - level) / max(level, 1)
-        violation = max(worst_violation(subproblem.terms, matrix), gauge)
-        penalty = subproblem.length * total_penalty(subproblem.terms, matrix)
-        solution = Solution(
-            {"matrix": matrix},
-            Status.INFEASIBLE if violation > 1e-4 else Status.CONVERGED,
-            float(np.sum((matrix - target) ** 2) / 2 + penalty),
-            violation,
-            solver=self.name,
-            solve_time=perf_counter() - start,
-        )
-        return judge(solution, subproblem, self.tol)
+    multiplier = 0.0
+    if level and abs(first := excess(0)) > 1e-13 * level:
+        reach = -2 * first / level
+        while abs(reach) < 1e9 and excess(reach) * first > 0:
+            reach *= 4
+        multiplier = brentq(excess, 0, reach, xtol=1e-13, rtol=1e-13) if abs(reach) < 1e9 else reach
+    matrix = _dykstra(target + multiplier * anchor, maps)
+    return matrix if abs(np.vdot(matrix, anchor) - level) <= 1e-5 * max(level, 1) else None
 
 
 def _order(term: Any) -> int:

@@ -18,7 +18,7 @@ from ..._modeling.views import images_of
 from ..._solvers.ledger import Ledger
 from ..sets.spectrum import Spectrum
 from .objective import Objective, State
-from .proximal import Threshold, is_named
+from .proximal import by_thresholds, is_named
 from .subproblems import Proximal
 from .surrogate import Directions, Surrogate
 
@@ -90,12 +90,13 @@ class Stepper(ABC):
         """The proximal point of the terms, or None if no feasible one was found."""
         if not goal.terms:
             return goal.anchor + goal.tangent(target - goal.anchor)
-        solver = Threshold() if all(map(is_named, goal.terms)) else None
-        solution = self.ledger.solve(Proximal(target, goal.anchor, length, goal.terms), solver)
-        if not solution.values or not solution.status.ok:
-            return None
-        found = solution["matrix"] if solver else _thresholded(solution["matrix"], 1e-8)
-        return found if worst_violation(goal.terms, found) <= FEASIBLE else None
+        problem = Proximal(target, goal.anchor, length, goal.terms)
+        if all(map(is_named, goal.terms)):
+            found = by_thresholds(problem)
+        else:
+            solution = self.ledger.solve(problem)
+            found = _thresholded(solution["matrix"], 1e-8) if solution.status.ok else None
+        return None if found is None or worst_violation(goal.terms, found) > FEASIBLE else found
 
 
 class Subgradient(Stepper):

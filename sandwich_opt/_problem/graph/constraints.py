@@ -69,7 +69,10 @@ def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[A
     elif is_a(first, "SOC"):
         norm = next(arg for arg in function.args if isinstance(arg, Norm))
         u = -y[..., None] * norm.slopes(at).reshape(norm.args[0].shape)
-        parts = [y, u if first.args[1].ndim == 2 and first.axis else u.mT]
+        for constraint, rows in zip(condition.constraints, np.dstack([y, u]), strict=True):
+            constraint.save_dual_value(rows)  # its shapes differ between CVXPY's versions
+            yield constraint, [each.value for each in constraint.dual_variables]
+        return
     elif is_a(first, "ExpCone"):
         ratio = np.array([np.divide(each.y.value, each.z.value) for each in condition.constraints])
         parts = [-y, -y * (1 + np.log(ratio)), y * ratio]

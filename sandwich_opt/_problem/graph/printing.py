@@ -57,7 +57,7 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
         power = getattr(node, "p", 0)
         power, key = float(getattr(power, "value", power)), getattr(node, "_orig_key", ())
         return binding, forms[latex].format(*texts, p=f"{power:g}", key=_key(key))
-    word = getattr(node, "word", names[0].removesuffix("Approx").lower())
+    word = getattr(node, "word", re.sub("Approx|(Perspective)?Atom$", "", names[0]).lower())
     if word == "quad_over_lin" and parts[1][1] == "1":
         word, parts = "sum_squares", parts[:1]
     word = rf"\operatorname{{{escaped(word)}}}" if latex else word

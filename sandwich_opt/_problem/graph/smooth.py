@@ -85,6 +85,7 @@ FUNCTIONS = {
     "sin": Function(np.sin, np.cos, lambda u: -np.sin(u)),
     "cos": Function(np.cos, lambda u: -np.sin(u), lambda u: -np.cos(u)),
     "tan": Function(np.tan, lambda u: np.cos(u) ** -2, lambda u: 2 * np.tan(u) / np.cos(u) ** 2),
+    "atan": Function(np.arctan, lambda u: 1 / (1 + u * u), lambda u: -2 * u / (1 + u * u) ** 2),
     "sinh": Function(np.sinh, np.cosh, np.sinh),
     "tanh": Function(
         np.tanh, lambda u: np.cosh(u) ** -2, lambda u: -2 * np.tanh(u) / np.cosh(u) ** 2

@@ -344,15 +344,24 @@ def _power(call: Any) -> Node:
     return al.raised(u, p, signed)
 
 
-@_defines("huber")
-def _huber(call: Any) -> Node:
-    u, width = (
-        _modulus(call.thin(0)) if len(call.thin(0)) > 1 else call.thin(0)[0],
-        call.atom.M.value,
-    )
-    if (width := float(np.ravel(width)[0])) == np.inf:
+def _huber_of(u: Node, atom: Any) -> Node:
+    if (width := float(np.ravel(atom.M.value)[0])) == np.inf:
         return al.raised(u, 2)
     return al.scale(_apply("huber", al.scale(u, 1 / (width or 1))), width**2)
+
+
+@_defines("huber", "HuberAtom")
+def _huber(call: Any) -> Node:
+    u = call.thin(0)
+    return _huber_of(_modulus(u) if len(u) > 1 else u[0], call.atom)
+
+
+@_defines("HuberPerspectiveAtom")
+def _huber_perspective(call: Any) -> Node:
+    """t·huber(u/t)."""
+    u, t = call.real(0, thin=True), call.real(1, thin=True)
+    call.requires(t)
+    return al.multiply(t, _huber_of(al.multiply(u, al.raised(t, -1, False)), call.atom))
 
 
 @_defines("xexp")
