@@ -96,29 +96,6 @@ def _accepted(current: Step, trial: Proposal, better: Any) -> Step:
     return Step(points, np.fmin(trial.objective, current.objective), current.phase)
 
 
-def with_momentum(
-    propose: Propose, ahead: Callable[[Any, Any, float], Any], to_beat: Callable[[Any], float]
-) -> Propose:
-    """Plain steps crawl along a curved valley, so first try one from farther ahead.
-
-    ``ahead(before, now, momentum)`` extrapolates. Its step must get below ``to_beat(now)``.
-    """
-    path: list[Any] = []
-
-    def hasty(point: Any, damping: float) -> Proposal:
-        if not path or path[-1] is not point:
-            path.append(point)
-            if len(path) > 2:
-                path[-3] = None  # only the length of the earlier path matters
-                trial = propose(ahead(path[-2], point, len(path) / (len(path) + 2)), damping)
-                if trial.objective < to_beat(point):
-                    return replace(trial, promised=np.nan)
-                del path[:-2]
-        return propose(point, damping)
-
-    return hasty
-
-
 def irls(
     start: Any,
     costs: Callable[[Any], Array],

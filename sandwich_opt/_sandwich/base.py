@@ -24,7 +24,7 @@ from .._modeling.folds import held_out
 from .._modeling.result import Status, Summarized
 from .._modeling.terms import Term
 from .._problem.problem import Problem
-from .certificates.exact import needs_search
+from .certificates.exact import choose_search
 from .certificates.relaxations import RELAXATIONS
 from .choosing import settle
 from .data.margin import Margin
@@ -208,7 +208,7 @@ class MarginModel(Explained, Summarized, OutlierMixin, BaseEstimator):
             return solve_as_written(task, terms, objective, time_limit=deadline.left, **loop)
         plan = Plan(
             selection.explore if self.method == "selection" and task.rank else annealing.explore,
-            self.method == "exact" and needs_search(task, bool(terms)),
+            choose_search(task, bool(terms)) if self.method == "exact" else None,
             choose_step(self.method, self.subproblem, terms),
             terms,
             n_init,

@@ -1,6 +1,6 @@
 """Global methods for small problems. Each yields a flat and a proved lower bound as it goes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 import numpy as np
@@ -20,27 +20,21 @@ _MAX_OPEN = 2_000_000  # boxes, for the sake of memory
 Progress = Iterator[tuple[Flat, float]]
 
 
-def needs_search(task: Task, has_terms: bool) -> bool:
-    """Whether ``method="exact"`` has anything to search. If it cannot, say why."""
+def choose_search(task: Task, has_terms: bool) -> Callable[[Cloud, Flat], Progress] | None:
+    """That of ``method="exact"``, if there is anything to search. If it cannot, say why."""
     size, rank = task.size, task.rank
-    slab, line = rank == size - 1, rank == 1
     if task.margin.nu or task.margin.trim or has_terms:
         raise ValueError("method='exact' needs nu=0, trim=0 and no terms.")
-    if task.data.shape[0] <= rank + task.free_center:  # a flat passes through them all
-        return False
-    if rank == 0 or (slab and size <= _MAX_SLAB_FEATURES) or (line and size <= _MAX_LINE_FEATURES):
-        return True
+    if rank == 0 or task.data.shape[0] <= rank + task.free_center:  # convex, or of thickness 0
+        return None
+    if rank == size - 1 and size <= _MAX_SLAB_FEATURES:
+        return thinnest_slab
+    if rank == 1 and size <= _MAX_LINE_FEATURES:
+        return thinnest_cylinder
     raise ValueError(
         f"method='exact' covers balls, slabs of up to {_MAX_SLAB_FEATURES} features and lines of "
         f"up to {_MAX_LINE_FEATURES}; got {rank} components of {size} features. Use 'auto'."
     )
-
-
-def exact_search(cloud: Cloud, flat: Flat) -> Progress:
-    if cloud.rank == cloud.points.shape[1] - 1 > 0:
-        yield from thinnest_slab(cloud, flat)
-    elif cloud.rank == 1:
-        yield from thinnest_cylinder(cloud, flat)
 
 
 def thinnest_slab(cloud: Cloud, best: Flat) -> Progress:

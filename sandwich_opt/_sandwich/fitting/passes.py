@@ -92,17 +92,17 @@ class Passes:
         count = max(100 / margin.nu, _SAMPLE / self.task.data.shape[1]) if smooth else _WORKING_SET
         sample = self.rng.choice(counted, int(np.clip(count, size - self.outside, size)), False)
         cloud, sample = self._load(np.sort(sample)).cloud, sample[: size // 8]
-        flat, rough, outermost = start or cloud.principal(cloud.margin.mass), True, sample[:0]
+        flat, outermost = start or cloud.principal(cloud.margin.mass), sample[:0]
         if smooth:
-            flat, explore, rough = self._from_sample(cloud, flat), False, False
+            flat, explore = self._from_sample(cloud, flat), False
         best, far = Step(flat, self._objective(flat), "start"), self.far(flat)[0]
         if explore and not self.outside:  # other flats will be tried: look far from the centre too
             radii = self.task.errors(Flat(flat.basis[:, :0], flat.center))
             far, outermost = far[: size // 2], self.task.data.largest(radii, _OUTERMOST)[0]
-        working, rough = WorkingSet(np.r_[sample, far, outermost]), rough and not self.plan.terms
+        working = WorkingSet(np.r_[sample, far, outermost])
         while True:
             search = self._load(working.rows)
-            inner = Follower(search.steps(replace(flat, duals=None), explore, rough))
+            inner = Follower(search.steps(replace(flat, duals=None), explore))
             for step in inner:  # only a full pass can vouch for a step, so the best waits
                 yield Step(best.point, best.objective, step.phase)
             flat, cloud = self.note(inner.best.point), search.cloud
@@ -113,13 +113,12 @@ class Passes:
                 best = checked
             shortfall = self._value(flat) / max(cloud.objective(flat), cloud.resolution**2, 1e-300)
             far = self.far(flat)[0]
-            grown = working.add(far[: (size + self.outside) // 3])
-            if not rough and (shortfall <= 1 + 1e-9 or not grown):
+            if shortfall <= 1 + 1e-9 or not working.add(far[: (size + self.outside) // 3]):
                 return inner.status
-            if not grown or shortfall < 1.2:  # from here the flat moves little
-                if rough and len(outermost):
+            if explore and shortfall < 1.2:  # from here the flat moves little
+                explore = False
+                if len(outermost) and not self.plan.terms:
                     working = WorkingSet(np.r_[sample, far, outermost[: size // 3], self.carrying])
-                explore = rough = False
 
     def _from_sample(self, cloud: Cloud, start: Flat) -> Flat:
         """With many points outside, the objective is nearly smooth, and a sample is like it."""

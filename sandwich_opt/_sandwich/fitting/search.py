@@ -13,7 +13,7 @@ from ..._modeling.result import Status
 from ..._modeling.terms import Term, worst_violation
 from ..._solvers.ledger import Ledger
 from ..certificates.ascent import ascend, trimmed_bound
-from ..certificates.exact import exact_search
+from ..certificates.exact import Progress
 from ..certificates.relaxations import Relaxation
 from ..data.geometry import Cloud, Flat
 from ..data.task import FEASIBLE
@@ -34,7 +34,7 @@ class Plan:
     """
 
     explore: Callable[..., Finalists]
-    exact: bool
+    exact: Callable[[Cloud, Flat], Progress] | None
     step: DualStep | PrimalStep
     terms: tuple[Term, ...]
     n_init: int | None
@@ -58,11 +58,8 @@ class Search:
         self.refiner = Refiner(cloud, ledger, plan.step, plan.terms)
         self.bound = 0.0
 
-    def steps(self, start: Flat | None = None, explore: bool = True, rough: bool = False) -> Steps:
-        """Search from ``start`` alone, or also (if ``explore``) from starts of our own.
-
-        A ``rough`` search is for a working set that has yet to be checked.
-        """
+    def steps(self, start: Flat | None = None, explore: bool = True) -> Steps:
+        """Search from ``start`` alone, or also (if ``explore``) from starts of our own."""
         first = start or self.cloud.principal(self.cloud.margin.mass)
         size = abs(self.refiner.objective(first))
         self.refiner.penalty_parameter = 10 * size + 1e-3 * self.cloud.reach
@@ -79,8 +76,6 @@ class Search:
             for index, flat in enumerate(finalists):
                 finalists[index], _ = yield from self._refine(flat, max(_ROUGH_TOL, self.plan.tol))
         best = min([*finalists, first], key=self.refiner.objective)
-        if rough:
-            return (yield from self._refine(best, max(_ROUGH_TOL, self.plan.tol)))[1]
         best, status = yield from self._refine(best, self.plan.tol)
         for _ in range(4):  # the penalty method: raise the parameter until the terms hold
             if worst_violation(self.plan.terms, best.basis) <= FEASIBLE:
@@ -89,8 +84,7 @@ class Search:
             yield Step(best, self.refiner.objective(best), "saddle", reset=True)
             best, status = yield from self._refine(best, self.plan.tol)
         if self.plan.exact and self.cloud.floor is None and not self.closed(best):
-            found = exact_search(self.cloud, best)
-            for flat, bound in self.plan.deadline.pace(found, 3):
+            for flat, bound in self.plan.deadline.pace(self.plan.exact(self.cloud, best), 3):
                 self.bound = max(self.bound, bound)
                 yield self.step(flat, "exact")
                 if self.closed(flat, GAP / 2):

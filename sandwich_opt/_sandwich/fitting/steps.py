@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._drivers.descent import Proposal, descend, with_momentum
+from ..._drivers.descent import Proposal, descend
 from ..._drivers.loop import Step, Steps
 from ..._drivers.working import WorkingSet
 from ..._modeling.checks import Array
@@ -193,9 +193,8 @@ class Refiner:
         return self.cloud.objective(flat) + self.charge(flat)
 
     def descend(self, flat: Flat, tol: float) -> Steps:
-        propose = with_momentum(self.propose, _ahead, lambda now: self.objective(now) * (1 - tol))
         start = Step(flat, self.objective(flat), self.step.phase)
-        return descend(start, propose, tol=tol, damping=2.0)
+        return descend(start, self.propose, tol=tol, damping=2.0)
 
     def propose(self, flat: Flat, damping: float) -> Proposal:
         cloud, errors = self.cloud, self.cloud.errors(flat)
@@ -223,8 +222,3 @@ class Refiner:
             if after < before:
                 break
         return Proposal(trial, after, before - level * model, status)
-
-
-def _ahead(before: Flat, now: Flat, momentum: float) -> Flat:
-    basis = orthonormalize(now.basis + momentum * (now.basis - before.basis))
-    return Flat(basis, now.center + momentum * (now.center - before.center), now.duals)
