@@ -9,14 +9,15 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from .._drivers.loop import Follower, Steps, announce, run
 from .._modeling.checks import Array
-from .._modeling.choices import Choices, Explained
+from .._modeling.choices import Choices
 from .._modeling.deadline import Deadline, OutOfTime
-from .._modeling.result import Result, Status, Summarized
+from .._modeling.estimator import Estimator
+from .._modeling.result import Result, Status
 from .._problem.problem import Problem
 from .._solvers.ledger import Ledger
 from .choosing.plan import Plan
@@ -48,9 +49,7 @@ def paced(steps: Steps, ledger: Ledger, clock: Deadline) -> Steps:
 
 
 @dataclass(eq=False, repr=False)
-class MetricModel(
-    Explained, Summarized, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
-):
+class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Base of the metric learners. A subclass writes ``fit`` and the distances."""
 
     n_components: int | None = None
@@ -63,17 +62,10 @@ class MetricModel(
     init: Any = "pca"
     method: str = "qp"
     search: str = "auto"
-    subproblem: Any = None
     learn_rate: float = 1.0
     n_rounds: int = 2
-    solver: Any = "auto"
-    warm_start: bool = False
     max_iter: int = 500
     tol: float = 1e-3
-    time_limit: float | None = None
-    callback: Any = None
-    verbose: bool = False
-    random_state: Any = 0
 
     def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
         raise NotImplementedError

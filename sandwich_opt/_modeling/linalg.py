@@ -1,6 +1,9 @@
 """Small pieces of linear algebra that both model families use."""
 
+from typing import Any
+
 import numpy as np
+from scipy import sparse
 from scipy.linalg import svd
 
 from .checks import Array
@@ -8,7 +11,9 @@ from .checks import Array
 EPS = float(np.finfo(float).eps)
 
 
-def row_squares(rows: Array) -> Array:
+def row_squares(rows: Any) -> Array:
+    if sparse.issparse(rows):
+        return rows.multiply(rows).sum(axis=1)
     return np.einsum("...j,...j->...", rows, rows)
 
 

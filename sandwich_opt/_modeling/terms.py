@@ -12,6 +12,7 @@ from .regularizers import REGULARIZERS
 from .subproblem import constraint_violation
 
 Regularizer = str | Callable[[cp.Expression], cp.Expression]
+FEASIBLE = 1e-6  # the violation up to which a term holds
 
 
 def name_of(function: Any) -> str:
@@ -140,16 +141,20 @@ def worst_violation(terms: Iterable[Term], matrix: Array) -> float:
 
 
 def check_terms(terms: Any, shape: tuple[int, int] | None = None) -> tuple[Term, ...]:
-    """Return ``terms`` as a tuple, after declaring each on a matrix of that shape."""
+    """``terms`` as a tuple, after declaring each on a matrix of that shape.
+
+    A penalty of strength 0 is no part of the formula, and is left out.
+    """
     terms = () if terms is None else (terms,) if isinstance(terms, Term) else terms
     if not isinstance(terms, list | tuple) or not all(isinstance(t, Term) for t in terms):
         raise ValueError(f"terms must be a list of Penalty, Bound or Constraint, got {terms!r}.")
+    terms = tuple(term for term in terms if not isinstance(term, Penalty) or term.strength)
     if shape is None:
-        return tuple(terms)
+        return terms
     for term in terms:
         if 0 in shape:
             raise ValueError(f"{term!r} has nothing to act on: there are no directions.")
         penalty, constraints = declare_terms([term], cp.Variable(shape))
         if len(cp.Problem(cp.Minimize(penalty), constraints).variables()) > 1:
             raise ValueError(f"{term!r} makes variables of its own, so it cannot be evaluated.")
-    return tuple(terms)
+    return terms

@@ -13,7 +13,7 @@ from .._modeling.checks import Array, check_array, check_integer, check_number, 
 from .._modeling.losses import Loss, as_loss
 from .graph import own
 from .graph.adjoints import Adjoint
-from .graph.nodes import Constant, Node
+from .graph.nodes import Constant, Node, walk
 
 
 class _At(dict):
@@ -121,6 +121,10 @@ class Robust(_ConcaveIncreasing):
     def likeness(self) -> Any:
         given = self.settings[0].given
         return given if given.scale else id(self)
+
+
+def robust_atoms(*expressions: Any) -> list[Robust]:
+    return [node for node in walk(expressions) if isinstance(node, Robust)]
 
 
 class Trimmed(OwnAtom):

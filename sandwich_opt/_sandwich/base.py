@@ -12,16 +12,16 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import betaincinv
-from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._drivers.loop import Step, Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
-from .._modeling.choices import Explained
 from .._modeling.deadline import Deadline
+from .._modeling.estimator import Estimator
 from .._modeling.folds import held_out
-from .._modeling.result import Status, Summarized
+from .._modeling.result import Status
 from .._modeling.terms import Term
 from .._problem.problem import Problem
 from .certificates.exact import choose_search
@@ -54,7 +54,7 @@ _INCOMPARABLE = (
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MarginModel(Explained, Summarized, OutlierMixin, BaseEstimator):
+class MarginModel(OutlierMixin, Estimator):
     """A subclass chooses its feature space. ``Sandwich`` describes the parameters."""
 
     nu: float = 0.0
@@ -67,19 +67,12 @@ class MarginModel(Explained, Summarized, OutlierMixin, BaseEstimator):
     center: bool = True
     n_landmarks: int | None = None
     method: str = "auto"
-    subproblem: Any = None
-    solver: Any = "auto"
     init: Any = None
     n_init: int | None = None
     schedule: Any = None
     certificate: str = "ascent"
-    warm_start: bool = False
     max_iter: int = 2000
     tol: float = 1e-5
-    time_limit: float | None = None
-    callback: Any = None
-    verbose: bool = False
-    random_state: Any = 0
 
     novelty = True  # as in LocalOutlierFactor: contamination is the rate among new points
 

@@ -10,9 +10,8 @@ from .._modeling.checks import Array
 from .._modeling.deadline import Deadline
 from .._modeling.result import Status
 from .._modeling.terms import Term, declare_terms
-from .._problem.atoms import Robust, trimmed
+from .._problem.atoms import robust_atoms, trimmed
 from .._problem.bounds.weights import ConvexCost
-from .._problem.graph.nodes import walk
 from .._problem.manifolds import Orthonormal
 from .._problem.problem import Problem
 from .data.geometry import Cloud, Flat
@@ -58,8 +57,9 @@ def _errors(cloud: Cloud, W: Any, c: Any) -> cp.Expression:
 def problem_at(cloud: Cloud, start: Flat, flat: Flat, terms: Any, objective: Any) -> Problem:
     """The formula at ``flat``. A loss with no scale takes one at ``start``, as in the fit."""
     problem, first = (formula(cloud, at, terms, objective)[0] for at in (flat, start))
-    for node, twin in zip(*(walk([p.objective.expr]) for p in (problem, first)), strict=False):
-        if isinstance(node, Robust) and twin.args[0].value is not None:
+    atoms, twins = robust_atoms(problem.objective.expr), robust_atoms(first.objective.expr)
+    for node, twin in zip(atoms, twins, strict=False):
+        if twin.args[0].value is not None:
             node.pin(node.loss.scale_for(np.maximum(twin.args[0].value, 0)))
     return problem
 

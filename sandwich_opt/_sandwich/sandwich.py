@@ -105,14 +105,12 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
     objective: Any = None
 
     def _space_of(self, kernel: Kernel | None) -> LinearSandwich | KernelSandwich:
-        automatic = self.n_components == "auto"
+        automatic, terms = self.n_components == "auto", check_terms(self.terms)
         if kernel is None and automatic:
             raise ValueError("n_components='auto' needs a kernel, such as kernel='rbf'.")
         if kernel is None:
-            return LinearSandwich(
-                bool(self.center), self.init, self.n_components, not self._terms()
-            )
-        if self._terms() or self.init is not None:
+            return LinearSandwich(bool(self.center), self.init, self.n_components, not terms)
+        if terms or self.init is not None:
             raise ValueError("terms and init refer to input features: they need kernel='linear'.")
         rank, built_in = 0 if automatic else self.n_components, self.objective is None
         return KernelSandwich(kernel, bool(self.center), self.n_landmarks, rank, built_in)
@@ -127,11 +125,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
                     f"objective replaces the formula, so {', '.join(unused)} would be ignored. "
                     "Write weights and trimming (so.trimmed) into the objective."
                 )
-        return check_terms(self._terms(), (len(task.origin), task.rank)), self.objective
-
-    def _terms(self) -> tuple[Term, ...]:
-        """Those that change the formula."""
-        return tuple(term for term in check_terms(self.terms) if getattr(term, "strength", 1))
+        return check_terms(self.terms, (len(task.origin), task.rank)), self.objective
 
     @property
     def n_components_(self) -> int:

@@ -14,7 +14,7 @@ from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.forms import HingeQP
 from ..._modeling.limits import limits
 from ..._modeling.losses import Loss, as_loss
-from ..._modeling.terms import Penalty, Term, check_terms
+from ..._modeling.terms import check_terms
 from ..._modeling.views import VectorView
 from ..._problem.step.builder import StepBuilder
 from ..._solvers.ledger import Ledger
@@ -49,11 +49,6 @@ def check_init(init: Any, shape: tuple[int, int]) -> Array:
     return init.T
 
 
-def active(terms: Any, shape: tuple[int, int] | None = None) -> tuple[Term, ...]:
-    """The checked terms, less the penalties of strength 0, which are no part of the formula."""
-    return tuple(t for t in check_terms(terms, shape) if not isinstance(t, Penalty) or t.strength)
-
-
 class Plan:
     """The settings that were ``asked`` of an estimator, and in ``made`` what they came to."""
 
@@ -70,7 +65,7 @@ class Plan:
         check_choice("search", asked.search, ("auto", "basis", "full"))
         check_number("learn_rate", asked.learn_rate, positive=True)
         self.asked, self.clock = asked, Deadline(asked.time_limit)
-        self.terms, self.rng = active(asked.terms), checks.make_rng(asked.random_state)
+        self.terms, self.rng = check_terms(asked.terms), checks.make_rng(asked.random_state)
         self.subproblem = None if asked.subproblem is _FORMS.get(asked.method) else asked.subproblem
         self.made: dict[str, Choice] = {}
 
@@ -117,7 +112,7 @@ class Plan:
         self.settings = Settings(
             n_neighbors=check_integer("n_neighbors", asked.n_neighbors, 1),
             n_impostors=asked.n_impostors,
-            terms=active(self.terms, shape),
+            terms=check_terms(self.terms, shape),
             n_rounds=rounds,
             tol=check_number("tol", asked.tol, positive=True),
             **specific,

@@ -7,11 +7,12 @@ from sklearn.utils.validation import check_array
 
 from ..._modeling import checks
 from ..._modeling.checks import Array
+from ..._modeling.terms import check_terms
 from ..._modeling.views import VectorView
 from ..learning.learner import VectorLearner
 from ..learning.neighbors import PAIRS, TRIPLETS_BY_PAIR, Task
 from ..sets.spectrum import Spectrum
-from .plan import Plan, active, check_init, require_room
+from .plan import Plan, check_init, require_room
 
 _INITS = "auto", "pca", "identity", "random"
 
@@ -29,7 +30,7 @@ class VectorPlan(Plan):
         self.supervise(n, *supervision)
         width = self.width(size, 1) or self.choose("n_components", size, "X has as many features")
         share = checks.check_number("regularization", asked.regularization, 0, 1, positive=True)
-        self.metric_terms = active(asked.metric_terms, (size, size))
+        self.metric_terms = check_terms(asked.metric_terms, (size, size))
         if self.metric_terms and asked.method != "sdp":
             raise ValueError("metric_terms act on M = PPᵀ, so they need method='sdp'.")
         if asked.method == "sdp" and width < size:

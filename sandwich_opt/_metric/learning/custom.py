@@ -11,9 +11,8 @@ from scipy import sparse
 
 from ..._modeling.checks import Array
 from ..._modeling.views import VectorView
-from ..._problem.atoms import Robust
+from ..._problem.atoms import robust_atoms
 from ..._problem.graph.formula import Formula, Point, Written
-from ..._problem.graph.nodes import walk
 from .objective import Objective, State
 
 
@@ -49,7 +48,7 @@ class CustomObjective(Objective):
             )
         if set(found.variables()) - {*near.variables(), *gaps.variables()}:
             raise ValueError("objective makes variables of its own, so it cannot be evaluated.")
-        for atom, scale in zip(_robust_atoms(found), self.settled, strict=False):
+        for atom, scale in zip(robust_atoms(found), self.settled, strict=False):
             atom.pin(scale)
         return cp.sum(found) if found.ndim else found
 
@@ -75,7 +74,7 @@ class CustomObjective(Objective):
                 "objective is not finite at the start. Note that gaps can be negative."
             )
         self.written.variables[0].value = state.point.x
-        atoms = _robust_atoms(self.written.objective.expr)
+        atoms = robust_atoms(self.written.objective.expr)
         settled = [atom.loss.scale_for(np.asarray(atom.args[0].value).clip(0)) for atom in atoms]
         state = self.with_scales(settled).state(matrix, view)
         scale = float(np.abs(state.pair_weights(0.0)) @ state.distances)
@@ -115,7 +114,3 @@ class CustomState(State):
         """The objective's slope in each gap, relative to the steepest."""
         steepness = np.abs(self.point.gradient()[-len(self.slacks) :])
         return steepness / (steepness.max() or 1.0)
-
-
-def _robust_atoms(expression: cp.Expression) -> list[Robust]:
-    return [node for node in walk([expression]) if isinstance(node, Robust)]

@@ -13,7 +13,7 @@ from ..._drivers.descent import Proposal
 from ..._modeling.checks import Array
 from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
-from ..._modeling.terms import total_penalty, worst_violation
+from ..._modeling.terms import FEASIBLE, total_penalty, worst_violation
 from ..._modeling.views import images_of
 from ..._solvers.ledger import Ledger
 from ..sets.spectrum import Spectrum
@@ -22,7 +22,6 @@ from .proximal import by_thresholds, is_named
 from .subproblems import Proximal
 from .surrogate import Directions, Surrogate
 
-FEASIBLE = 1e-6
 #: A step is judged on the true objective, so its subproblem needs few digits.
 STEP_TOL = 1e-4
 MEMORY = 12  # directions

@@ -15,10 +15,6 @@ from .margin import Margin
 _GROUP = 1500  # rows of one Gram matrix
 
 
-def squared_lengths(points: Any) -> Array:
-    return points.multiply(points).sum(axis=1) if sparse.issparse(points) else row_squares(points)
-
-
 @dataclass(frozen=True, eq=False)
 class Flat:
     """The points c + Wz, for an orthonormal ``basis`` W (D×k) and a ``center`` c.
@@ -82,7 +78,7 @@ class Cloud:
 
     @cached_property
     def squares(self) -> Array:
-        return squared_lengths(self.points)
+        return row_squares(self.points)
 
     @cached_property
     def reach(self) -> float:

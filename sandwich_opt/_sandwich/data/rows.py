@@ -10,7 +10,8 @@ from scipy import sparse
 from ..._modeling.blocks import blocks
 from ..._modeling.checks import Array, check_finite
 from ..._modeling.limits import limits
-from .geometry import Flat, squared_lengths
+from ..._modeling.linalg import row_squares
+from .geometry import Flat
 from .margin import Margin
 
 _BLOCK = 2**17  # entries; BLAS multiplies so few without copying them first
@@ -41,7 +42,7 @@ class Rows:
         errors = np.empty(self.shape[0])
         with np.errstate(invalid="ignore", over="ignore"):
             for rows, block in self._blocks():
-                errors[rows] = flat.errors(block, squared_lengths(block))
+                errors[rows] = flat.errors(block)
         if not np.isfinite(errors).all():
             self.check(first)
             raise ValueError("X has values so large that their squares overflow. Rescale it.")
@@ -113,7 +114,7 @@ class SparseRows(Rows):
 
     def _median(self, margin: Margin) -> Array:
         """The mean without the longest rows, since a median would be all zeros."""
-        mass = margin.mass * margin.kept(squared_lengths(self.data))
+        mass = margin.mass * margin.kept(row_squares(self.data))
         return self._mean(mass / mass.sum())
 
     def scores(self, center: Array, directions: Array) -> Any:
@@ -141,7 +142,7 @@ class DaskRows(Rows):
         return self.data.map_blocks(partial(_on_chunk, work), dtype=float, meta=meta, **layout)
 
     def check(self, first: int = 0) -> None:
-        self.map(squared_lengths).max().compute()
+        self.map(row_squares).max().compute()
 
     def map(self, function: Callable[[Any], Array], *shape: int) -> Any:
         def work(rows: Rows, first: int) -> Array:

@@ -9,12 +9,11 @@ from ..._drivers.loop import announce
 from ..._modeling.checks import Array
 from ..._modeling.linalg import complete
 from ..._modeling.result import Result, Status
-from ..._modeling.terms import Term, worst_violation
+from ..._modeling.terms import FEASIBLE, Term, worst_violation
 from .geometry import Cloud, Flat, SparseCloud
 from .margin import Margin
 from .rows import Rows, SparseRows
 
-FEASIBLE = 1e-6
 _SMALL = 2_000_000  # entries; so few of a sparse array are quicker to use dense
 
 

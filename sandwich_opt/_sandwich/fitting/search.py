@@ -10,13 +10,12 @@ from ..._drivers.loop import Follower, Step, Steps
 from ..._modeling.checks import Array
 from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
-from ..._modeling.terms import Term, worst_violation
+from ..._modeling.terms import FEASIBLE, Term, worst_violation
 from ..._solvers.ledger import Ledger
 from ..certificates.ascent import ascend, trimmed_bound
 from ..certificates.exact import Progress
 from ..certificates.relaxations import Relaxation
 from ..data.geometry import Cloud, Flat
-from ..data.task import FEASIBLE
 from . import annealing
 from .annealing import Finalists
 from .steps import DualStep, PrimalStep, Refiner

@@ -14,11 +14,10 @@ from ..._modeling.limits import limits
 from ..._modeling.linalg import orthonormalize, row_squares
 from ..._modeling.result import Status
 from ..._modeling.subproblem import Subproblem
-from ..._modeling.terms import Term, total_penalty, worst_violation
+from ..._modeling.terms import FEASIBLE, Term, total_penalty, worst_violation
 from ..._solvers.ledger import Ledger
 from ..data.geometry import Cloud, Flat
 from ..data.margin import capped_softmax, into_simplex
-from ..data.task import FEASIBLE
 from .subproblems import SandwichQCQP, SandwichQP
 
 _MAX_BAND = 200  # rows on each side of the margin that one subproblem sees
