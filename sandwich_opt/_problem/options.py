@@ -27,7 +27,7 @@ class Options:
     damping: float = 1.0
     least_damping: float = 1e-14
     most_damping: float = 1e6
-    #: Levenberg and Marquardt's factors on it, after a full step and after a shortened one.
+    #: Levenberg and Marquardt's factors on it, after a full step and (at least) after a short one.
     relax: float = 0.02
     tighten: float = 4.0
     #: The share of the predicted reduction that a step must achieve (Armijo).

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import splu
 
 from ..._modeling.checks import Array
+from ..step.curvature import factorised
 from .enclosure import ellipsoid
 from .forms import ROUND_OFF, Forms, require_room
 from .program import Program
@@ -73,7 +73,7 @@ class Lagrangian:
         self.goal.check()
         column, z = self.columns[0] + delta * self.columns[1], np.zeros(len(self.columns[0]))
         for index, (curvature, enclosure) in self.blocks:
-            if (solve := _factorised(curvature + delta * enclosure)) is None:
+            if (solve := _definite_solver(curvature + delta * enclosure)) is None:
                 return -np.inf, True
             z[index] = -solve(column[index])
         value, z[0] = column[0] + column @ z * (1 + ROUND_OFF) + self.linear, 1
@@ -106,7 +106,7 @@ def _repaired(program: Program, y: Array, loose: Array) -> Array:
     for _ in range(_REPAIRS):
         normal = rows.T @ sparse.diags_array(np.abs(y)) @ rows
         diagonal = np.where(normal.diagonal() > 0, ROUND_OFF * normal.diagonal(), 1)
-        if (solve := _factorised(normal + sparse.diags_array(diagonal))) is None:
+        if (solve := _definite_solver(normal + sparse.diags_array(diagonal))) is None:
             break
         moved = y - np.abs(y) * (rows @ solve(slopes + y @ rows))
         y = moved * (np.where(program.equality, np.abs(moved), moved) > 1e-9 * np.abs(y))
@@ -157,7 +157,7 @@ def _is_repeated(matrix: Any, errors: Array, size: int) -> bool:
     return bool((abs(matrix - copies).sum(axis=1) <= errors / 10).all())
 
 
-def _factorised(matrix: Any) -> Callable[[Array], Array] | None:
+def _definite_solver(matrix: Any) -> Callable[[Array], Array] | None:
     """A solver of its systems, if the matrix is positive definite."""
     order = matrix.shape[0]
     if not (np.isfinite(matrix.data).all() and (matrix.diagonal() > 0).all()):
@@ -167,7 +167,7 @@ def _factorised(matrix: Any) -> Callable[[Array], Array] | None:
             factor = linalg.cho_factor(matrix.toarray())
             return lambda right: linalg.cho_solve(factor, right, check_finite=False)
         require_room(_envelope(sparse.csr_array(matrix)))
-        found = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        found = factorised(matrix)
     except (linalg.LinAlgError, RuntimeError):  # a pivot that is not positive
         return None
     is_definite = (found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all()

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu, spsolve
+from scipy.sparse.linalg import spsolve
 
 from ..._modeling.checks import Array
 from ..graph.derivatives import as_matrix, row_lengths, scaled, sweep
 from ..graph.formula import Point
 from ..options import Options
 from ..step.builder import Task
-from ..step.curvature import active_rows, predicted_residuals, values_of
+from ..step.curvature import active_rows, factorised, predicted_residuals, values_of
 
 
 class Correction:
@@ -33,13 +33,13 @@ class Correction:
         normals = scaled(normals, None, self.units * (self.state.held == 0))
         lengths = row_lengths(normals)
         normals = scaled(normals, factors := 1 / np.where(lengths, lengths, np.inf))
-        if sparse.issparse(gram := normals @ normals.T):
-            return (
-                normals,
-                factors,
-                splu(sparse.csc_array(gram + 1e-12 * sparse.eye_array(count))).solve,
-            )
-        return normals, factors, np.linalg.inv(gram + 1e-12 * np.eye(count)).dot
+        if not sparse.issparse(normals):
+            return normals, factors, np.linalg.inv(normals @ normals.T + 1e-12 * np.eye(count)).dot
+        # One variable in every row would fill the Gram matrix, but not the augmented system.
+        size, ridge = len(self.units), 1e-12 * sparse.eye_array(count)
+        system = sparse.block_array([[-sparse.eye_array(size), normals.T], [normals, ridge]])
+        solve = factorised(system).solve
+        return normals, factors, lambda right: solve(np.append(np.zeros(size), right))[size:]
 
     def move(self, trial: Point) -> Array:
         rows, count = self._rows

@@ -69,3 +69,17 @@ def line_search(
             length /= 2
         trial = point.moved(point.x + length * move + length**2 * second)
     return 0.0, None
+
+
+def extrapolated(
+    merit: Merit, reached: Point, correction: Callable[[Point], Array], options: Options
+) -> Point:
+    """Double a step while the merit falls. It is too short where the model is the stiffer."""
+    origin = merit.origin
+    for _ in range(int(-np.log2(options.shortest))):
+        trial = origin.moved(2 * reached.x - origin.x)
+        trial = origin.moved(trial.x + correction(trial))
+        if not merit(trial) < merit(reached):
+            break
+        reached = trial
+    return reached

@@ -71,10 +71,9 @@ def _work(formula: Formula, reaches: dict[Node, float], options: Options) -> tup
     shares = {formula.objective: 1.0}
     for each in formula.conditions:
         shares[each.function] = 1.0 if each.equality else min(1, spare / max(each.function.size, 1))
-    slopes = sum(share * node.size * reaches[node] for node, share in shares.items())
-    bends = sum(
-        s * n.size * reaches[n] ** 2 for n, s in shares.items() if n is not formula.objective
-    )
+    blocks = [(share * node.size, reaches[node]) for node, share in shares.items()]
+    slopes = sum(rows * reach for rows, reach in blocks)
+    bends = sum(rows * reach * min(rows, reach) for rows, reach in blocks[1:])  # to eliminate them
     for node, args in formula.backwards:
         share = shares.get(node, 0.0)
         if isinstance(node, Largest):

@@ -3,7 +3,8 @@
 This is Nocedal and Wright's Algorithm 18.3, for Fletcher's composite functions. Each step:
 
 1. models the formula at x, with its kinks kept and the Lagrangian's Hessian made convex;
-2. solves the model with its constraints hard, or elastic if they are inconsistent;
+2. solves the model with its constraints hard, or elastic if they are inconsistent, and goes on
+   towards Newton's step along the rows that are active;
 3. stops if the new multipliers meet the first-order conditions at x, and x is no saddle;
 4. sets each row's penalty above its multiplier, and backtracks until the merit falls.
 
@@ -23,8 +24,8 @@ from ..step.builder import Direction, StepBuilder
 from ..step.curvature import predicted_residuals
 from ..step.model import Multipliers
 from . import saddles
-from .correction import second_order
-from .merit import Merit, line_search
+from .correction import Correction, second_order
+from .merit import Merit, extrapolated, line_search
 from .proposal import Proposal, Proposer, SqpState
 from .residuals import residuals
 
@@ -68,8 +69,12 @@ class Sqp(Proposer):
             here = replace(here, multipliers=unknown, pull=0.0, penalties=state.penalties)
         if reached is None:
             return _tightened(here, direction.status, options)
+        is_stiff = task.quadratic.exact is not None and state.damping <= options.least_damping
+        is_straight = length == 1 and actual > (1 - options.agreement) * predicted
+        if is_stiff and is_straight and here.multipliers.rows.any():
+            reached = extrapolated(merit, reached, Correction(here, task.units).move, options)
         agrees = actual >= options.agreement * predicted
-        factor = options.tighten if length < 1 else options.relax if agrees else 1
+        factor = max(options.tighten, 1 / length) if length < 1 else options.relax if agrees else 1
         damping = min(max(state.damping * factor, options.least_damping), options.most_damping)
         y = state.multipliers.rows + length * (here.multipliers.rows - state.multipliers.rows)
         squared = predicted_residuals(state.point, direction.move, options)

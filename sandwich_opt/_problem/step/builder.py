@@ -19,7 +19,7 @@ from ..graph.nodes import Constant
 from ..graph.smooth import FUNCTIONS
 from .curvature import Quadratic
 from .model import MAXIMUM, Model
-from .polish import polished
+from .polish import polished, towards_newton
 from .subproblem import DerivedStep, Layout
 
 _REACH = 1e5  # in lengths of a gradient step
@@ -95,12 +95,15 @@ class StepBuilder:
             y = _duals(Auto().solve(step), step)
         if y is None or not np.isfinite(y).all():
             return Status.FAILED
-        qp = step._matrices if len(y) and solution.status is not Status.INACCURATE else None
-        if qp and (exact := polished(qp, x, y)):
-            return posed.direction(*exact, Status.CONVERGED)
-        linear = slice(step.layout.equalities, step.layout.equalities + step.layout.inequalities)
-        y[linear] *= y[linear] > -(step.slopes @ x + step.offsets)[1:][linear]  # only active rows
-        return posed.direction(x, y, solution.status)
+        qp, status = step._matrices, solution.status
+        if qp and len(y) and status is not Status.INACCURATE and (exact := polished(qp, x, y)):
+            (x, y), status = exact, Status.CONVERGED
+        else:
+            rows = slice(step.layout.equalities, step.layout.equalities + step.layout.inequalities)
+            y[rows] *= y[rows] > -(step.slopes @ x + step.offsets)[1:][rows]  # only active rows
+        if qp and status.ok and task.quadratic.exact is not None:
+            x, y = towards_newton(qp, posed.exact, x, y)
+        return posed.direction(x, y, status)
 
 
 def _duals(solution: Solution, step: DerivedStep) -> Array | None:
@@ -218,6 +221,15 @@ class _Posed:
         )
         layout = Layout(len(parts[1]), len(parts[2]), cones)
         self.step, self.height = DerivedStep(curvature, slopes, offsets, layout), height
+
+    @property
+    def exact(self) -> Any:
+        """The step's curvature, had it not been made convex."""
+        matrix = self.basis.T @ self.task.quadratic.exact @ self.basis / self.level
+        width = self.step.slopes.shape[1] - matrix.shape[0]
+        if not sparse.issparse(self.step.slopes):
+            return np.pad(matrix, (0, width))
+        return sparse.block_diag([matrix, sparse.csr_array((width, width))], "csc")
 
     def _atoms(self, offsets: Array, lengths: Array) -> tuple[Adjoint, Array, list[Any], list[Any]]:
         """Columns for the kept atoms' changes τ, in units that follow their arguments'.

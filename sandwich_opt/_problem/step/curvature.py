@@ -148,10 +148,14 @@ def _bends(at: Point, y: Array, kept: list[Kept], convex_only: bool) -> list[Ben
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """``linear``·δ + ½δᵀ``matrix``δ, with a positive definite matrix."""
+    """``linear``·δ + ½δᵀ``matrix``δ, with a positive definite matrix.
+
+    ``exact`` is the Hessian that it stands in for, if that is indefinite.
+    """
 
     matrix: Any
     linear: Array
+    exact: Any = None
 
 
 def convexified(
@@ -159,6 +163,8 @@ def convexified(
 ) -> Quadratic:
     """First add ρ/2·‖offsets + normals·δ‖², which is zero where the active rows hold and so changes
     neither step nor multipliers. Then flip the eigenvalues that are still negative.
+
+    A sparse matrix has no eigenvalues to spare, and that sum would fill it. It is only shifted.
     """
     size = hessian.shape[0]
     if size > options.largest_dense:
@@ -172,59 +178,54 @@ def convexified(
         stiffness[stiffness == 0] = known[len(known) // 2]
     scale = 1 / np.sqrt(stiffness + damping)
     hessian, shift = scaled(hessian, scale, scale), damping * scale**2 + _ROUND_OFF
-    normals = scaled(dense(normals) if is_dense else sparse.csr_array(normals), None, scale)
+    if not is_dense:
+        damped = hessian + sparse.diags_array(shift)
+        exact = scaled(damped, 1 / scale, 1 / scale)
+        if is_definite(damped):
+            return Quadratic(exact, np.zeros(size))
+        return Quadratic(scaled(_shifted(damped), 1 / scale, 1 / scale), np.zeros(size), exact)
+    normals = scaled(dense(normals), None, scale)
     lengths = row_lengths(normals)
     lengths[lengths == 0] = np.inf
     normals = scaled(normals, 1 / lengths)
     across, weights = normals.T @ normals, options.augmentations if len(offsets) else (0,)
-    matrix, weight = (_flipped if is_dense else _shifted)(hessian, across, weights, shift)
-    linear = weight * (offsets / lengths) @ normals
-    return Quadratic(scaled(matrix, 1 / scale, 1 / scale), linear / scale)
+    values, vectors, weight = _augmented(hessian, across, weights)
+    damped, linear = np.diag(shift + _ROUND_OFF * weight), weight * (offsets / lengths) @ normals
+
+    def having(values: Array) -> Array:
+        return scaled(vectors * values @ vectors.T + damped, 1 / scale, 1 / scale)
+
+    exact = having(values) if values[0] < -shift.min() else None
+    return Quadratic(having(np.abs(values)), linear / scale, exact)
 
 
-def _flipped(hessian: Array, across: Array, weights: Any, shift: Array) -> tuple[Array, float]:
-    """With the least weight that does nearly as well as the greatest."""
+def _augmented(hessian: Array, across: Array, weights: Any) -> tuple[Array, Array, float]:
+    """The eigenpairs at the least weight that does nearly as well as the greatest."""
     values, vectors = np.linalg.eigh(hessian)
     weight = 0.0
     if values[0] < -_ROUND_OFF and len(weights) > 1:
         least = np.linalg.eigvalsh(hessian + np.multiply.outer(weights, across))[:, 0]
         weight = weights[np.argmax(least >= 2 * min(least[-1], 0) - 1e-10)]
         values, vectors = np.linalg.eigh(hessian + weight * across)
-    return vectors * np.abs(values) @ vectors.T + np.diag(shift + _ROUND_OFF * weight), weight
+    return values, vectors, weight
 
 
-def _shifted(hessian: Any, across: Any, weights: Any, shift: Array) -> tuple[Any, float]:
-    """A sparse matrix has no eigenvalues to spare, so it gets a multiple of I instead.
+def _shifted(hessian: Any) -> Any:
+    """By the least share of what each row lacks to be diagonally dominant (Gershgorin)."""
+    lacking = abs(hessian).sum(axis=1) - 2 * hessian.diagonal().clip(0)
+    lacking, shares = sparse.diags_array(lacking.clip(0) + _ROUND_OFF), np.logspace(-6, 0, 13)
+    least = bisect(shares, False, hi=12, key=lambda each: is_definite(hessian + each * lacking))
+    return hessian + shares[least] * lacking
 
-    Long chains of rows are nearly dependent, so they need the squares of the weights.
-    """
-    weights, damped = np.square(weights), hessian + sparse.diags_array(shift)
-    if is_definite(damped):
-        return damped, 0.0
-    stiffest, identity = damped + weights[-1] * across, sparse.eye_array(len(shift))
-    extras = 0, *np.logspace(-6, 8, 15)
-    least = (
-        0
-        if is_definite(stiffest)
-        else bisect(
-            extras,
-            False,
-            1,
-            len(extras) - 1,
-            key=lambda each: is_definite(stiffest + each * identity),
-        )
-    )
-    damped = damped + 2 * extras[least] * identity
-    weight = weights[
-        bisect(weights, False, hi=len(weights) - 1, key=lambda w: is_definite(damped + w * across))
-    ]
-    return damped + weight * across, weight
+
+def factorised(matrix: Any) -> Any:
+    """A sparse LDLᵀ factorisation. It exchanges no rows, since a full one would fill the rest."""
+    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
 
 
 def is_definite(matrix: Any) -> bool:
-    """By the pivots of a sparse LDLᵀ factorisation."""
     try:
-        found = splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        found = factorised(matrix)
     except RuntimeError:  # a pivot of zero
         return False
     return bool((found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all())

@@ -1,15 +1,20 @@
-"""From a solver's approximate answer to a QP to the exact one, by its active set."""
+"""From a solver's answer to a QP, by its active set, to the exact one and on to Newton's step."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dgetrf, dgetrs
-from scipy.sparse.linalg import splu
 
 from ..._modeling.checks import Array
 from ..._modeling.forms import MatrixQP
+from .curvature import factorised
 
 _PROXIMAL = 1e-11  # lets dependent rows through; iterative refinement takes its bias out again
 _REFINEMENTS, _GUESSES, _EXACT = 3, 4, 1e-11
+_SHARES = (0, 1e-5, 1e-3, 1e-2, 1e-1)  # of what made a Hessian convex, which Newton's step may keep
 
 
 def polished(qp: MatrixQP, x: Array, y: Array) -> tuple[Array, Array] | None:
@@ -18,11 +23,11 @@ def polished(qp: MatrixQP, x: Array, y: Array) -> tuple[Array, Array] | None:
     active = equal | (y > -(qp.rows @ x + qp.offsets))
     for _ in range(_GUESSES):
         try:
-            found, duals = _on_face(qp, active, x, y)
+            found, duals = _Face(qp, active).solution(x, y)
         except RuntimeError:  # singular
             break
         rows, noise = qp.rows @ found + qp.offsets, _EXACT * (1 + np.abs(found).max())
-        negative = ~equal & (duals < -_EXACT * (1 + np.abs(duals).max()))
+        negative = ~equal & (duals < -_EXACT * (1 + np.abs(duals).max(initial=0)))
         broken = ~(np.where(active, np.abs(rows), rows) <= noise)
         if not (negative.any() or broken.any()):
             return found, np.where(equal, duals, np.maximum(duals, 0))
@@ -30,22 +35,65 @@ def polished(qp: MatrixQP, x: Array, y: Array) -> tuple[Array, Array] | None:
     return None
 
 
-def _on_face(qp: MatrixQP, active: Array, x: Array, y: Array) -> tuple[Array, Array]:
-    """Solve the KKT equations with the ``active`` rows as equalities, starting from (x, y)."""
-    rows, size = qp.rows[active], len(x)
-    shift = np.full(size + rows.shape[0], _PROXIMAL)
-    shift[size:] *= -1
-    if sparse.issparse(rows):
-        kkt = sparse.block_array([[qp.quadratic, rows.T], [rows, None]], format="csc")
-        solve = splu(kkt + sparse.diags_array(shift, format="csc")).solve
+def towards_newton(qp: MatrixQP, exact: Any, x: Array, y: Array) -> tuple[Array, Array]:
+    """From the answer (x, y) of a convex ``qp``, towards that with the ``exact`` Hessian.
+
+    That need only be convex along the active rows (Morales, Nocedal and Wu).
+    """
+    equal = np.arange(len(y)) < qp.equalities
+    for share in _SHARES:
+        model = replace(qp, quadratic=exact + share * (qp.quadratic - exact))
+        with suppress(RuntimeError):
+            if (face := _Face(model, equal | (y > 0))).has_minimum:
+                break
     else:
-        kkt = np.zeros((len(shift), len(shift)))
-        kkt[:size, :size], kkt[size:, :size], kkt[:size, size:] = qp.quadratic, rows, rows.T
-        factors, pivots, _ = dgetrf(kkt + np.diag(shift))
-        solve = lambda right: dgetrs(factors, pivots, right)[0]  # noqa: E731
-    right, both = -np.concatenate([qp.linear, qp.offsets[active]]), np.concatenate([x, y[active]])
-    for _ in range(_REFINEMENTS):
-        both = both + solve(right - kkt @ both)
-    duals = np.zeros(len(y))
-    duals[active] = both[size:]
-    return both[:size], duals
+        return x, y
+    gradient = model.linear + model.quadratic @ x
+
+    def gain(found: Array) -> float:
+        return -(gradient + model.quadratic @ (found - x) / 2) @ (found - x)
+
+    found, duals = face.solution(x, y)
+    rises, room = qp.rows @ (found - x), -(qp.rows @ x + qp.offsets).clip(max=0)
+    blocks = ~face.active & (rises > room)
+    length = (room[blocks] / rises[blocks]).min(initial=1)
+    found, duals = x + length * (found - x), y + length * (duals - y)
+    if blocks.any() and (other := polished(model, x, y)) and gain(other[0]) > gain(found):
+        return other
+    return (found, np.where(equal, duals, duals.clip(0))) if gain(found) > 0 else (x, y)
+
+
+class _Face:
+    """The KKT equations of a ``qp``, with its ``active`` rows as equalities."""
+
+    def __init__(self, qp: MatrixQP, active: Array) -> None:
+        self.qp, self.active, rows, size = qp, active, qp.rows[active], len(qp.linear)
+        shift = np.full(size + rows.shape[0], _PROXIMAL)
+        shift[size:] *= -1
+        if sparse.issparse(rows):
+            self.kkt = sparse.block_array([[qp.quadratic, rows.T], [rows, None]], format="csc")
+            self.factors = factorised(self.kkt + sparse.diags_array(shift, format="csc"))
+            self.solve = self.factors.solve
+        else:
+            self.kkt = kkt = np.zeros((len(shift), len(shift)))
+            kkt[:size, :size], kkt[size:, :size], kkt[:size, size:] = qp.quadratic, rows, rows.T
+            self.shifted = kkt + np.diag(shift)
+            factors, pivots, _ = dgetrf(self.shifted)
+            self.solve = lambda right: dgetrs(factors, pivots, right)[0]
+
+    @property
+    def has_minimum(self) -> bool:
+        """By the inertia: one positive eigenvalue, or pivot, for each variable."""
+        is_sparse = sparse.issparse(self.kkt)
+        pivots = self.factors.U.diagonal() if is_sparse else np.linalg.eigvalsh(self.shifted)
+        return bool((pivots > 0).sum() == len(self.qp.linear))
+
+    def solution(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """By iterative refinement of (x, y)."""
+        right = -np.concatenate([self.qp.linear, self.qp.offsets[self.active]])
+        both = np.concatenate([x, y[self.active]])
+        for _ in range(_REFINEMENTS):
+            both = both + self.solve(right - self.kkt @ both)
+        duals = np.zeros(len(y))
+        duals[self.active] = both[len(x) :]
+        return both[: len(x)], duals

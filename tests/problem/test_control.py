@@ -1,0 +1,49 @@
+"""Discretised problems of optimal control: long chains of rows, along which alone L is convex."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+import sandwich_opt as so
+
+
+def middles(values):
+    return (values[1:] + values[:-1]) / 2
+
+
+@pytest.mark.parametrize("n", [50, 400])
+def test_a_hanging_chain_is_a_catenary(n):
+    t = np.linspace(-0.5, 0.5, n + 1)
+    height, slope = cp.Variable(n + 1, value=4 * t**2 - 1), cp.Variable(n + 1, value=8 * t)
+    stretch = cp.sqrt(1 + slope**2)
+    constraints = [cp.diff(height) == middles(slope) / n, height[[0, n]] == 0]
+    constraints += [cp.mean(middles(stretch)) == 2]
+    energy = cp.mean(middles(cp.multiply(height, stretch)))
+    result = so.Problem(cp.Minimize(energy), constraints).solve(max_iter=30)
+    a = brentq(lambda a: a * np.sinh(0.5 / a) - 1, 0.1, 1)
+    assert result.status == "CONVERGED"
+    assert height.value == pytest.approx(a * (np.cosh(t / a) - np.cosh(0.5 / a)), abs=1 / n)
+
+
+@pytest.mark.parametrize("n", [20, 600])
+def test_a_finer_mesh_takes_no_more_steps(n):
+    """A pendulum is swung up by a weak motor."""
+    angle = cp.Variable(n + 1, value=np.linspace(0, np.pi, n + 1))
+    speed, torque = cp.Variable(n + 1, value=np.zeros(n + 1)), cp.Variable(n, value=np.zeros(n))
+    forces = torque - middles(4 * cp.nlp.sin(angle) + 0.1 * speed)
+    constraints = [cp.diff(angle) == 6 / n * middles(speed), cp.diff(speed) == 6 / n * forces]
+    constraints += [angle[0] == 0, angle[n] == np.pi, speed[[0, n]] == 0]
+    constraints += [torque >= -2.5, torque <= 2.5]
+    result = so.Problem(cp.Minimize(6 / n * cp.sum_squares(torque)), constraints).solve(max_iter=25)
+    assert result.status == "CONVERGED"
+
+
+def test_a_singular_arc_is_finished():
+    """Catalyst mixing, whose optimum is from Dolan, Moré and Munson's COPS 3.0."""
+    u, a, b = (cp.Variable(101, value=np.full(101, each)) for each in (0.0, 1.0, 0.0))
+    flow = middles(cp.multiply(u, a - 10 * b))
+    constraints = [u >= 0, u <= 1, a[0] == 1, b[0] == 0, 100 * cp.diff(a) == -flow]
+    constraints += [100 * cp.diff(b) == flow - middles(cp.multiply(1 - u, b))]
+    result = so.Problem(cp.Minimize(a[100] + b[100] - 1), constraints).solve()
+    assert result.status == "CONVERGED" and result.objective == pytest.approx(-0.04806, abs=2e-5)
