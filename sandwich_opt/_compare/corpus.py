@@ -33,8 +33,6 @@ def export(subproblems: Iterable[Subproblem], folder: str | PathLike[str]) -> pd
         if (cone := cone_of(problem)) == "MIP":
             raise ValueError(f"{kind} has integer variables, which SCS's data cannot hold.")
         data, _, inverse = problem.get_problem_data(cp.SCS, solver_opts={})
-        if data["dims"].soc and cone in ("LP", "QP"):  # a complex modulus is a cone in disguise
-            cone = "SOC"
         path = folder / f"{index:04}-{kind}.{'mps' if cone in ('LP', 'QP') else 'mat'}"
         (_write_mps if path.suffix == ".mps" else _write_mat)(data, path)
         sign = -1 if isinstance(problem.objective, cp.Maximize) else 1

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 from sklearn.base import clone
 
@@ -69,7 +70,7 @@ def specimens(n: int = 24, size: int = 4, steps: int = 3) -> dict[str, Subproble
         (Sandwich(1, method="selection", n_init=1, max_iter=1), X),
         (RLMNN(rank + 2, 2, **metric), sets),
         (RLMNN(rank + 2, 2, method="conic", **metric), sets),
-        (RLMNN(rank + 2, 2, terms=[Penalty("l1", 1e-3)], **metric), sets),
+        (RLMNN(rank + 2, 2, terms=[Penalty(cp.norm1, 1e-3)], **metric), sets),
         (LMNN(method="sdp", n_impostors=2, max_iter=1, solver=get_solver("SCS", max_iter=1)), X),
     ]
     found: dict[str, Subproblem] = {}

@@ -159,6 +159,7 @@ def _modelled(start: Start, descent: Descent) -> Iterator[Line]:
     lacking = substitutions(descent)
     for node in _own(descent):
         (part, count), reasons = node.source, descent.explicit.treated.get(node, set())  # type: ignore[misc]
+        where = "in some places " * ("curvature" in reasons and len(reasons) > 1)
         if node in lacking:
             yield part, count, "linearised", lacking[node]
         elif "kept" in reasons:
@@ -167,15 +168,16 @@ def _modelled(start: Start, descent: Descent) -> Iterator[Line]:
                 working.sizes.get(node),
             )
             some = f", on a working set of {rows} of its {node.args[0].size} rows" if rows else ""
-            yield part, count, "kept", shape + some
+            yield part, count, "kept", where + shape + some
         elif "expanded" in reasons:
-            yield part, count, "kept", "to second order, in the step's quadratic"
+            yield part, count, "kept", f"{where}to second order, in the step's quadratic"
         if isinstance(part, OwnAtom):
             yield part, count, part.treatment, part.reason
         elif isinstance(node, Multiply | MatMul):
             yield part, count, "linearised", "by the product rule"
         elif "curvature" in reasons:
-            yield part, count, "linearised", "it bends the wrong way here, so its tangent stands in"
+            bends = "elsewhere it bends the wrong way" if where else "it bends the wrong way here"
+            yield part, count, "linearised", f"{bends}, so its tangent stands in"
         elif not node.curvature:
             yield (
                 part,

@@ -4,7 +4,7 @@ from functools import cache
 
 import cvxpy as cp
 from cvxpy.problems.problem_form import ProblemForm
-from cvxpy.reductions import CvxAttr2Constr, Dcp2Cone
+from cvxpy.reductions import Complex2Real, CvxAttr2Constr, Dcp2Cone
 from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC, SOLVER_MAP_QP
 
 CONE_NAMES = {
@@ -40,9 +40,15 @@ def psd_orders(problem: cp.Problem) -> list[int]:
     return [each.shape[-1] for each in problem.constraints if isinstance(each, cp.PSD)]
 
 
+def _form(problem: cp.Problem) -> ProblemForm:
+    """In real numbers, since a modulus is a cone although an absolute value is not."""
+    real = Complex2Real()
+    return ProblemForm(real.apply(problem)[0] if real.accepts(problem) else problem)
+
+
 def cone_of(problem: cp.Problem) -> str:
     """The most demanding thing that the problem needs."""
-    form = ProblemForm(problem)
+    form = _form(problem)
     if form.is_mixed_integer():
         return "MIP"
     found = (name for cone, name in _MOST_DEMANDING_FIRST.items() if cone in form.cones(True))
@@ -50,7 +56,7 @@ def cone_of(problem: cp.Problem) -> str:
 
 
 def able_solvers(problem: cp.Problem) -> list[str]:
-    form, interfaces = ProblemForm(problem), (SOLVER_MAP_CONIC, SOLVER_MAP_QP)
+    form, interfaces = _form(problem), (SOLVER_MAP_CONIC, SOLVER_MAP_QP)
     return [
         name
         for name in installed()

@@ -99,3 +99,9 @@ def test_a_constraint_that_is_added_later_counts():
     problem = so.Problem(cp.Minimize(cp.square(cp.square(w) - 4)))
     problem.constraints.append(w <= 1)
     assert problem.solve().objective == pytest.approx(9)
+
+
+@pytest.mark.parametrize("solver", ["auto", "OSQP"])
+def test_a_modulus_is_known_to_be_a_cone(solver):
+    result = so.Problem(cp.Minimize(cp.sum_squares(z - 2j)), [cp.abs(z) <= 1]).solve(solver)
+    assert result.objective == pytest.approx(3) and "FAILED" not in str(result.notes)
