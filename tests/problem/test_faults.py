@@ -215,3 +215,30 @@ def test_explain_has_one_line_for_each_kind_of_term():
     P, a = cp.Variable((2, 2), symmetric=True, name="P"), cp.Variable(name="a")
     text = so.Problem(cp.Minimize(cost + a), [a * P >> np.eye(2)]).explain()
     assert len(text.splitlines()) < 12 and "399 like it" in text and "a * P >> [2×2]" in text
+
+
+@pytest.mark.parametrize("seed", [1, 4, 23])
+def test_a_cusp_does_not_hide_the_other_slopes(seed):
+    """A concave function has its minima at vertices, which have no more entries than rows."""
+    rng, x = np.random.default_rng(seed), cp.Variable(4)
+    A, b = rng.normal(size=(1, 4)), rng.normal(size=1)
+    result = so.Problem(cp.Minimize(cp.sum(cp.sqrt(cp.abs(x)))), [A @ x == b]).solve()
+    assert result.status == "CONVERGED" and np.sum(np.abs(x.value) > 1e-8) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_length_that_reaches_zero_is_finished(seed):
+    rng, u, v = np.random.default_rng(seed), cp.Variable((5, 1)), cp.Variable((1, 4))
+    M = np.outer(rng.normal(size=5), rng.normal(size=4))
+    result = so.Problem(cp.Minimize(cp.norm(M - u @ v, "fro"))).solve()
+    assert result.status == "CONVERGED" and result.objective < 1e-12
+
+
+@pytest.mark.parametrize("middle", [0, 1e4, 1e6])
+def test_a_small_box_far_from_zero_hides_no_saddle_and_no_gap(middle):
+    x = cp.Variable(2)
+    problem = so.Problem(cp.Minimize(cp.prod(x - middle)), [cp.abs(x - middle) <= 1])
+    assert problem.solve().objective == pytest.approx(-1, abs=1e-4)
+    problem.objective = cp.Minimize((x[0] - middle) * (x[1] - middle))
+    result = problem.solve(certify=True)
+    assert result.lower_bound <= -1 and (result.status == "OPTIMAL") == (result.gap < 2e-6)

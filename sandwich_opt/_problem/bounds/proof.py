@@ -20,10 +20,11 @@ from ..method.multistart import best_of, charged
 from ..method.scales import by_variable, natural_units
 from ..method.start import Start
 from .duality import CLOSED, Goal
+from .enclosure import tightened
 from .forms import ROUND_OFF
 from .lifting import lift
 from .multipliers import from_multipliers
-from .program import Expansion
+from .program import Expansion, Program
 from .relaxation import Relaxation
 from .rounding import best_rounding
 from .squares import signed_square, squared
@@ -66,6 +67,12 @@ def _units(formula: Formula, x: Array) -> Array:
     typical = np.where(typical > 1e-6 * natural, typical, natural)
     found = np.where(np.abs(x) > 1e-6 * typical, np.maximum(np.abs(x), 1e-3 * typical), typical)
     return np.where(formula.variables.on_manifold, typical, found)
+
+
+def _variation(program: Program, units: Array) -> float:
+    """Of the objective over one unit, or over the variables' limits if those are closer."""
+    reach = np.minimum(units, np.maximum(-program.lower, program.upper))
+    return float(abs(program.objective.where(program.objective.second > 0)).at(reach)[0])
 
 
 class Proof:
@@ -132,7 +139,9 @@ class Proof:
             return
         program = self._within(lambda: Expansion(formula, x).program())
         units = np.append(1, _units(formula, x))
-        self.variation = abs(program.objective.where(program.objective.second > 0)).at(units)[0]
+        is_unit = formula.variables.on_manifold.all()  # which needs no limits for its size
+        box = None if is_unit else self._within(lambda: tightened(program, np.inf))
+        self.variation = _variation(box or program, units)
         goal = self.goal
         bound = self._within(lambda: from_multipliers(formula, program, units, goal))
         self._raise(bound, "the multipliers")
@@ -171,8 +180,8 @@ class Proof:
         lifting = self._within(lambda: lift(formula, x, _units(formula, x), level))
         if lifting.is_empty and not is_root:
             return level, None
-        relaxed, objective = Relaxation(lifting), lifting.program.objective
-        self.variation = self.variation or abs(objective).at(lifting.units)[0]
+        relaxed = Relaxation(lifting)
+        self.variation = self.variation or _variation(lifting.program, lifting.units)
         solution = self._solved(relaxed)
         if not solution.values or any(each is None for each in solution.duals or [None]):
             if is_root:

@@ -189,11 +189,7 @@ class Proposer:
             is_seen = not any(each in formula.conditions for each in missed)
             if not missed or (is_seen and merit(trial) < merit.now - options.agreement * predicted):
                 break
-        terms = np.abs(by_row[1:]) @ abs(task.model.slopes[1:, : formula.size]) * task.units
-        pull = float(terms[direction.held == 0].max(initial=0))
-        pull /= (
-            1 + state.damping * np.abs(direction.move / task.units).max()
-        )  # not the damping's own
+        pull = _pull(state, task, direction, by_row, options)
         yardsticks = _yardsticks(found, rows, task.units, pull, sizes, direction.held)
         here = replace(
             state,
@@ -211,6 +207,20 @@ class Proposer:
         flat = Quadratic(options.hot_tol * task.level * np.eye(size), np.zeros(size))
         found = self.builder.solve(replace(task, quadratic=flat), quiet=True)
         return [task.model.multipliers(found.duals)[0]] if isinstance(found, Direction) else []
+
+
+def _pull(
+    state: SqpState, task: Task, direction: Direction, duals: Array, options: Options
+) -> float:
+    """The largest term of a row or a kink in the Lagrangian's gradient, but not the damping's own.
+
+    A cusp's is unbounded, and would dwarf all that the objective can gain elsewhere.
+    """
+    point, units = state.point, task.units
+    terms = np.abs(duals[1:]) @ abs(task.model.slopes[1:, : len(units)]) * (direction.held == 0)
+    pull = (terms * units).max() / (1 + state.damping * np.abs(direction.move / units).max())
+    usual = max((terms * np.abs(point.x)).max(), abs(point.objective), state.first)
+    return float(min(pull, usual / options.push or np.inf))
 
 
 def _yardsticks(

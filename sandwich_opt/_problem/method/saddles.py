@@ -73,15 +73,20 @@ def descent(
     def guarded(trial: Point) -> float:
         return merit(trial) + guards @ trial.violations if trial.is_finite else np.inf
 
+    def nudged(move: Array) -> Point:
+        trial = point.moved(point.x + move)
+        is_bent = (bend := correction.move(trial)).any() and state.is_feasible(options)
+        return point.moved(trial.x + bend) if is_bent else trial
+
     bar = guarded(point) - 10 * yardsticks.negligible(merit(point), options)
     for direction in directions:
         move = units * direction / (np.abs(direction).max() or 1)
-        for length in (sign * each for each in options.nudges for sign in (1, -1)):
-            trial = point.moved(point.x + length * move)
-            if (bend := correction.move(trial)).any() and state.is_feasible(options):
-                trial = point.moved(trial.x + bend)
-            if guarded(trial) < bar:
-                return trial
+        for length in (*options.nudges, *np.multiply(options.nudges, options.nudges[-1])):
+            trials = [nudged(length * move), nudged(-length * move)]
+            if guarded(lower := min(trials, key=guarded)) < bar:
+                return lower
+            if length <= options.nudges[-1] and not all(guards @ t.violations for t in trials):
+                break  # shorter ones are only for a feasible set that is narrow beside the units
     return None
 
 
