@@ -242,3 +242,11 @@ def test_a_small_box_far_from_zero_hides_no_saddle_and_no_gap(middle):
     problem.objective = cp.Minimize((x[0] - middle) * (x[1] - middle))
     result = problem.solve(certify=True)
     assert result.lower_bound <= -1 and (result.status == "OPTIMAL") == (result.gap < 2e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_an_infimum_that_is_not_reached_gets_no_false_status():
+    x, y = cp.Variable(), cp.Variable()
+    assert not so.Problem(cp.Minimize(cp.log(x)), [x <= 1]).solve().status.ok
+    problem = so.Problem(cp.Minimize(cp.inv_pos(y)), [y >= 1])
+    assert problem.solve().status != "UNBOUNDED" and 0 <= problem.value < 1e-6

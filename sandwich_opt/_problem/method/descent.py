@@ -112,7 +112,8 @@ class Descent:
                 state.point.objective < lowest or (np.abs(state.point.x) > farthest).any()
             )
             if has_run_away and state.is_feasible(options):
-                return replace(state, status=Status.UNBOUNDED)
+                has_floor = self.formula.objective.nonneg
+                return replace(state, status=Status.STALLED if has_floor else Status.UNBOUNDED)
         return state
 
     def local(

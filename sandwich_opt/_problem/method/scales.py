@@ -163,10 +163,18 @@ def coordinate_scale(point: Point, found: Derivatives, natural: Array, options: 
 
 
 def units_at(point: Point, scale: Array, found: Derivatives, options: Options) -> Array:
-    """Each coordinate's size now, or its first ``scale`` unless that now dwarfs the others."""
+    """Each coordinate's size now, or its first ``scale`` unless that now dwarfs the others.
+
+    Near an edge at which a slope is infinite, the distance to it sets the unit (affine scaling).
+    """
     sizes, bends = np.abs(point.x), np.sqrt(np.abs(found.hessian.diagonal()))
     effects = np.sort((np.maximum(sizes, scale) * bends)[bends > 0])
     if len(effects) > 1:
         usual = max((sizes * bends).max(), effects[(len(effects) - 1) // 2]) / options.least_unit
         scale = np.where(point.formula.variables.on_manifold, scale, np.fmin(scale, usual / bends))
-    return np.maximum(sizes, scale)
+    formula, units = point.formula, np.maximum(sizes, scale)
+    if not formula.is_open.any():
+        return units
+    room = np.array([point.x - formula.lower, formula.upper - point.x])
+    room = np.where(formula.is_open & (room > 0), room, np.inf).min(axis=0)
+    return np.minimum(units, room / options.push)
