@@ -79,7 +79,8 @@ def extrapolated(
     for _ in range(int(-np.log2(options.shortest))):
         trial = origin.moved(2 * reached.x - origin.x)
         trial = origin.moved(trial.x + correction(trial))
-        if not merit(trial) < merit(reached):
+        # A row that has no penalty yet would be broken for free.
+        if trial.violations[merit.penalties == 0].any() or not merit(trial) < merit(reached):
             break
         reached = trial
     return reached
