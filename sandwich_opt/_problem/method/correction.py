@@ -38,8 +38,14 @@ class Correction:
         # One variable in every row would fill the Gram matrix, but not the augmented system.
         size, ridge = len(self.units), 1e-12 * sparse.eye_array(count)
         system = sparse.block_array([[-sparse.eye_array(size), normals.T], [normals, ridge]])
-        solve = factorised(system).solve
-        return normals, factors, lambda right: solve(np.append(np.zeros(size), right))[size:]
+        roughly = factorised(system).solve
+
+        def solve(rows: Array) -> Array:
+            """Refined once, since the ridge may have been a pivot."""
+            found = roughly(right := np.append(np.zeros(size), rows))
+            return (found + roughly(right - system @ found))[size:]
+
+        return normals, factors, solve
 
     def move(self, trial: Point) -> Array:
         rows, count = self._rows

@@ -124,9 +124,8 @@ class Sqp(Proposer):
     def _has_vanished(self, state: SqpState, direction: Direction, options: Options) -> bool:
         """At a degenerate minimum of 0 the derivatives vanish too: only the start gives a scale."""
         sizes = np.minimum(state.yardsticks.units, np.maximum(np.abs(state.point.x), self.natural))
-        zero = (
-            options.round_off if state.point.formula.has_kinks else options.tol**3
-        )  # ‖r‖, or ‖r‖²
+        # At a kink the objective follows the error, and not its square.
+        zero = options.round_off if state.point.formula.has_kinks else options.tol**3
         is_zero = abs(state.point.objective) <= zero * state.first
         return is_zero and bool((np.abs(direction.move) <= options.residual_tol * sizes).all())
 
