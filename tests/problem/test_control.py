@@ -47,3 +47,14 @@ def test_a_singular_arc_is_finished():
     constraints += [100 * cp.diff(b) == flow - middles(cp.multiply(1 - u, b))]
     result = so.Problem(cp.Minimize(a[100] + b[100] - 1), constraints).solve()
     assert result.status == "CONVERGED" and result.objective == pytest.approx(-0.04806, abs=2e-5)
+
+
+def test_heavy_damping_does_not_run_away_with_the_multipliers():
+    """A chain of rigid links hangs with each in tension, and the same horizontal force in all."""
+    t = np.linspace(0, 1, 301)
+    x, y = cp.Variable(301, value=t), cp.Variable(301, value=-np.sin(np.pi * t) / 2)
+    rigid = cp.diff(x) ** 2 + cp.diff(y) ** 2 == (2 / 300) ** 2
+    ends = [x[0] == 0, x[300] == 1, y[[0, 300]] == 0]
+    assert so.Problem(cp.Minimize(cp.mean(y)), [rigid, *ends]).solve().status == "CONVERGED"
+    forces = rigid.dual_value * np.diff(x.value)
+    assert forces.min() > 0 and forces == pytest.approx(forces[0], rel=1e-4)

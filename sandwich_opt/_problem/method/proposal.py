@@ -191,6 +191,9 @@ class Proposer:
                 break
         pull = _pull(state, task, direction, by_row, options)
         yardsticks = _yardsticks(found, rows, task.units, pull, sizes, direction.held)
+        old, new = (np.abs(each.rows).sum() for each in (state.multipliers, multipliers))
+        if new < options.push * old:  # the Hessian was of multipliers that no longer hold
+            yardsticks = replace(yardsticks, curvatures=yardsticks.curvatures * new / old)
         here = replace(
             state,
             multipliers=multipliers,

@@ -67,6 +67,8 @@ class Sqp(Proposer):
         if task.penalties is not None:  # its multipliers are just the penalties
             unknown = replace(here.multipliers, rows=0 * state.penalties)
             here = replace(here, multipliers=unknown, pull=0.0, penalties=state.penalties)
+        elif state.damping > options.damping:  # then the pull is mostly its own, and would feed it
+            here = replace(here, pull=min(here.pull, state.pull))
         if reached is None:
             return _tightened(here, direction.status, options)
         is_stiff = task.quadratic.exact is not None and state.damping <= options.least_damping
