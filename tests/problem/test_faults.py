@@ -250,3 +250,10 @@ def test_an_infimum_that_is_not_reached_gets_no_false_status():
     assert not so.Problem(cp.Minimize(cp.log(x)), [x <= 1]).solve().status.ok
     problem = so.Problem(cp.Minimize(cp.inv_pos(y)), [y >= 1])
     assert problem.solve().status != "UNBOUNDED" and 0 <= problem.value < 1e-6
+
+
+@pytest.mark.parametrize("solver", ["auto", "SCS", "OSQP"])
+def test_equations_with_no_objective_are_solved(solver):
+    x = cp.Variable(2, value=[2.0, 1.0])
+    result = so.Problem(cp.Minimize(-1), [cp.sum_squares(x) == 25, x[0] * x[1] == 9]).solve(solver)
+    assert result.status == "CONVERGED" and x.value.sum() == pytest.approx(43**0.5)

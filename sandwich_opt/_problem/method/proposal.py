@@ -192,7 +192,8 @@ class Proposer:
         pull = _pull(state, task, direction, by_row, options)
         yardsticks = _yardsticks(found, rows, task.units, pull, sizes, direction.held)
         old, new = (np.abs(each.rows).sum() for each in (state.multipliers, multipliers))
-        if new < options.push * old:  # the Hessian was of multipliers that no longer hold
+        if new < options.push * old and 0 < state.first < options.push * state.pull:
+            # The Hessian is that of multipliers which dwarfed the objective, and no longer hold.
             yardsticks = replace(yardsticks, curvatures=yardsticks.curvatures * new / old)
         here = replace(
             state,
