@@ -123,8 +123,8 @@ class Robust(_ConcaveIncreasing):
         return given if given.scale else id(self)
 
 
-def robust_atoms(*expressions: Any) -> list[Robust]:
-    return [node for node in walk(expressions) if isinstance(node, Robust)]
+def robust_atoms(expression: Any) -> list[Robust]:
+    return [node for node in walk([expression]) if isinstance(node, Robust)]
 
 
 class Trimmed(OwnAtom):

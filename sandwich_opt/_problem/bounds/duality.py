@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
 from ..._modeling.checks import Array
-from ..step.curvature import factorised
+from ..step.curvature import definite_factors
 from .enclosure import ellipsoid
 from .forms import ROUND_OFF, Forms, require_room
 from .program import Program
@@ -162,16 +162,14 @@ def _definite_solver(matrix: Any) -> Callable[[Array], Array] | None:
     order = matrix.shape[0]
     if not (np.isfinite(matrix.data).all() and (matrix.diagonal() > 0).all()):
         return None
-    try:
-        if matrix.nnz >= _DENSE * order**2:
-            factor = linalg.cho_factor(matrix.toarray())
-            return lambda right: linalg.cho_solve(factor, right, check_finite=False)
+    if matrix.nnz < _DENSE * order**2:
         require_room(_envelope(sparse.csr_array(matrix)))
-        found = factorised(matrix)
-    except (linalg.LinAlgError, RuntimeError):  # a pivot that is not positive
+        return None if (found := definite_factors(matrix)) is None else found.solve
+    try:
+        factor = linalg.cho_factor(matrix.toarray())
+    except linalg.LinAlgError:  # a pivot that is not positive
         return None
-    is_definite = (found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all()
-    return found.solve if is_definite else None
+    return lambda right: linalg.cho_solve(factor, right, check_finite=False)
 
 
 def _envelope(matrix: Any) -> int:

@@ -214,7 +214,7 @@ def _shifted(hessian: Any) -> Any:
     """By the least share of what each row lacks to be diagonally dominant (Gershgorin)."""
     lacking = abs(hessian).sum(axis=1) - 2 * hessian.diagonal().clip(0)
     lacking, shares = sparse.diags_array(lacking.clip(0) + _ROUND_OFF), np.logspace(-6, 0, 13)
-    least = bisect(shares, False, hi=12, key=lambda each: is_definite(hessian + each * lacking))
+    least = bisect(shares[:-1], False, key=lambda each: is_definite(hessian + each * lacking))
     return hessian + shares[least] * lacking
 
 
@@ -223,9 +223,16 @@ def factorised(matrix: Any) -> Any:
     return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
 
 
-def is_definite(matrix: Any) -> bool:
+def definite_factors(matrix: Any) -> Any:
+    """That factorisation if its pivots show the matrix positive definite, and else None."""
     try:
         found = factorised(matrix)
     except RuntimeError:  # a pivot of zero
-        return False
-    return bool((found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all())
+        return None
+    return (
+        found if (found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all() else None
+    )
+
+
+def is_definite(matrix: Any) -> bool:
+    return definite_factors(matrix) is not None
