@@ -105,9 +105,13 @@ def share_left(model, *data):
 
 
 @pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
-@pytest.mark.parametrize("objective", [None, robust_squares])
-def test_solving_on_from_lmnn_gains_under_one_percent(objective):
-    assert 0.99 < share_left(clone(LMNN).set_params(objective=objective), X, X_Y) <= 1 + 1e-9
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [(RLMNN, {"strength": 0.003}), (LMNN, {}), (LMNN, {"objective": robust_squares})],
+    ids=["weak pull", "LMNN", "objective"],
+)
+def test_solving_on_gains_under_one_percent(model, settings):
+    assert 0.99 < share_left(clone(model).set_params(**settings), *data(model)) <= 1 + 1e-9
 
 
 @pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")

@@ -39,7 +39,8 @@ def fit(**settings):
 )
 def test_every_variant_learns_and_descends(settings):
     model = fit(**settings, callback=(steps := []).append)
-    assert model.score(NEW, NEW_Y) >= 0.85 and fit(strength=np.inf).score(NEW, NEW_Y) < 0.75
+    least = 0.85 if settings == {"solver": "OSQP"} else 0.9  # its seeds score from 0.88 to 1
+    assert model.score(NEW, NEW_Y) >= least and fit(strength=np.inf).score(NEW, NEW_Y) < 0.75
     assert never_rises(steps) and model.result_.status != "OPTIMAL"
     assert np.vdot(model.components_, model.init_components_) == pytest.approx(8)
 
