@@ -15,7 +15,7 @@ from .._modeling.terms import Penalty
 from .._problem.problem import Problem
 from .._sandwich.sandwich import Sandwich
 from .._solvers.choice import get_solver
-from .._solvers.ledger import Recorder
+from .._solvers.log import Recorder
 
 
 def record(estimator: Any, X: Any = None, y: Any = None, **settings: Any) -> list[Subproblem]:

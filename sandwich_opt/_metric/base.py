@@ -4,7 +4,6 @@ import warnings
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from time import time
 from typing import Any
 
 import cvxpy as cp
@@ -19,7 +18,7 @@ from .._modeling.deadline import Deadline, OutOfTime
 from .._modeling.estimator import Estimator
 from .._modeling.result import Result, Status
 from .._problem.problem import Problem
-from .._solvers.ledger import Ledger
+from .._solvers.log import SolveLog
 from .choosing.plan import Plan
 from .choosing.supervision import check_labels
 from .formula import formula, large_margin, neighborhood
@@ -35,12 +34,12 @@ _COLLAPSE = (
 )
 
 
-def paced(steps: Steps, ledger: Ledger, clock: Deadline) -> Steps:
+def paced(steps: Steps, log: SolveLog, clock: Deadline) -> Steps:
     """``steps`` until time runs out, even inside one. The start is always made: a fit needs it."""
     later = iter(follower := Follower(steps))
     yield next(later)
     if clock.left:  # each solve gets the time that is left, so an abandoned step soon ends
-        ledger.deadline = time() + clock.left
+        log.deadline = clock
     with suppress(OutOfTime):
         while step := clock.within(lambda: next(later, None)):
             yield step

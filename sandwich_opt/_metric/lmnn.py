@@ -12,7 +12,7 @@ from .._modeling import checks
 from .._modeling.checks import Array
 from .._modeling.views import squared_distances
 from .._problem.problem import Problem
-from .._solvers.ledger import Ledger
+from .._solvers.log import SolveLog
 from .base import MetricModel, paced
 from .choosing.vectors import VectorPlan
 from .formula import between_vectors
@@ -66,15 +66,15 @@ class LMNN(MetricModel):
         learner, width = plan.learner, plan.start.shape[1]
         if self.method == "sdp":
             terms = *map(on_metric, plan.terms), *plan.metric_terms
-            learner.settings, ledger = replace(learner.settings, terms=()), Ledger(self.solver)
-            steps = sdp_steps(learner, ledger, plan.start, terms, self.subproblem)
+            learner.settings, log = replace(learner.settings, terms=()), SolveLog(self.solver)
+            steps = sdp_steps(learner, log, plan.start, terms, self.subproblem)
         else:
             stepper = plan.stepper(width, plan.spectrum)
-            steps, ledger = learner.steps(stepper, plan.start), stepper.ledger
-        result, state = self._run(paced(steps, ledger, plan.clock))
+            steps, log = learner.steps(stepper, plan.start), stepper.log
+        result, state = self._run(paced(steps, log, plan.clock))
         if learner.truncated:
-            ledger.note(_TRUNCATED)
-        self._store(X, plan, learner, ledger.sign(result), state)
+            log.note(_TRUNCATED)
+        self._store(X, plan, learner, log.sign(result), state)
         self._n_features_out = width
         announce(self.result_)
         return self

@@ -167,16 +167,16 @@ class RLMNN(ClassifierMixin, MetricModel):
             steps = printed_steps(learner, plan.strength, self.learn_rate)
         else:
             steps, outward = learner.final_steps(stepper, first, plan.strength)
-        steps = interrupt(steps) if interrupted else paced(steps, stepper.ledger, clock)
+        steps = interrupt(steps) if interrupted else paced(steps, stepper.log, clock)
         result, state = self._run(steps, outward)
         if gallery is None or not np.allclose(result.point, first, rtol=0, atol=1e-12):
             gallery = gallery_at(result.point, Deadline())
         if np.isinf(plan.strength):
             plan.made.pop("steps", None)
-            stepper.ledger.note("the start was kept, since strength is inf")
+            stepper.log.note("the start was kept, since strength is inf")
 
         named = X if hasattr(X, "columns") else plan.preparer.sets[0]
-        self._store(named, plan, learner, stepper.ledger.sign(result), state)
+        self._store(named, plan, learner, stepper.log.sign(result), state)
         self.init_components_, self._unit = learner.anchor.T, state.objective.unit
         self.whiten_, self.strength_, self.cv_results_ = plan.whiten, plan.strength, table
         self.model_, self.classifier_ = plan.model, plan.classifier

@@ -37,6 +37,10 @@ class Deadline:
         """For the first of so many equal jobs."""
         return Deadline(self.left and self.left / parts)
 
+    def extended(self, seconds: float) -> "Deadline":
+        """A later one, for the work that must follow the limit."""
+        return Deadline(self.end and max(self.end + seconds - perf_counter(), 1e-9))
+
     def allows(self, seconds: float) -> bool:
         fits = self.end is None or perf_counter() + seconds < self.end
         self.missed |= not fits

@@ -34,8 +34,8 @@ class Explanation(str):
 @np.errstate(all="ignore")
 def explanation(start: Start) -> Explanation:
     descent, goal = start.descent(), start.written.objective.expr
-    name = descent.builder.ledger.solver.name
-    if isinstance(start, ConvexStart) and not descent.builder.ledger.solver.refusal(start.problem):
+    name = descent.builder.log.solver.name
+    if isinstance(start, ConvexStart) and not descent.builder.log.solver.refusal(start.problem):
         stated = [*descent.formula.conditions, *(each.condition for each in descent.formula.bounds)]
         lines = [(goal, 1, "kept", "convex")]
         lines += [

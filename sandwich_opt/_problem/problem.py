@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from time import perf_counter, time
+from time import perf_counter
 from typing import Any
 
 import cvxpy as cp
@@ -14,11 +14,12 @@ from cvxpy.problems.problem import SolverStats
 from .._drivers.loop import Step, announce
 from .._modeling import checks
 from .._modeling.checks import Array
+from .._modeling.deadline import Deadline, OutOfTime
 from .._modeling.result import IN_CVXPY, Record, Result, Status
 from .._modeling.subproblem import constraint_violation
 from .._solvers.base import Solver
 from .._solvers.choice import with_options
-from .._solvers.ledger import Recorder
+from .._solvers.log import Recorder
 from .atoms import Robust
 from .bounds.proof import Proof, relaxation
 from .explaining import Explanation, explanation
@@ -183,7 +184,7 @@ class Problem:
         self._save_duals(())
         try:
             first = self._start(solver, **settings)
-        except TimeoutError:
+        except OutOfTime:
             worst, note = np.inf * self._written.sign, "time ran out while the formula was compiled"
             result = Result(
                 {}, Status.TIME_LIMIT, worst, (Record(0, worst, 0, "start"),), notes=(note,)
@@ -244,9 +245,7 @@ class Problem:
         tol: float = 1e-7,
         random_state: Any = 0,
     ) -> Start:
-        if time_limit is not None:
-            checks.check_number("time_limit", time_limit, positive=True)
-        deadline, written = time() + (time_limit or np.inf), self._written
+        deadline, written = Deadline(time_limit), self._written
         given = self._values() if warm_start else self._initial
         for variable, value in given.items():
             if not np.isfinite(value).all():
@@ -254,7 +253,7 @@ class Problem:
         is_nlp = isinstance(solver, str) and solver.lower() == "nlp"
         start = Start(
             written,
-            formula := Formula(written, self.real_powers, deadline + GRACE),
+            formula := Formula(written, self.real_powers, deadline.extended(GRACE)),
             {variable: given[variable] for variable in written.variables if variable in given},
             checks.make_rng(random_state).spawn(1)[0],  # not the stream that made the user's data
             "auto" if is_nlp or solver is None else solver,

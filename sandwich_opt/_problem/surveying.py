@@ -33,7 +33,7 @@ def _task(descent: Descent, point: Point) -> Task:
 @np.errstate(all="ignore")
 def next_step(start: Start) -> cp.Problem:
     descent, formula = start.descent(), start.formula
-    if isinstance(start, ConvexStart) and not descent.builder.ledger.solver.refusal(start.problem):
+    if isinstance(start, ConvexStart) and not descent.builder.log.solver.refusal(start.problem):
         goal, constraints = start.problem.objective, list(start.problem.constraints)
     else:
         task = _task(descent, point := here(start, descent))

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
 from threading import Lock
-from time import perf_counter, time
+from time import perf_counter
 from typing import Any
 
 import cvxpy as cp
@@ -97,8 +97,8 @@ class Backend(BuiltinSolver):
             if not names and value != getattr(BuiltinSolver, word):
                 raise ValueError(f"No {word} is known for {self.name}. Pass its own option.")
             options |= dict.fromkeys(names.split(), value)
-        if (word := self._dialect.words[2]) and self.deadline < np.inf:
-            options[word] = min(options.get(word, np.inf), max(self.deadline - time(), 1e-3))
+        if (word := self._dialect.words[2]) and self.deadline.left:
+            options[word] = min(options.get(word, np.inf), max(self.deadline.left, 1e-3))
         return options | self.options
 
     def _problem(self, subproblem: Subproblem) -> cp.Problem:

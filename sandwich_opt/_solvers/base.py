@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._modeling.checks import UnsupportedError, check_integer, check_number
+from .._modeling.deadline import Deadline
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, own
 
@@ -51,8 +52,8 @@ class Solver(ABC):
 class BuiltinSolver(Solver):
     """A solver that refuses and judges by itself, and need not be checked a second time."""
 
-    #: A clock time past which it must not run, if it has a clock. A run sets it on its own copy.
-    deadline = np.inf
+    #: It must not run past this. A run sets it on its own copy.
+    deadline = Deadline()
 
     def require(self, subproblem: Subproblem) -> None:
         if reason := self.refusal(subproblem):

@@ -60,7 +60,7 @@ class Auto(BuiltinSolver):
             self._preferred = {key: _preference(subproblem.declare())}
         for name in sorted(self._preferred[key], key=lambda name: self._failures[name] > 2):
             if name in installed() and not (
-                name == "PIQP" and (self.time_limit or self.deadline < np.inf)
+                name == "PIQP" and (self.time_limit or self.deadline.left)
             ):
                 yield self._backends.setdefault(name, Backend(name, **self.limits()))
 

@@ -1,7 +1,7 @@
 """PIQP on the matrices that a subproblem has compiled for itself."""
 
 from dataclasses import dataclass
-from time import perf_counter, time
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,10 @@ class Matrices(BuiltinSolver):
         E, G = in_columns(A[:count]), in_columns(A[count:])
         solver.setup(in_columns(P), c, E, b[:count], G, h_u=b[count:])
         compiled, is_capped = perf_counter(), False
-        if (
-            self.deadline < np.inf and len(c) + len(b) > _QUICK
-        ):  # time one iteration, and cap the rest
+        if self.deadline.left and len(c) + len(b) > _QUICK:  # time one iteration, and cap the rest
             cap, settings.max_iter = settings.max_iter, 1
             solver.solve()
-            allowed = 2 * (self.deadline - time()) / (perf_counter() - compiled) - 1
+            allowed = 2 * self.deadline.left / (perf_counter() - compiled) - 1
             settings.max_iter, is_capped = int(np.clip(allowed, 1, cap)), allowed < cap
         code = solver.solve() if settings.max_iter > 1 else piqp.PIQP_MAX_ITER_REACHED
         found, status = solver.result, _STATUSES.get(code, Status.FAILED)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from .._modeling.checks import Array, check_array, check_schedule, make_rng
 from .._sandwich.data.geometry import Flat
 from .._sandwich.fitting.selection import SCHEDULE, longest, mean_field
-from .._solvers.ledger import Ledger
+from .._solvers.log import SolveLog
 from ._style import BLUE, GREY, ORANGE, RED, axes, legend_below
 
 
@@ -115,7 +115,7 @@ def selection(X: Any, schedule: Any = None, random_state: Any = 0, ax: Any = Non
         else check_schedule("schedule", schedule)
     )
     points, rng = longest(check_array("X", X, 2)), make_rng(random_state)
-    found = np.array([each for each, _ in mean_field(points, schedule, Ledger("auto"), rng)[1:]])
+    found = np.array([each for each, _ in mean_field(points, schedule, SolveLog("auto"), rng)[1:]])
     ax = axes(ax, "temperature (falling)", "selection variable σ")
     for path in found.T:
         ax.semilogx(schedule, path, color=BLUE if path[-1] > 0.5 else ORANGE, linewidth=1)

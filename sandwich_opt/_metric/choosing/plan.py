@@ -17,7 +17,7 @@ from ..._modeling.losses import Loss, as_loss
 from ..._modeling.terms import check_terms
 from ..._modeling.views import VectorView
 from ..._problem.step.builder import StepBuilder
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..learning.custom import CustomObjective
 from ..learning.derived import derived_step
 from ..learning.learner import Settings
@@ -168,8 +168,8 @@ class Plan:
     def stepper(self, width: int, spectrum: Spectrum) -> Stepper:
         """The kind of step."""
         asked, plain = self.asked, self.settings.plain
-        ledger = Ledger(asked.solver, STEP_TOL) if plain else Ledger(asked.solver)
-        form, small = self._form(ledger), self.small and plain
+        log = SolveLog(asked.solver, STEP_TOL) if plain else SolveLog(asked.solver)
+        form, small = self._form(log), self.small and plain
         route: Any = Basis if plain else Blend
         over = "a dozen recent directions" if plain else "blends of proximal points"
         search = ("full", "P and the data are small") if small else ("basis", "it suits any size")
@@ -182,17 +182,17 @@ class Plan:
         quasi_newton = left_to_us and route is Basis and form is HingeQP and self.quasi_newton
         build: Any = partial(hinge_step, form, self.rng)
         if asked.objective is not None:
-            build = partial(derived_step, StepBuilder(ledger).lacks, self.rng)
-            ledger.note("objective replaces the hinge, its weight and the loss on triplets")
+            build = partial(derived_step, StepBuilder(log).lacks, self.rng)
+            log.note("objective replaces the hinge, its weight and the loss on triplets")
         if form:
             steps = f"{'L-BFGS, then ' * quasi_newton}subproblems over {over}"
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
         options = asked.learn_rate, self.floor, quasi_newton, rigor
-        return (route if form else Subgradient)(ledger, self.clock, spectrum, build, *options)
+        return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
 
-    def _form(self, ledger: Ledger) -> Any:
+    def _form(self, log: SolveLog) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""
         form, own = _FORMS.get(self.asked.method), self.subproblem
         if own is not None:
@@ -207,7 +207,7 @@ class Plan:
             one = np.ones((1, 1))
             conic = {"roots": one[None], "in_sum": one[0], "in_hinges": one}
             extra = conic if issubclass(form, MetricSOCP) else {}
-            ledger.require(form(one[0], one[0], one, **extra))
+            log.require(form(one[0], one[0], one, **extra))
         return form
 
 

@@ -13,7 +13,7 @@ from ..._modeling.checks import Array
 from ..._modeling.limits import limits
 from ..._modeling.result import Status
 from ..._modeling.terms import Constraint, Term, total_penalty, worst_violation
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from .learner import VectorLearner
 from .objective import State
 from .subproblems import MetricSDP
@@ -27,7 +27,7 @@ def on_metric(term: Term) -> Term:
 
 
 def sdp_steps(
-    learner: VectorLearner, ledger: Ledger, matrix: Array, terms: tuple[Term, ...], form: Any
+    learner: VectorLearner, log: SolveLog, matrix: Array, terms: tuple[Term, ...], form: Any
 ) -> Steps:
     """Reweight and solve; add the impostors that have come near; stop when they change nothing."""
     form, points, tol = form or MetricSDP, learner.task.data[:, 0], learner.settings.tol
@@ -50,7 +50,7 @@ def sdp_steps(
     def propose(solved: dict[bytes, Status], state: State, _: float) -> Proposal:
         if (weights := state.weights.tobytes()) in solved:  # the answer would be the same
             return Proposal(None, promised=0.0, status=solved[weights])
-        solution = ledger.solve(declared(state))
+        solution = log.solve(declared(state))
         solved[weights] = solution.status
         if not solution.values:
             if solution.status is Status.INFEASIBLE or (state is first and not feasible):
@@ -63,7 +63,7 @@ def sdp_steps(
         return Proposal(trial, value(trial), reduction, solution.status)
 
     first, feasible = learner.state(matrix), worst_violation(terms, matrix @ matrix.T) <= 1e-6
-    ledger.require(declared(first))
+    log.require(declared(first))
     step = Step(first, value(first) if feasible else np.inf, "sdp")
     while True:
         descent = Follower(descend(step, partial(propose, {}), tol=tol))

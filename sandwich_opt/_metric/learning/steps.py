@@ -15,7 +15,7 @@ from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
 from ..._modeling.terms import FEASIBLE, total_penalty, worst_violation
 from ..._modeling.views import images_of
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..sets.spectrum import Spectrum
 from .objective import Objective, State
 from .proximal import by_thresholds, is_named
@@ -35,7 +35,7 @@ class Stepper(ABC):
     and the tolerance is divided by ``rigor``.
     """
 
-    ledger: Ledger
+    log: SolveLog
     clock: Deadline
     spectrum: Spectrum
     build: Callable[[State, Directions, float, float], Surrogate]
@@ -93,7 +93,7 @@ class Stepper(ABC):
         if all(map(is_named, goal.terms)):
             found = by_thresholds(problem)
         else:
-            solution = self.ledger.solve(problem)
+            solution = self.log.solve(problem)
             found = _thresholded(solution["matrix"], 1e-8) if solution.status.ok else None
         return None if found is None or worst_violation(goal.terms, found) > FEASIBLE else found
 
@@ -124,7 +124,7 @@ class _Search(Stepper):
         if not np.any(directions.steps**2 > 1e-280):  # what underflows is no direction
             return Proposal(state, state.value, 0.0) if len(directions.steps) else Proposal(None)
         model = self.build(state, directions, self.damping, self._width)
-        solution = self.ledger.solve(model.subproblem)
+        solution = self.log.solve(model.subproblem)
         if not solution.values:
             return Proposal(None, status=solution.status)
         matrix = self._moved(state, model.coefficients @ solution["x"], directions.steps)

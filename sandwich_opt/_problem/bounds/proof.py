@@ -4,16 +4,15 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from heapq import heappop, heappush
-from time import time
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ..._modeling.checks import Array, TooLargeError, UnsupportedError
-from ..._modeling.deadline import Deadline, OutOfTime
+from ..._modeling.deadline import OutOfTime
 from ..._modeling.result import Result, Solution, Status
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..graph.formula import Formula, Point
 from ..graph.printing import show
 from ..method.multistart import best_of, charged
@@ -85,8 +84,7 @@ class Proof:
         self.start, self.result, self.run = start, result, run
         self.square = signed_square(start.formula.objective)
         self.formula = squared(start.formula, self.square)
-        left = start.deadline - time()
-        self.deadline = Deadline(max(left, 1e-9) if left < np.inf else None)
+        self.deadline = start.deadline
         self.bound, self.route = -np.inf, ""
         self.variation, self.boxes = 0.0, 0
         self.notes: list[str] = []
@@ -203,11 +201,11 @@ class Proof:
         return bound, None if is_tight and is_root else relaxed.split(solution) or lifting.widest()
 
     def _solved(self, relaxed: Relaxation) -> Solution:
-        ledger = Ledger(self.start.solver, _TIGHT, self.start.deadline)
-        if self._within(lambda: ledger.solver.refusal(relaxed)):  # it may lack the cone
-            ledger = Ledger("auto", _TIGHT, self.start.deadline)
-        solution: Solution = self._within(lambda: ledger.solve(relaxed, quiet=True))
-        self.result = charged(self.result, [self.result, ledger.sign(self.result)])
+        log = SolveLog(self.start.solver, _TIGHT, self.start.deadline)
+        if self._within(lambda: log.solver.refusal(relaxed)):  # it may lack the cone
+            log = SolveLog("auto", _TIGHT, self.start.deadline)
+        solution: Solution = self._within(lambda: log.solve(relaxed, quiet=True))
+        self.result = charged(self.result, [self.result, log.sign(self.result)])
         return solution
 
     def _round(self, relaxed: Relaxation, solution: Solution, eased: int) -> None:

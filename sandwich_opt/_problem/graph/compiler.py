@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from time import time
 from typing import Any
 
 import cvxpy as cp
@@ -10,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._modeling.checks import UnsupportedError
+from ..._modeling.deadline import Deadline
 from . import algebra as al
 from .kinks import Spectral
 from .nodes import Constant, Node
@@ -43,7 +43,7 @@ class Compiler:
     """
 
     def __init__(
-        self, nodes: Sequence[Any], variables: Variables, real_powers: bool, deadline: float
+        self, nodes: Sequence[Any], variables: Variables, real_powers: bool, deadline: Deadline
     ) -> None:
         self.catalogue, self.variables = (
             Catalogue(_until(deadline, nodes), variables.entries),
@@ -91,10 +91,9 @@ class Compiler:
         return tuple(Constant(np.ascontiguousarray(part, dtype=float)) for part in parts)
 
 
-def _until(deadline: float, items: Iterable[Any]) -> Iterator[Any]:
+def _until(deadline: Deadline, items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
-        if time() > deadline:
-            raise TimeoutError
+        deadline.check()
         yield item
 
 

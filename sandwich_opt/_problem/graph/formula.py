@@ -10,6 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 from ..._modeling.checks import Array, UnsupportedError
+from ..._modeling.deadline import Deadline
 from . import algebra as al
 from .compiler import Compiler, Condition, check
 from .constraints import Bound, conditions, operand
@@ -72,7 +73,7 @@ class Formula:
     """
 
     def __init__(
-        self, written: Written, real_powers: bool = False, deadline: float = np.inf
+        self, written: Written, real_powers: bool = False, deadline: Deadline | None = None
     ) -> None:
         for parameter in written.parameters:
             if parameter.value is None:
@@ -80,7 +81,7 @@ class Formula:
         self.variables = variables = Variables(written.variables)
         self.size, self.sign = variables.size, written.sign
         with np.errstate(all="ignore"):
-            compiler = Compiler(written.nodes, variables, real_powers, deadline)
+            compiler = Compiler(written.nodes, variables, real_powers, deadline or Deadline())
         goal = compiler.thin([compiler.catalogue[written.objective.expr]])[0]
         self.powers, self.has_real_powers = compiler.powers, real_powers and bool(compiler.powers)
         self.counts = [self._count(compiler, each) for each in written.counted]

@@ -62,7 +62,7 @@ class Answer:
 
 def substitutions(descent: Descent) -> dict[Any, str]:
     """The atoms for which this solver's step is not the one that a conic solver would get."""
-    name = descent.builder.ledger.solver.name
+    name = descent.builder.log.solver.name
     return {
         node: f"the step differs, since {name} lacks {CONE_NAMES[kind]}"
         for node, reasons in descent.explicit.treated.items()

@@ -7,12 +7,12 @@ found by backtracking, and is then shrunk and projected. Inertia restarts if the
 
 from copy import copy
 from dataclasses import dataclass, replace
-from time import time
 from typing import ClassVar
 
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
 from ..graph import algebra
 from ..graph.adjoints import Adjoint
@@ -120,7 +120,7 @@ class BlockState(State):
 class Alternation:
     State: ClassVar[type] = BlockState
 
-    def __init__(self, parts: Separable, natural: Array, seed: int, deadline: float) -> None:
+    def __init__(self, parts: Separable, natural: Array, seed: int, deadline: Deadline) -> None:
         self.rng = np.random.default_rng(seed)
         self.parts, self.natural, self.deadline = parts, natural, deadline
         numbers = parts.smooth.variables.blocks
@@ -174,7 +174,7 @@ class Alternation:
         )
         value, smoothing = np.inf, state.point.smoothing
         for _ in range(options.sweep):
-            if time() > self.deadline:
+            if not self.deadline.before():
                 break
             for number, (block, formula) in enumerate(zip(self.blocks, self.formulas, strict=True)):
                 ahead = x.copy()

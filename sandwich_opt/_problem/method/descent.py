@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import partial
-from time import time
 from typing import Any
 
 import numpy as np
@@ -62,14 +61,14 @@ class Descent:
         self.warm = replace(options, temperature=options.warm_temperature)
 
     @property
-    def deadline(self) -> float:
-        return self.builder.ledger.deadline
+    def deadline(self) -> Deadline:
+        return self.builder.log.deadline
 
     def in_time(self, work: Callable[[], Any]) -> Any:
         """Its result, or ``OutOfTime``. Large work cannot be cut short, so it is left behind."""
-        if self.deadline == np.inf or self.formula.size <= self.options.dense_size:
+        if self.formula.size <= self.options.dense_size:
             return work()
-        return Deadline(max(self.deadline - time(), 1e-3)).within(np.errstate(all="ignore")(work))
+        return self.deadline.within(np.errstate(all="ignore")(work))
 
     def of(self, formula: Formula) -> "Descent":
         return Descent(formula, self.natural, self.builder, self.options, self.seed)
@@ -100,7 +99,7 @@ class Descent:
         taken = 0
         while state.status is None and taken < limit:
             try:
-                if time() > self.deadline:
+                if not self.deadline.before():
                     raise OutOfTime
                 before, taken = state, taken + 1
                 state = self.in_time(partial(method.step, state, options))
@@ -215,7 +214,9 @@ class Descent:
         if end.is_feasible(options) and end.point.objective <= ceiling:
             return end
         yield self.report(best, "restored")
-        return replace(best, status=Status.TIME_LIMIT if time() > self.deadline else Status.STALLED)
+        return replace(
+            best, status=Status.TIME_LIMIT if not self.deadline.before() else Status.STALLED
+        )
 
     def restored(self, x: Array) -> State:
         """A feasible point nearby, if a few steps on the constraints alone find one."""

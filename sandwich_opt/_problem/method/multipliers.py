@@ -11,12 +11,12 @@ With no kink and no constraint but manifolds and bounds, that is plain Riemannia
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from time import time
 from typing import ClassVar
 
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
 from ..graph.formula import Formula, Point
 from ..graph.kinks import Kink, Norm, Smoothing
@@ -55,7 +55,7 @@ class MethodOfMultipliers:
 
     State: ClassVar[type] = MultiplierState
 
-    def __init__(self, formula: Formula, natural: Array, seed: int, deadline: float) -> None:
+    def __init__(self, formula: Formula, natural: Array, seed: int, deadline: Deadline) -> None:
         self.used = ~formula.of_origin("manifold", "definite")
         kept = [c for c in formula.conditions if c.origin not in ("manifold", "definite")]
         self.formula, self.natural, self.deadline = formula.variant(kept), natural, deadline
@@ -152,7 +152,7 @@ class MethodOfMultipliers:
         level = yardsticks.level(state.point.objective) or 1.0
         weights = yardsticks.units / (level + yardsticks.curvatures)
         for _ in range(options.sweep):
-            if time() > self.deadline:
+            if not self.deadline.before():
                 break
             direction = tangent(here.x, -memory.times(here.gradient, diagonal))
             if np.abs(here.gradient * weights).max() <= state.target / 2:

@@ -10,7 +10,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 
 from ..._drivers.loop import Step
 from ..._modeling.result import Result, Status
-from ..._solvers.ledger import Recorder
+from ..._solvers.log import Recorder
 from ..graph.formula import Formula
 from .start import Start
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from time import time
 from typing import Any
 
 import numpy as np
 
 from ..._drivers.loop import Step, Steps, run
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.result import Result, Status
-from ..._solvers.ledger import Ledger, Recorder
+from ..._solvers.log import Recorder, SolveLog
 from ..graph.formula import Formula, Point, Written
 from ..graph.own import UserFunction
 from ..options import Options
@@ -40,15 +40,15 @@ class Start:
     solver: Any
     options: Options
     max_iter: int
-    deadline: float
+    deadline: Deadline
     first: bool = True
     hot: bool = True
 
     def descent(self) -> Descent:
-        ledger = Ledger(self.solver, min(self.options.tol / 100, 1e-7), self.deadline)
+        log = SolveLog(self.solver, min(self.options.tol / 100, 1e-7), self.deadline)
         natural = natural_units(self.formula, self.formula.variables.pack(self.given))
         # Whoever records a solve wants its convex steps.
-        builder = StepBuilder(ledger, explicit=isinstance(self.solver, Recorder))
+        builder = StepBuilder(log, explicit=isinstance(self.solver, Recorder))
         return Descent(self.formula, natural, builder, self.options, int(self.rng.integers(2**32)))
 
     @property
@@ -117,14 +117,14 @@ class Start:
 
         with np.errstate(all="ignore"):
             descent = self.descent()
-        left = max(self.deadline - time(), 1e-9) if self.deadline < np.inf else None
+        left = self.deadline.left
         result = run(
             followed(), max_iter=self.max_iter, time_limit=left, callback=callback, progress=verbose
         )
         with np.errstate(all="ignore"):
             is_over = result.status.ok or result.status is Status.INFEASIBLE
             state = ends[0] if is_over else self._best(result, seen[0], descent)
-            return descent.builder.ledger.sign(self.account(result, state, descent))
+            return descent.builder.log.sign(self.account(result, state, descent))
 
     def _best(self, result: Result, latest: Step, descent: Descent) -> State:
         """Of a run that was cut short. Steps along a curved constraint are all just outside it."""
@@ -132,7 +132,7 @@ class Start:
         at_limit = result.status in (Status.MAX_ITER, Status.TIME_LIMIT, Status.STALLED)
         if latest.feasible or not (at_limit and result.iterations) or self.formula.counts:
             return best
-        descent.builder.ledger.deadline += GRACE
+        descent.builder.log.deadline = self.deadline.extended(GRACE)
         found = descent.restored(latest.point.point.x)
         is_better = found.point.objective < best.point.objective or not best.is_feasible(
             self.options
@@ -146,7 +146,7 @@ class Start:
         found = residuals(point, state.multipliers, state.yardsticks)
         holds = state.is_feasible(self.options) and supports.holds(self.formula, point.x)
         for text in notes(state, holds or result.status.ok, result.status, descent):
-            descent.builder.ledger.note(text)
+            descent.builder.log.note(text)
         objective = point.objective if holds or result.status.ok else np.inf
         return replace(result, point=Answer.of(state), objective=objective, **found._asdict())
 

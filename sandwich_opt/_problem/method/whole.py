@@ -1,7 +1,6 @@
 """Starts that hand the whole formula to a solver: a convex one, or CVXPY's nonlinear route."""
 
 from dataclasses import dataclass, field, replace
-from time import time
 from typing import Any
 
 import cvxpy as cp
@@ -63,7 +62,7 @@ class ConvexStart(Start):
     problem: WholeProblem = field(kw_only=True)
 
     def steps(self, descent: Descent) -> Descending:
-        ledger, options = descent.builder.ledger, self.options
+        log, options = descent.builder.log, self.options
         start = _measured(self.draw(descent), descent)
         yield descent.report(start, "start")
         if self.is_tiny(descent) and start.point.is_finite:
@@ -72,8 +71,8 @@ class ConvexStart(Start):
                 return replace(end, status=Status.OPTIMAL)
         by_name = isinstance(self.solver, str)
         try:
-            solver = replace(ledger.solver, tol=options.tol) if by_name else None
-            solution = descent.in_time(lambda: ledger.solve(self.problem, solver))
+            solver = replace(log.solver, tol=options.tol) if by_name else None
+            solution = descent.in_time(lambda: log.solve(self.problem, solver))
         except OutOfTime:
             solution = Solution({}, Status.TIME_LIMIT)
         except UnsupportedError:  # the convex steps can do without a cone
@@ -82,7 +81,7 @@ class ConvexStart(Start):
         if solution.values:
             values = {v: solution[f"x{index}"] for index, v in enumerate(self.written.variables)}
             state = _measured(start.point.moved(self.formula.variables.pack(values)), descent)
-            is_loose = ledger.solver.tol > STANDARD or getattr(ledger.solver, "options", None)
+            is_loose = log.solver.tol > STANDARD or getattr(log.solver, "options", None)
             is_users = status.ok and is_loose  # their own tolerance
             if (error := self._error(state, solution)) <= STANDARD or is_users:
                 status = status if error <= STANDARD else Status.CONVERGED
@@ -196,8 +195,8 @@ class NlpStart(Start):
         problem = cp.Problem(
             cp.Minimize(goal) if self.formula.sign > 0 else cp.Maximize(goal), constraints
         )
-        solution = solve_nlp(problem, self.options.tol / 10, min(self.deadline - time(), 1e9))
-        descent.builder.ledger.enter("Problem", solution)
+        solution = solve_nlp(problem, self.options.tol / 10, self.deadline.left or 1e9)
+        descent.builder.log.enter("Problem", solution)
         values = {variable: twins[variable.id].value for variable in values}
         if any(value is None or not np.isfinite(value).all() for value in values.values()):
             return replace(start, status=solution.status)

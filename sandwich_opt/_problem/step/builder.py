@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dsygv
 from ..._modeling.checks import Array, UnsupportedError
 from ..._modeling.result import Solution, Status
 from ..._solvers.choice import Auto
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..graph.adjoints import Adjoint
 from ..graph.derivatives import dense, row_lengths, scaled, stacked
 from ..graph.kinks import Kink, Norm, Spectral
@@ -61,18 +61,18 @@ class Direction:
 
 
 class StepBuilder:
-    """Poses the steps for the ledger's solver, and has them solved."""
+    """Poses the steps for the log's solver, and has them solved."""
 
-    def __init__(self, ledger: Ledger, explicit: bool = False) -> None:
+    def __init__(self, log: SolveLog, explicit: bool = False) -> None:
         """If ``explicit``, convex steps are wanted even where gradients alone would do."""
         self.explicit = explicit
-        self.ledger, self.is_auto = ledger, isinstance(ledger.solver, Auto)
+        self.log, self.is_auto = log, isinstance(log.solver, Auto)
         self._refusals: dict[str, str | None] = {}
 
     def refusal(self, kind: str) -> str | None:
         if kind not in self._refusals:
             self._refusals[kind] = (
-                None if self.is_auto else self.ledger.solver.refusal(_specimen(kind))
+                None if self.is_auto else self.log.solver.refusal(_specimen(kind))
             )
         return self._refusals[kind]
 
@@ -87,7 +87,7 @@ class StepBuilder:
         """If ``quiet``, a failure is an answer, and is not noted."""
         posed = _Posed(task)
         step = posed.step
-        solution = self.ledger.solve(step, quiet=quiet)
+        solution = self.log.solve(step, quiet=quiet)
         if not solution.values:
             return solution.status
         x, y = solution["x"], _duals(solution, step)

@@ -17,7 +17,7 @@ from ..._modeling.limits import limits
 from ..._modeling.linalg import row_squares
 from ..._modeling.subproblem import Subproblem
 from ..._solvers.base import BuiltinSolver
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..data.geometry import Cloud, Flat
 from ..data.margin import into_simplex
 from ..data.task import Task
@@ -70,14 +70,14 @@ class SandwichSDP(Subproblem):
 class Semidefinite:
     """The duals of ``SandwichSDP`` are the best weights α."""
 
-    def require(self, task: Task, ledger: Ledger) -> None:
+    def require(self, task: Task, log: SolveLog) -> None:
         n, size = task.data.shape
         far = min(n, 1500 + 3 * task.margin.nu * n)  # about the working set
         advice = "Use certificate='ascent'"
         limits.require("subproblem_entries", far * size**2, "The SDP relaxation", advice)
-        ledger.require(SandwichSDP(np.ones((1, size + 1)), np.ones(1), task.rank))
+        log.require(SandwichSDP(np.ones((1, size + 1)), np.ones(1), task.rank))
 
-    def bound(self, cloud: Cloud, flat: Flat, ledger: Ledger, deadline: Deadline) -> float:
+    def bound(self, cloud: Cloud, flat: Flat, log: SolveLog, deadline: Deadline) -> float:
         errors, size = cloud.errors(flat), cloud.points.shape[1]
         rows = np.sort(np.argsort(-errors)[: limits.subproblem_entries // size**2])
         cloud, errors = cloud.subset(rows), errors[rows]  # any subset gives a bound
@@ -86,27 +86,27 @@ class Semidefinite:
         if cloud.free_center:
             points = np.column_stack([points, np.ones(len(points))])
         sdp = SandwichSDP(points, caps, cloud.rank, cloud.free_center)
-        duals = _duals(sdp, ledger.solver, ledger, deadline)
+        duals = _duals(sdp, log.solver, log, deadline)
         return cloud.least_mean(into_simplex(duals[0], caps)) if duals else 0.0
 
 
 class Moments:
-    def require(self, task: Task, ledger: Ledger) -> None:
+    def require(self, task: Task, log: SolveLog) -> None:
         size = len(task.origin)
         if task.margin.nu or task.margin.trim:
             raise ValueError("certificate='moments' needs nu=0 and trim=0. Use 'sdp' or 'ascent'.")
         what = "The data's dimension, for certificate='moments',"
         limits.require("moment_features", size, what, "Use certificate='sdp'")
-        ledger.require(SlabMoments(np.ones((1, size + 1)), np.eye(size + 1)))
+        log.require(SlabMoments(np.ones((1, size + 1)), np.eye(size + 1)))
 
-    def bound(self, cloud: Cloud, flat: Flat, ledger: Ledger, deadline: Deadline) -> float:
-        relaxation, solver = moment_relaxation(cloud, flat), ledger.solver
+    def bound(self, cloud: Cloud, flat: Flat, log: SolveLog, deadline: Deadline) -> float:
+        relaxation, solver = moment_relaxation(cloud, flat), log.solver
         if isinstance(solver, BuiltinSolver):  # inexact duals cost a little of the bound, no more
             (n, m), slab = relaxation.points.shape, relaxation.normals == 1
             steps = int(np.clip(2.5e9 / (n * m**4), 500, 3000)) if slab else 3000
             tol = max(solver.tol, 1e-5 if m > 6 else 0)
             solver = replace(solver, tol=tol, max_iter=solver.max_iter or steps)
-        duals = _duals(relaxation, solver, ledger, deadline)
+        duals = _duals(relaxation, solver, log, deadline)
         scale = relaxation.normals * cloud.objective(flat)
         return scale / relaxation.ceiling(duals) if duals else 0.0
 
@@ -115,7 +115,7 @@ Relaxation = Semidefinite | Moments
 RELAXATIONS = {"ascent": None, "sdp": Semidefinite(), "moments": Moments()}
 
 
-def _duals(relaxation: Any, solver: Any, ledger: Ledger, deadline: Deadline) -> Any:
+def _duals(relaxation: Any, solver: Any, log: SolveLog, deadline: Deadline) -> Any:
     """Compiling cannot be cut short, so under a deadline it is first timed on a few points."""
     setup, n = 0.0, len(relaxation.points)
     timed = deadline.left is not None and isinstance(solver, BuiltinSolver)
@@ -131,7 +131,7 @@ def _duals(relaxation: Any, solver: Any, ledger: Ledger, deadline: Deadline) -> 
     if timed:
         seconds = max((deadline.left or 0) - setup, 1e-3)
         solver = replace(solver, time_limit=min(seconds, solver.time_limit or seconds))
-    solution = ledger.solve(relaxation, solver)
+    solution = log.solve(relaxation, solver)
     deadline.missed |= deadline.left is not None and solution.status == "TIME_LIMIT"
     known = all(each is not None and np.isfinite(each).all() for each in solution.duals)
     return solution.duals if known else None

@@ -10,7 +10,7 @@ from ..._drivers.loop import Follower, Step, Steps, run
 from ..._drivers.working import WorkingSet
 from ..._modeling.checks import Array
 from ..._modeling.result import Status
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..data.geometry import Cloud, Flat
 from ..data.margin import Margin
 from ..data.task import Outcome, Task, require_feasible
@@ -24,7 +24,7 @@ _SAMPLE = 600_000  # entries
 def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: Any) -> Outcome:
     """Search, and certify what was found. ``loop`` holds the arguments of ``run``."""
     small, span = (task, None) if plan.terms else task.in_span()
-    passes = Passes(small, plan, Ledger(solver), rng)
+    passes = Passes(small, plan, SolveLog(solver), rng)
 
     def lifted(flat: Flat) -> Flat:
         return flat if span is None else Flat(span @ flat.basis, span @ flat.center)
@@ -33,7 +33,7 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
         callback(replace(step, point=task.absolute(lifted(step.point))))
 
     if plan.relaxation:
-        plan.relaxation.require(small, passes.ledger)
+        plan.relaxation.require(small, passes.log)
     left = plan.deadline.left
     result = run(passes.steps(), callback=callback and report, time_limit=left, **loop)
     require_feasible(result, plan.terms, flat := result.point)
@@ -56,7 +56,7 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
         errors = np.asarray(task.errors(lifted(flat)))
     errors = errors.clip(0)
     support = task.margin.support(errors, resolution, passes.carrying)
-    return Outcome(passes.ledger.sign(result), errors, support, resolution)
+    return Outcome(passes.log.sign(result), errors, support, resolution)
 
 
 def _working_set(task: Task) -> tuple[int, int]:
@@ -75,8 +75,8 @@ def rows_searched(task: Task) -> int:
 class Passes:
     """A driver for all the data. ``search`` works on their ``rows``: all, if they are few."""
 
-    def __init__(self, task: Task, plan: Plan, ledger: Ledger, rng: np.random.Generator) -> None:
-        self.task, self.plan, self.ledger, self.rng = task, plan, ledger, rng
+    def __init__(self, task: Task, plan: Plan, log: SolveLog, rng: np.random.Generator) -> None:
+        self.task, self.plan, self.log, self.rng = task, plan, log, rng
         self.errors = lru_cache(maxsize=1)(task.errors)  # a pass is dear
         self.far = lru_cache(maxsize=1)(
             lambda flat: task.data.largest(self.errors(flat), self.size)
@@ -123,7 +123,7 @@ class Passes:
     def _from_sample(self, cloud: Cloud, start: Flat) -> Flat:
         """With many points outside, the objective is nearly smooth, and a sample is like it."""
         whole = replace(cloud.margin, mass=cloud.margin.mass / cloud.margin.mass.sum())
-        small = Search(replace(cloud, margin=whole), self.plan, self.ledger, self.rng)
+        small = Search(replace(cloud, margin=whole), self.plan, self.log, self.rng)
         flats = [step.point for step in small.explore()] or [start]
         flat = min(flats, key=small.cloud.objective)
         for temperature in annealing.FINISH if self.plan.schedule else ():
@@ -153,5 +153,5 @@ class Passes:
 
     def _load(self, rows: Array) -> Search:
         self.rows, cloud = rows, self.task.load(rows, self.plan.takes_sparse)
-        self.search = Search(cloud, self.plan, self.ledger, self.rng)
+        self.search = Search(cloud, self.plan, self.log, self.rng)
         return self.search

@@ -11,7 +11,7 @@ from ..._modeling.checks import Array
 from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
 from ..._modeling.terms import FEASIBLE, Term, worst_violation
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..certificates.ascent import ascend, trimmed_bound
 from ..certificates.exact import Progress
 from ..certificates.relaxations import Relaxation
@@ -52,9 +52,9 @@ class Plan:
 class Search:
     """A driver for one cloud. ``bound`` is the best lower bound proved so far."""
 
-    def __init__(self, cloud: Cloud, plan: Plan, ledger: Ledger, rng: np.random.Generator) -> None:
-        self.cloud, self.plan, self.ledger, self.rng = cloud, plan, ledger, rng
-        self.refiner = Refiner(cloud, ledger, plan.step, plan.terms)
+    def __init__(self, cloud: Cloud, plan: Plan, log: SolveLog, rng: np.random.Generator) -> None:
+        self.cloud, self.plan, self.log, self.rng = cloud, plan, log, rng
+        self.refiner = Refiner(cloud, log, plan.step, plan.terms)
         self.bound = 0.0
 
     def steps(self, start: Flat | None = None, explore: bool = True) -> Steps:
@@ -131,7 +131,7 @@ class Search:
             (alpha,) = deque(plan.deadline.pace(ascend(cloud, flat), 2), maxlen=1)
             self._weigh(alpha)
         if thorough and plan.relaxation and not self.closed(flat):
-            proved = plan.relaxation.bound(cloud, flat, self.ledger, plan.deadline)
+            proved = plan.relaxation.bound(cloud, flat, self.log, plan.deadline)
             self.bound = max(self.bound, proved)
         return Status.CONVERGED
 

@@ -15,7 +15,7 @@ from ..._drivers.loop import Step
 from ..._modeling.checks import Array
 from ..._modeling.forms import HingeQP, SelectionQP
 from ..._modeling.linalg import complete, row_squares
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..data.geometry import Cloud, Flat
 from .annealing import Finalists, starting_flats
 
@@ -30,7 +30,7 @@ def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
     for index in range(count):
         # A high temperature forgets the start, so most restarts begin part of the way down.
         cooler = schedule[index % max(len(schedule), 1) :]
-        flats.append(select_flat(cloud, start, cooler, search.ledger, rng))
+        flats.append(select_flat(cloud, start, cooler, search.log, rng))
         yield search.step(flats[-1], "selection")
     return sorted(flats, key=cloud.objective)[:10]  # the centre has yet to move, so keep many
 
@@ -46,7 +46,7 @@ def _worst(points: Array, direction: Array) -> float:
 
 
 def mean_field(
-    points: Array, schedule: Sequence[float], ledger: Ledger, rng: np.random.Generator
+    points: Array, schedule: Sequence[float], log: SolveLog, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:
     """Alternate soft-assign and the QP as the temperature falls; list each selection σ and w.
 
@@ -64,7 +64,7 @@ def mean_field(
         selection = expit(4 * advantage / (typical * temperature))
         weights = np.concatenate([selection, 1 - selection]) / (typical * temperature)
         slopes = weights[:, None] * np.vstack([-points, points])
-        solution = ledger.solve(HingeQP(np.zeros_like(w), weights * np.tile(reach, 2), slopes))
+        solution = log.solve(HingeQP(np.zeros_like(w), weights * np.tile(reach, 2), slopes))
         moved = solution.values and np.linalg.norm(solution["x"]) > 1e-6
         yield Step((selection, solution["x"] if moved else w), solution.objective)
 
@@ -80,13 +80,13 @@ def longest(points: Array) -> Array:
     return points / (np.linalg.norm(points[0]) or 1.0)
 
 
-def settle(points: Array, direction: Array, ledger: Ledger) -> Array:
+def settle(points: Array, direction: Array, log: SolveLog) -> Array:
     """Search over ε with hard selections: while ‖w‖ < 1 there is slack, and ε shrinks."""
     for _ in range(40):
         if not (reach := _reach(points, direction)).any():
             break
         signs = np.where(points @ direction < 0, -1.0, 1.0)
-        w = ledger.solve(SelectionQP(signs[:, None] * points, reach)).values.get("w", direction)
+        w = log.solve(SelectionQP(signs[:, None] * points, reach)).values.get("w", direction)
         trial = w / np.linalg.norm(w) if w.any() else direction
         reduction = _worst(points, direction) - _worst(points, trial)
         direction = trial if reduction > 0 else direction
@@ -96,7 +96,7 @@ def settle(points: Array, direction: Array, ledger: Ledger) -> Array:
 
 
 def select_flat(
-    cloud: Cloud, start: Flat, schedule: Sequence[float], ledger: Ledger, rng: np.random.Generator
+    cloud: Cloud, start: Flat, schedule: Sequence[float], log: SolveLog, rng: np.random.Generator
 ) -> Flat:
     """Find directions through the start's centre one by one, deflating the points after each."""
     errors = cloud.errors(start)
@@ -105,8 +105,8 @@ def select_flat(
     for _ in range(cloud.rank):
         if row_squares(points).max() <= cloud.resolution**2:
             break
-        _, w = mean_field(far := longest(points), schedule, ledger, rng)[-1]
-        direction = settle(far, w / np.linalg.norm(w), ledger)
+        _, w = mean_field(far := longest(points), schedule, log, rng)[-1]
+        direction = settle(far, w / np.linalg.norm(w), log)
         basis = np.column_stack([basis, direction])
         points = points - np.outer(points @ direction, direction)
     return Flat(complete(basis, cloud.rank), start.center)

@@ -15,7 +15,7 @@ from ..._modeling.linalg import orthonormalize, row_squares
 from ..._modeling.result import Status
 from ..._modeling.subproblem import Subproblem
 from ..._modeling.terms import FEASIBLE, Term, total_penalty, worst_violation
-from ..._solvers.ledger import Ledger
+from ..._solvers.log import SolveLog
 from ..data.geometry import Cloud, Flat
 from ..data.margin import capped_softmax, into_simplex
 from .subproblems import SandwichQCQP, SandwichQP
@@ -97,7 +97,7 @@ class DualStep:
         """The points far outside need no variable: they are held at their caps."""
         return local.near_margin()[0]
 
-    def take(self, local: Local, rows: Array, damping: float, ledger: Ledger) -> Trial:
+    def take(self, local: Local, rows: Array, damping: float, log: SolveLog) -> Trial:
         cloud, flat, scores = local.cloud, local.flat, local.scores[rows]
         alpha = local.caps * local.outside
         alpha[rows] = 0
@@ -108,7 +108,7 @@ class DualStep:
         from_held = np.sum(along * scores, axis=1) / damping
         caps = np.minimum(local.caps[rows] / share, 1)
         qp = self.form(share * gram, local.errors[rows] - 2 * from_held, caps)
-        solution = ledger.solve(qp)
+        solution = log.solve(qp)
         if not solution.values:
             return None, np.nan, solution.status
         free = np.bincount(rows, share * into_simplex(solution["alpha"], caps), len(alpha))
@@ -129,8 +129,8 @@ class PrimalStep:
     def rows(self, local: Local) -> Array:
         return np.concatenate(local.near_margin())
 
-    def take(self, local: Local, rows: Array, damping: float, ledger: Ledger) -> Trial:
-        solution = ledger.solve(self._pose(local, rows, damping))
+    def take(self, local: Local, rows: Array, damping: float, log: SolveLog) -> Trial:
+        solution = log.solve(self._pose(local, rows, damping))
         if solution.status is Status.INFEASIBLE and self.terms:
             raise ValueError(f"No directions satisfy the terms {list(self.terms)}.")
         if not solution.values:
@@ -177,7 +177,7 @@ class Refiner:
     """``penalty_parameter`` weighs any violation of the terms that the steps have yet to remove."""
 
     cloud: Cloud
-    ledger: Ledger
+    log: SolveLog
     step: DualStep | PrimalStep
     terms: tuple[Term, ...]
     penalty_parameter: float = 0.0
@@ -209,7 +209,7 @@ class Refiner:
             unseen = counted.copy()
             unseen[near] = unseen[kept] = False
             rows = np.flatnonzero(counted & ~unseen)
-            trial, model, status = self.step.take(local, rows, damping, self.ledger)
+            trial, model, status = self.step.take(local, rows, damping, self.log)
             if trial is None:
                 return Proposal(None, status=status)
             errors = cloud.errors(trial)

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from math import inf
 
 from .._modeling.checks import UnsupportedError
+from .._modeling.deadline import Deadline
 from .._modeling.result import Result, Solution, Status
 from .._modeling.subproblem import Subproblem
 from .backend import Backend
@@ -20,14 +20,17 @@ class Recorder:
     subproblems: list[Subproblem] = field(default_factory=list)
 
 
-class Ledger:
+class SolveLog:
     """Solves subproblems, and keeps their times, counts and mishaps for the Result."""
 
     def __init__(
-        self, solver: str | Solver | Recorder, tol: float = Solver.tol, deadline: float = inf
+        self,
+        solver: str | Solver | Recorder,
+        tol: float = Solver.tol,
+        deadline: Deadline | None = None,
     ) -> None:
-        """``tol`` is for a solver given by name. No solve runs past the clock time ``deadline``."""
-        self.deadline = deadline
+        """``tol`` is for a solver given by name. No solve runs past the ``deadline``."""
+        self.deadline = deadline or Deadline()
         self._recorder = solver if isinstance(solver, Recorder) else None
         self.solver = as_solver(solver.solver if isinstance(solver, Recorder) else solver, tol)
         self._compile_time = self._solve_time = 0.0
@@ -46,7 +49,7 @@ class Ledger:
         if self._recorder:
             self._recorder.subproblems.append(subproblem)
         solver = solver or self.solver
-        if self.deadline < inf and isinstance(solver, Auto | Backend):
+        if isinstance(solver, Auto | Backend):
             solver.deadline = self.deadline
         if quiet and isinstance(solver, Auto):
             solution = solver.solve(subproblem, patient=False)
