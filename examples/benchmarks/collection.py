@@ -1,5 +1,6 @@
-"""Hock and Schittkowski's problems and NIST's regressions, as CVXPY formulas and as NumPy ones."""
+"""Hock and Schittkowski's problems, CUTE and NIST's regressions, in CVXPY and in NumPy."""
 
+import gzip
 import json
 import re
 from dataclasses import dataclass
@@ -10,10 +11,10 @@ from scipy.optimize import minimize
 
 import sandwich_opt as so
 
-IN_NUMPY = {name: getattr(np, name) for name in ("exp", "log", "sin", "cos", "sqrt", "pi")}
-IN_NUMPY["mul"] = np.multiply
+IN_NUMPY = {name: getattr(np, name) for name in ("exp", "log", "sin", "cos", "tan", "sqrt", "abs")}
+IN_NUMPY |= {"pi": np.pi, "mul": np.multiply}
 IN_CVXPY = {"exp": cp.exp, "log": cp.log, "sin": cp.nlp.sin, "cos": cp.nlp.cos, "sqrt": cp.sqrt}
-IN_CVXPY |= {"pi": np.pi, "mul": cp.multiply}
+IN_CVXPY |= {"tan": cp.nlp.tan, "abs": cp.abs, "pi": np.pi, "mul": cp.multiply}
 
 
 @dataclass
@@ -85,16 +86,16 @@ class Published:
 
     @np.errstate(all="ignore")
     def verdict(self, claimed, x):
-        """Solved, missed, or false: the claim is infeasible, or SLSQP gains 0.1% within 5%."""
+        """Solved, missed, or false: the claim is infeasible, or SLSQP gains 0.01% within 0.5%."""
         if not claimed or x is None:
             return "missed"
         if not self.is_feasible(x):
             return "false"
         if (value := self.value(x)) <= self.reference + self.slack:
             return "solved"
-        radius = 0.05 * np.where(x, np.abs(x), 1)
+        radius = 0.005 * np.where(x, np.abs(x), 1)
         near = self.slsqp(x, np.fmax(self.lower, x - radius), np.fmin(self.upper, x + radius)).x
-        gains = self.is_feasible(near) and self.value(near) < value - 1e-3 * abs(value)
+        gains = self.is_feasible(near) and self.value(near) < value - 1e-4 * abs(value)
         return "false" if gains else "missed"
 
 
@@ -113,8 +114,16 @@ class Regression(Published):
 
 
 def hock_schittkowski(folder):
+    return _published((folder / "problems/hock_schittkowski.json").read_text())
+
+
+def cute(folder):
+    return _published(gzip.decompress((folder / "problems/cute.json.gz").read_bytes()))
+
+
+def _published(text):
     found = []
-    for name, p in json.loads((folder / "problems/hock_schittkowski.json").read_text()).items():
+    for name, p in json.loads(text).items():
         lower = np.array([-np.inf if each is None else each for each in p["lower"]], dtype=float)
         upper = np.array([np.inf if each is None else each for each in p["upper"]], dtype=float)
         start, slack = np.array(p["start"], dtype=float), 1e-4 * max(abs(p["reference"]), 0.1)
