@@ -25,7 +25,19 @@ from ._modeling.losses import Loss
 from ._modeling.result import Result, Solution, Status
 from ._modeling.subproblem import Subproblem
 from ._modeling.terms import Bound, Constraint, Penalty
-from ._problem.atoms import atom, nonzeros, robust, select, subspace_distances, trimmed
+from ._problem.atoms import (
+    atom,
+    det,
+    expm,
+    inv,
+    logabsdet,
+    nonzeros,
+    projector,
+    robust,
+    select,
+    subspace_distances,
+    trimmed,
+)
 from ._problem.manifolds import Orthonormal, Rotation, UnitRows
 from ._problem.problem import Problem
 from ._sandwich.certificates.moments import SandwichMoments, SlabMoments
@@ -83,13 +95,18 @@ __all__ = [
     "check_regularizer",
     "check_solver",
     "compare",
+    "det",
+    "expm",
     "export",
     "generalization_bound",
     "get_solver",
+    "inv",
     "irls",
     "limits",
     "load",
+    "logabsdet",
     "nonzeros",
+    "projector",
     "record",
     "robust",
     "run",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import cvxpy as cp
@@ -11,9 +12,10 @@ from scipy import sparse
 
 from .._modeling.checks import Array, check_array, check_integer, check_number, check_schedule
 from .._modeling.losses import Loss, as_loss
-from .graph import own
+from .graph import algebra as al
+from .graph import own, smooth
 from .graph.adjoints import Adjoint
-from .graph.nodes import Constant, Node, walk
+from .graph.nodes import Coordinates, Node, walk
 
 
 class _At(dict):
@@ -36,19 +38,28 @@ class OwnAtom(Atom):
         """Equal for the atoms of this kind that one node can stand for."""
         return id(self)
 
-    def _at(self, value: Any) -> tuple[Node, _At]:
-        arg = Constant(np.asarray(value, dtype=float)[None])
-        return self.node(arg), _At({arg: arg.data})
+    def _evaluated(self, value: Any) -> tuple[list[Node], _At]:
+        """Its nodes, from the argument's entries to the atom itself, and their values."""
+        x = Coordinates(np.size(value))
+        at = _At({x: np.ravel(value).astype(float)})
+        nodes = walk([self.node(al.reshape(x, (1, *self.args[0].shape)))])
+        for node in nodes[1:]:
+            at[node] = node.value(at)
+        return nodes, at
 
     def numeric(self, values: list[Array]) -> Array:
-        node, at = self._at(values[0])
-        return node.value(at)[0]
+        nodes, at = self._evaluated(values[0])
+        return at[nodes[-1]].reshape(self.shape)
 
     def _grad(self, values: list[Array]) -> list[Any]:
-        (node, at), argument = self._at(values[0]), self.args[0]
-        in_columns = np.arange(self.size).reshape(self.shape).T
-        slopes = node.pull(at, Adjoint.picking(in_columns), 0).matrix(self.size, argument.size)
-        return [slopes[:, np.arange(argument.size).reshape(argument.shape).T.ravel()].T]
+        nodes, at = self._evaluated(values[0])
+        pending = {nodes[-1]: [Adjoint.picking(al.places(self.shape).T)]}  # CVXPY counts by columns
+        for node in reversed(nodes[1:]):
+            adjoint = Adjoint.joined(pending[node])
+            for index, arg in enumerate(node.args):
+                pending.setdefault(arg, []).append(node.pull(at, adjoint, index))
+        slopes = Adjoint.joined(pending[nodes[0]]).matrix(self.size, nodes[0].size)
+        return [slopes[:, al.places(self.args[0].shape).T.ravel()].T]
 
     def graph_implementation(self, *_: Any, **__: Any) -> Any:
         raise ValueError(f"{self.word} has no conic form. Solve it with sandwich_opt.Problem.")
@@ -162,6 +173,30 @@ class SubspaceDistances(OwnAtom):
 
     def node(self, arg: Node) -> Node:
         return own.Distances(arg, *self.settings)
+
+
+class OfMatrices(OwnAtom):
+    """A function of each matrix in a stack. Its settings are its ``word``, the function that
+    builds its node, and the shape of its value for one matrix.
+    """
+
+    def __init__(self, argument: Any, word: str, *settings: Any) -> None:
+        self.word = word
+        super().__init__(argument, word, *settings)
+
+    def shape_from_args(self) -> tuple[int, ...]:
+        return *self.args[0].shape[:-2], *self.settings[2]
+
+    def sign_from_args(self) -> tuple[bool, bool]:
+        return False, False
+
+    def node(self, arg: Node) -> Node:
+        *lead, height, width = arg.shape
+        stack = al.reshape(arg, (prod(lead), height, width))
+        return al.reshape(self.settings[1](stack), (lead[0], *self.shape))
+
+    def likeness(self) -> Any:
+        return self.word
 
 
 class Nonzeros(OwnAtom):
@@ -302,6 +337,49 @@ def subspace_distances(matrix: Any, bases: Any, pairs: Any) -> cp.Expression:
     if pairs.min() < 0 or pairs.max() >= len(bases):
         raise ValueError(f"pairs has an index outside 0 to {len(bases) - 1}.")
     return SubspaceDistances(matrix, bases, pairs.astype(np.intp))
+
+
+def projector(basis: Any) -> cp.Expression:
+    """Z(ZᵀZ)⁻¹Zᵀ, which projects on the columns of a matrix Z, or of each matrix in a stack.
+
+    It is NaN where the columns are dependent.
+    """
+    basis = cp.Expression.cast_to_const(basis)
+    if basis.ndim < 2 or basis.shape[-2] < basis.shape[-1]:
+        raise ValueError(f"projector takes matrices that are not wide, got shape {basis.shape}.")
+    return OfMatrices(basis, "projector", _projectors, (basis.shape[-2],) * 2)
+
+
+def _projectors(bases: Node) -> Node:
+    rows = al.transposed(bases)
+    return al.matmul(bases, al.matmul(al.inverse(al.matmul(rows, bases), definite=True), rows))
+
+
+def inv(matrix: Any) -> cp.Expression:
+    """The inverse of a square matrix, or of each in a stack. It need not be symmetric."""
+    return _of_squares(matrix, "inv", al.inverse, is_number=False)
+
+
+def expm(matrix: Any) -> cp.Expression:
+    """The exponential I + A + A²/2 + … of a square matrix, or of each in a stack."""
+    return _of_squares(matrix, "expm", smooth.Exponential, is_number=False)
+
+
+def det(matrix: Any) -> cp.Expression:
+    """The determinant of a square matrix, or of each in a stack."""
+    return _of_squares(matrix, "det", smooth.Determinant, is_number=True)
+
+
+def logabsdet(matrix: Any) -> cp.Expression:
+    """log |det A| of a square matrix, or of each in a stack. It need not be symmetric."""
+    return _of_squares(matrix, "logabsdet", smooth.LogAbsDeterminant, is_number=True)
+
+
+def _of_squares(matrix: Any, word: str, node: Callable[[Node], Node], is_number: bool) -> Any:
+    matrix = cp.Expression.cast_to_const(matrix)
+    if matrix.ndim < 2 or matrix.shape[-2] != matrix.shape[-1]:
+        raise ValueError(f"{word} takes square matrices, got shape {matrix.shape}.")
+    return OfMatrices(matrix, word, node, () if is_number else matrix.shape[-2:])
 
 
 def nonzeros(x: Any, axis: int | None = None) -> cp.Expression:

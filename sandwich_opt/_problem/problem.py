@@ -59,7 +59,7 @@ class Problem:
         objective: Any,
         constraints: Iterable[cp.Constraint] | None = None,
         *,
-        real_powers: bool = False,
+        real_powers: bool | None = None,
     ) -> None:
         if not isinstance(objective, cp.Minimize | cp.Maximize):
             kind = type(objective).__name__
@@ -69,7 +69,7 @@ class Problem:
         for index, each in enumerate(self.constraints):
             if not isinstance(each, cp.Constraint):
                 raise TypeError(f"constraints[{index}] is not a CVXPY constraint: got {each!r}.")
-        self.real_powers, self._walked = bool(real_powers), Written(objective, self.constraints)
+        self.real_powers, self._walked = real_powers, Written(objective, self.constraints)
         if not self.variables():
             raise ValueError("The problem has no variables.")
         self.value: float | None = None

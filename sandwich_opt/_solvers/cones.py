@@ -35,20 +35,21 @@ def installed() -> tuple[str, ...]:
 
 def psd_orders(problem: cp.Problem) -> list[int]:
     """The order of each semidefinite cone."""
+    problem = _real(problem)
     for reduction in (Dcp2Cone(quad_obj=True), CvxAttr2Constr()):
         problem = reduction.apply(problem)[0]
     return [each.shape[-1] for each in problem.constraints if isinstance(each, cp.PSD)]
 
 
-def _form(problem: cp.Problem) -> ProblemForm:
+def _real(problem: cp.Problem) -> cp.Problem:
     """In real numbers, since a modulus is a cone although an absolute value is not."""
     real = Complex2Real()
-    return ProblemForm(real.apply(problem)[0] if real.accepts(problem) else problem)
+    return real.apply(problem)[0] if real.accepts(problem) else problem
 
 
 def cone_of(problem: cp.Problem) -> str:
     """The most demanding thing that the problem needs."""
-    form = _form(problem)
+    form = ProblemForm(_real(problem))
     if form.is_mixed_integer():
         return "MIP"
     found = (name for cone, name in _MOST_DEMANDING_FIRST.items() if cone in form.cones(True))
@@ -56,7 +57,7 @@ def cone_of(problem: cp.Problem) -> str:
 
 
 def able_solvers(problem: cp.Problem) -> list[str]:
-    form, interfaces = _form(problem), (SOLVER_MAP_CONIC, SOLVER_MAP_QP)
+    form, interfaces = ProblemForm(_real(problem)), (SOLVER_MAP_CONIC, SOLVER_MAP_QP)
     return [
         name
         for name in installed()

@@ -7,6 +7,7 @@ from itertools import product
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.linalg import expm
 
 import sandwich_opt as so
 from sandwich_opt._problem.graph.derivatives import dense
@@ -47,7 +48,8 @@ def expressions(atom, shape):
     for each in (u, v):  # inside most domains
         value = rng.uniform(0.05, 0.2, shape)
         each.value = value + 0.5 * np.eye(3) if len(shape) > 1 else value
-    is_spectral = any(word in atom.__name__ for word in ("lambda", "det", "inv", "neumann", "frac"))
+    name = atom.__name__.lower()
+    is_spectral = any(word in name for word in ("lambda", "det", "inv", "neumann", "frac"))
     first, second = (
         (w + cp.transpose(w, (*range(w.ndim - 2), w.ndim - 1, w.ndim - 2))) / 2
         if is_spectral and w.ndim > 1
@@ -111,6 +113,50 @@ def test_an_atom_is_right_or_refused(name):
             check(expression, sense)
     if not found:
         pytest.skip("CVXPY cannot evaluate it on real variables")
+
+
+ON_PAPER = {
+    so.projector: lambda Z: Z @ np.linalg.pinv(Z),
+    so.inv: np.linalg.inv,
+    so.expm: expm,
+    so.det: np.linalg.det,
+    so.logabsdet: lambda A: np.log(np.abs(np.linalg.det(A))),
+}
+
+
+@pytest.mark.parametrize("atom", ON_PAPER)
+def test_a_function_of_matrices_is_right_alone_in_a_stack_and_in_a_loop(atom):
+    rng, width = np.random.default_rng(0), 2 if atom is so.projector else 3
+    X, maps = cp.Variable((2, 3, width)), rng.standard_normal((4, 3, 3))
+    X.value = rng.standard_normal(X.shape)
+    assert atom(X).value == pytest.approx(ON_PAPER[atom](X.value))
+    loop = sum(cp.square(atom(each @ X[0])) for each in maps)
+    for expression in (atom(X[1]), atom(X), loop):
+        check(expression, cp.Minimize)
+    long, short = (sum(atom(each @ X[0]) for each in some) for some in (maps, maps[:2]))
+    sizes = [len(Formula(Written(cp.Minimize(cp.sum(e)), [])).nodes) for e in (long, short)]
+    assert sizes[0] == sizes[1]
+    A, move = cp.Variable((3, width), value=X.value[0]), rng.standard_normal((3, width))
+    change = ON_PAPER[atom](A.value + 1e-6 * move) - ON_PAPER[atom](A.value - 1e-6 * move)
+    slopes = move.ravel("F") @ dense(np.atleast_2d(dense(atom(A).grad[A])))
+    assert slopes == pytest.approx(np.ravel(change, "F") / 2e-6, rel=1e-5, abs=1e-7)
+    with pytest.raises(ValueError, match="shape"):
+        atom(cp.Variable((2, 3)))
+
+
+def test_a_determinant_has_slopes_at_a_singular_matrix():
+    check(so.det(cp.Variable((3, 3), value=np.arange(9.0).reshape(3, 3))), cp.Minimize)
+
+
+def test_general_matrices_are_solved_for():
+    A, target = cp.Variable((2, 2)), np.array([[0.3, -1.0], [0.8, 0.1]])
+    for atom in (so.inv, so.expm):
+        A.value = np.array([[0.5, -0.5], [0.5, 0.5]])
+        so.Problem(cp.Minimize(cp.sum_squares(atom(A) - ON_PAPER[atom](target)))).solve()
+        assert A.value == pytest.approx(target, abs=1e-6)
+    A.value = np.diag([1.0, -2.0])  # the least point is a reflection
+    assert so.Problem(cp.Minimize(cp.sum_squares(A) / 2 - so.logabsdet(A))).solve().status.ok
+    assert A.value.T @ A.value == pytest.approx(np.eye(2), abs=1e-5)
 
 
 @pytest.mark.parametrize("name", ["tanh", "sinh", "asinh", "atanh"])

@@ -23,7 +23,7 @@ from .nodes import (
     SparseProduct,
     Sum,
 )
-from .smooth import Elementwise, power
+from .smooth import Elementwise, Inverse, power
 
 _LARGE = 20_000  # entries of an array that is worth not forming
 _SPARSE = 0.05  # the share of non-zeros below which sparse arithmetic beats BLAS
@@ -93,6 +93,8 @@ def transposed(node: Node) -> Node:
 def stack(nodes: Sequence[Node]) -> Node:
     """Along a new last axis, after broadcasting."""
     shape = np.broadcast_shapes(*(each.shape for each in nodes))
+    if all(isinstance(each, Constant) for each in nodes):
+        return Constant(np.stack([np.broadcast_to(n.data, shape) for n in nodes], axis=-1))  # type: ignore[attr-defined]
     joined = Concatenate(nodes)
     parts = [np.broadcast_to(places(n.shape) + joined.ends[i], shape) for i, n in enumerate(nodes)]
     return gather(joined, np.stack(parts, axis=-1))
@@ -232,6 +234,12 @@ def matmul(left: Node, right: Node) -> Node:
         rows = reshape(right, (1, *right.shape[:2]))
         return reshape(MatMul(rows, transposed(left)), (right.shape[0], left.shape[1], 1))
     return MatMul(left, right)
+
+
+def inverse(node: Node, definite: bool = False) -> Node:
+    """Of a stack of matrices."""
+    found = Inverse(node, definite)
+    return Constant(found.of(node.data)) if isinstance(node, Constant) else found
 
 
 def _is_sparse(node: Node) -> bool:

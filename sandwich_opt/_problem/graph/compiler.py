@@ -1,6 +1,6 @@
 """From CVXPY's trees to nodes, with one node for all the terms of a kind."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,8 @@ class Condition:
 
     ``constraints`` are those of CVXPY's that it stacks; for a domain, ``atom`` is its atom.
     ``origin`` is "stated", "manifold", "domain", "open" for a domain on whose edge a slope is
-    infinite, "definite" for such a domain of matrices, or "symmetry".
+    infinite, "definite" for such a domain of matrices, or "symmetry". The domain of an exponential
+    cone has ``constraints`` too, and ``part`` says which of their arguments it is about.
     """
 
     function: Node
@@ -35,21 +36,19 @@ class Condition:
     origin: str = "stated"
     constraints: Sequence[Any] = ()
     atom: Any = None
+    part: int = 0
 
 
 class Compiler:
     """``domains`` are the conditions that the atoms imply. ``powers`` are the whole powers among
-    those atoms whose domain in CVXPY is narrower than on paper.
+    those atoms whose domain in CVXPY is narrower than on paper. ``on_paper()`` says which holds.
     """
 
     def __init__(
-        self, nodes: Sequence[Any], variables: Variables, real_powers: bool, deadline: Deadline
+        self, nodes: list, variables: Variables, on_paper: Callable[[], bool], deadline: Deadline
     ) -> None:
-        self.catalogue, self.variables = (
-            Catalogue(_until(deadline, nodes), variables.entries),
-            variables,
-        )
-        self.real_powers = real_powers
+        self.catalogue = Catalogue(_until(deadline, nodes), variables.entries)
+        self.variables, self.on_paper = variables, on_paper
         self.domains: list[Condition] = []
         self.powers: list[tuple[Any, Node]] = []
         self._kinds: list[Value] = []
@@ -174,7 +173,7 @@ class Call:
     def whole_power(self, base: Node) -> bool:
         """Note a whole power of a base of either sign, and say if it holds as on paper."""
         self.compiler.powers.append((self.atom, base))
-        return self.compiler.real_powers
+        return self.compiler.on_paper()
 
     def requires(self, node: Node, is_open: bool = True) -> None:
         """The atom's domain has ``node`` ≥ 0."""
@@ -183,6 +182,7 @@ class Call:
 
     def requires_definite(self, matrices: Node) -> None:
         if matrices.degree:
+            self.requires_symmetric(matrices)
             self._implies(Spectral(al.scale(matrices, -1)), "definite")
 
     def requires_symmetric(self, matrices: Node) -> None:

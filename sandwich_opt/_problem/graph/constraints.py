@@ -19,6 +19,12 @@ from .trees import is_a
 _EQUALITIES = ("Equality", "Zero")
 
 
+class _ConeEntropy(cp.rel_entr):
+    """It implies no domain: its cone states that, so that the multipliers reach the cone's dual."""
+
+    word = "rel_entr"
+
+
 def operand(constraint: Any) -> Any:
     """The one expression that a constraint is about."""
     if is_a(constraint, *_EQUALITIES, "Inequality", "NonPos", "NonNeg", "PSD"):
@@ -26,9 +32,10 @@ def operand(constraint: Any) -> Any:
     if is_a(constraint, "SOC"):  # each row is (t, u)
         t, u = constraint.args
         u = cp.reshape(u, (1, -1), "C") if u.ndim < 2 else u if constraint.axis else u.T
-        return cp.hstack([cp.reshape(t, (-1, 1), "C"), u])
+        parts = [cp.real(u), cp.imag(u)] if u.is_complex() else [u]
+        return cp.hstack([cp.reshape(t, (-1, 1), "C"), *parts])
     if is_a(constraint, "ExpCone"):
-        return constraint.x + cp.rel_entr(constraint.y, constraint.z)
+        return constraint.x + _ConeEntropy(constraint.y, constraint.z)
     raise UnsupportedError(
         f"Problem cannot model the constraint {show(constraint)}. Write it with <=, >=, == or >>."
     )
@@ -39,7 +46,8 @@ def conditions(compiler: Compiler, stated: Sequence[tuple[Any, Any]]) -> Iterato
     kinds: dict[Any, list[tuple[Any, Any]]] = {}
     for constraint, expression in stated:
         term = compiler.catalogue[expression]
-        kinds.setdefault((type(constraint), term.kind), []).append((constraint, term))
+        if expression.size:
+            kinds.setdefault((type(constraint), term.kind), []).append((constraint, term))
     for pairs in kinds.values():
         constraints, terms = zip(*pairs, strict=True)
         value, first = compiler.whole(terms, len(terms)), constraints[0]
@@ -53,10 +61,15 @@ def conditions(compiler: Compiler, stated: Sequence[tuple[Any, Any]]) -> Iterato
             t, u = al.gather(function, index[..., 0]), al.gather(function, index[..., 1:])
             function = al.subtract(Norm(u), t)
         yield Condition(function, is_a(first, *_EQUALITIES), "stated", constraints)
+        for part in (1, 2) if is_a(first, "ExpCone") else ():  # y ≥ 0 and z ≥ 0
+            sides = [compiler.catalogue[each.args[part]] for each in constraints]
+            (side,) = compiler.whole(sides, len(sides))
+            if side.degree:
+                yield Condition(al.scale(side, -1), False, "open", constraints, first, part)
 
 
 def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[Any, list[Any]]]:
-    """Each constraint, with the values of its dual variables."""
+    """Each constraint, with the values of its dual variables. Take the conditions in order."""
     function, first = condition.function, condition.constraints[0]
     y = multipliers.reshape(function.shape)
     parts = [y]
@@ -65,21 +78,38 @@ def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[A
         parts = [y[..., None, None] * function.slopes(at).reshape(function.args[0].shape)]
         if (n := first.shape[-1]) < parts[0].shape[-1]:
             (a, b), (c, d) = (np.split(half, 2, axis=-1) for half in np.split(parts[0], [n], -2))
-            parts = [(a + d + 1j * (c - b)) / 2]
+            parts = [a + d + 1j * (c - b)]
     elif is_a(first, "SOC"):
         norm = next(arg for arg in function.args if isinstance(arg, Norm))
         u = -y[..., None] * norm.slopes(at).reshape(norm.args[0].shape)
+        if first.args[1].is_complex():
+            real, imag = np.split(u, 2, axis=-1)
+            u = real + 1j * imag
         for constraint, rows in zip(condition.constraints, np.dstack([y, u]), strict=True):
             constraint.save_dual_value(rows)  # its shapes differ between CVXPY's versions
             yield constraint, [each.value for each in constraint.dual_variables]
         return
     elif is_a(first, "ExpCone"):
-        ratio = np.array([np.divide(each.y.value, each.z.value) for each in condition.constraints])
-        parts = [-y, -y * (1 + np.log(ratio)), y * ratio]
+        for constraint, own in zip(condition.constraints, y, strict=True):
+            yield constraint, _exponential_dual(constraint, own, condition.part)
+        return
     elif y.ndim > len(first.shape) + 1:
         parts = [y[..., 0] + 1j * y[..., 1]]
     for index, constraint in enumerate(condition.constraints):
         yield constraint, [part[index] for part in parts]
+
+
+def _exponential_dual(cone: Any, multiplier: Array, part: int) -> list[Any]:
+    """Minus the multiplier times the gradient of x + y·log(y/z). Those of y, z ≥ 0 add to it."""
+    if part:
+        values = [each.value for each in cone.dual_variables]
+        values[part] = values[part] + multiplier
+    else:
+        ratio = np.where(multiplier, cone.y.value / cone.z.value, 1)
+        values = [-multiplier, -multiplier - multiplier * np.log(ratio), multiplier * ratio]
+    for variable, value in zip(cone.dual_variables, values, strict=True):
+        variable.save_value(value)
+    return values
 
 
 @dataclass(frozen=True, eq=False)

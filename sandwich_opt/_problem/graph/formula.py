@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..._modeling.deadline import Deadline
 from . import algebra as al
 from .compiler import Compiler, Condition, check
 from .constraints import Bound, conditions, operand
+from .convexity import is_dcp
 from .kinks import Kink, Largest
 from .nodes import Concatenate, Constant, Node, walk
 from .printing import show
@@ -22,6 +23,8 @@ from .variables import Variables
 
 _CROWD = 1000  # rows for each active one, past which sparse adjoints are the quicker
 _ALTERNATIONS = 200  # of two projections, which converge linearly
+_ASYMMETRY = 1e-9  # what inverting or factorising a symmetric matrix of data leaves
+_CANCELLED = 1e-12  # what is left of a sum that is zero on paper
 
 
 class Written:
@@ -47,6 +50,12 @@ class Written:
             self.nodes += [n for n in walk([e for _, e in self.implied]) if id(n) not in known]
         self.parameters = [node for node in self.nodes if isinstance(node, cp.Parameter)]
 
+    @cached_property
+    def is_dcp(self) -> bool:
+        """Whether CVXPY could solve it as it stands."""
+        is_ours = any(hasattr(node, "frame") or hasattr(node, "likeness") for node in self.nodes)
+        return not (is_ours or self.counted) and is_dcp([*self.constraints, self.objective])
+
 
 def _is_count(constraint: Any) -> bool:
     if not (is_a(constraint, "Inequality") and is_a(constraint.args[0], "Nonzeros")):
@@ -69,27 +78,32 @@ class Formula:
     """``rows`` stacks the ``conditions``; those that are simple ``bounds`` are kept apart.
 
     ``sign`` is −1 if the user maximises. ``is_open`` marks the bounds, lower and then upper, that
-    no step may reach. ``nodes`` come after their arguments.
+    no step may reach. ``nodes`` come after their arguments. Whole powers are as on paper if
+    ``real_powers``; None means that they are unless the formula is DCP.
     """
 
     def __init__(
-        self, written: Written, real_powers: bool = False, deadline: Deadline | None = None
+        self, written: Written, real_powers: bool | None = None, deadline: Deadline | None = None
     ) -> None:
+        def on_paper() -> bool:  # asked only if it matters
+            return not written.is_dcp if real_powers is None else bool(real_powers)
+
         for parameter in written.parameters:
             if parameter.value is None:
                 raise ValueError(f"The parameter {show(parameter)} has no value.")
         self.variables = variables = Variables(written.variables)
         self.size, self.sign = variables.size, written.sign
         with np.errstate(all="ignore"):
-            compiler = Compiler(written.nodes, variables, real_powers, deadline or Deadline())
+            compiler = Compiler(written.nodes, variables, on_paper, deadline or Deadline())
         goal = compiler.thin([compiler.catalogue[written.objective.expr]])[0]
-        self.powers, self.has_real_powers = compiler.powers, real_powers and bool(compiler.powers)
+        self.powers, self.has_real_powers = compiler.powers, bool(compiler.powers) and on_paper()
         self.counts = [self._count(compiler, each) for each in written.counted]
         self.lower, self.upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         self.is_open = np.zeros((2, self.size), dtype=bool)
         self.bounds: list[Bound] = []
         every = [*conditions(compiler, written.stated), *conditions(compiler, written.implied)]
-        every += [each for each in compiler.domains if not self._always_holds(each)]
+        every = [self._without_imaginary_noise(each) for each in every]
+        every += [each for each in compiler.domains if self._is_needed(each, written)]
         every += [
             Condition(each.equations(al.gather(variables.x, index)), True, "manifold", (), each)
             for each, index in variables.manifolds
@@ -138,15 +152,37 @@ class Formula:
     def of_origin(self, *origins: str) -> Array:
         return self.by_row([each.origin in origins for each in self.conditions])
 
-    def _always_holds(self, condition: Condition) -> bool:
-        """Whether a matrix is symmetric by its form, as it is then at an arbitrary point."""
-        if condition.origin != "symmetry":
-            return False
+    def _probe(self, condition: Condition, seed: int = 0) -> "Point":
+        """The condition at an arbitrary point, where only what holds by its form will hold."""
         self._assemble(Constant(np.zeros(1)), [condition])
-        point = Point(self, 1 + np.cos(np.arange(self.size)) / 2)
-        (skew,) = al.core(condition.function).args[:1]
+        return Point(self, np.random.default_rng(seed).uniform(0.5, 1.5, self.size))
+
+    def _is_needed(self, domain: Condition, written: Written) -> bool:
+        """A matrix that is not symmetric by its form is taken as CVXPY takes it, or refused."""
+        if domain.origin != "symmetry":
+            return True
+        point, skew = self._probe(domain), al.core(domain.function).args[0]
         size = max(np.abs(point[each]).max() for each in (skew, *skew.args))
-        return not np.abs(point[condition.function]).max() > 1e-12 * size
+        if not np.abs(point.rows).max() > _ASYMMETRY * size:
+            return False
+        if is_a(domain.atom, "lambda_max") or (written.is_dcp and not is_a(domain.atom, "tr_inv")):
+            return not is_a(domain.atom, "log_det")  # which CVXPY takes of the symmetric part
+        raise UnsupportedError(
+            f"Problem cannot model {show(domain.atom)}: its matrix is not symmetric. Declare a "
+            "variable with symmetric=True, or write (M + M.T) / 2. For a general matrix there are "
+            "sandwich_opt.logabsdet and sandwich_opt.inv."
+        )
+
+    def _without_imaginary_noise(self, condition: Condition) -> Condition:
+        """trace(B @ H) == 1, of Hermitian matrices, has an imaginary part of round-off alone."""
+        function = condition.function
+        is_complex = len(function.shape) > 1 + len(condition.constraints[0].shape)
+        if not (condition.equality and is_complex and function.degree < np.inf):
+            return condition
+        real, imag = np.array([self._probe(condition, seed)[function] for seed in range(4)]).T
+        is_noise = (np.abs(imag).max(axis=-1) <= _CANCELLED * np.ptp(real, axis=-1)).T
+        kept = np.stack([np.ones(is_noise.shape), ~is_noise], axis=-1)
+        return replace(condition, function=al.multiply(Constant(kept), function))
 
     def _is_bound(self, condition: Condition) -> bool:
         """Take the condition as a bound, if it is one that clipping can keep."""

@@ -4,7 +4,6 @@ An atom that is not here is refused. A value is a tuple: its real part, and any 
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import cvxpy as cp
@@ -19,7 +18,6 @@ from .smooth import (
     FUNCTIONS,
     Cone,
     Elementwise,
-    Inverse,
     LogSumExp,
     Product,
     TraceFunction,
@@ -76,8 +74,8 @@ def embedded(value: Value) -> Node:
     """[[A, −B], [B, A]], which acts on real and imaginary parts as A + iB does."""
     if len(value) == 1:
         return value[0]
-    joined = Concatenate([*value, al.scale(value[1], -1)])
-    real, imag, negated = (al.places(value[0].shape) + end for end in joined.ends[:3])
+    joined = al.stack([*value, al.scale(value[1], -1)])
+    real, imag, negated = np.moveaxis(al.places(joined.shape), -1, 0)
     return al.gather(joined, np.block([[real, negated], [imag, real]]))
 
 
@@ -112,12 +110,13 @@ def _spread(call: Any) -> Value:
 def _copies(call: Any) -> Value:
     """Each entry is a copy of an argument's, or 0. CVXPY says which, given numbered entries."""
     kinds, end = list(call.by_kind(whole=True)), 1
-    numbers, strides = ([None] * len(call.atom.args) for _ in "ns")
+    numbers: list[Any] = [None] * len(call.atom.args)
+    strides = numbers.copy()
     for value, count, positions in kinds:
         size = value[0].size // count // call.count
         for j, position in enumerate(positions):
-            numbers[position] = end + j * size + al.places(value[0].shape[1:]).astype(float)  # type: ignore[call-overload]
-            strides[position] = np.full(value[0].shape[1:], float(count * size))  # type: ignore[call-overload]
+            numbers[position] = end + j * size + al.places(value[0].shape[1:]).astype(float)
+            strides[position] = np.full(value[0].shape[1:], float(count * size))
         end += value[0].size
     index = _dense(call.atom.numeric(numbers)).astype(int).reshape(1, -1)
     if call.count > 1:
@@ -288,12 +287,8 @@ def _matrix_frac(call: Any) -> Node:
     u = _columns(call.whole(0), order)
     if len(u) + len(matrix) > 2:  # uᴴP⁻¹u in the real embedding counts every column twice
         u, matrix = ((*each, al.scale(each[0], 0))[:2] for each in (u, matrix))
-    if isinstance(square := embedded(matrix), Constant):
-        inverse: Node = Constant(np.linalg.inv(square.data))
-    else:
-        call.requires_symmetric(square)
-        call.requires_definite(square)
-        inverse = Inverse(square)
+    call.requires_definite(square := embedded(matrix))
+    inverse = al.inverse(square, definite=square.degree > 0)
     found = _real_inner((embedded(u),), (al.matmul(inverse, embedded(u)),))
     return al.scale(found, 1 / len(u))
 
@@ -337,7 +332,7 @@ TABLE.update({name: _elementwise(name) for name in FUNCTIONS})
 def _power(call: Any) -> Node:
     u, p = call.real(0, thin=True), float(call.atom.p.value)
     signed = p in (0, 1) or (p > 1 and not np.log2(p) % 1)
-    if not (signed or p % 1 or u.nonneg):
+    if not (signed or p % 1 or u.nonneg or p == -1):  # inv_pos(u) is u**-1, and keeps its domain
         signed = call.whole_power(u)
     if not signed:
         call.requires(u, is_open=p < 2)
@@ -372,9 +367,14 @@ def _xexp(call: Any) -> Node:
 
 @_defines("rel_entr")
 def _rel_entr(call: Any) -> Node:
+    call.requires(call.real(0, thin=True))
+    call.requires(call.real(1, thin=True))
+    return _cone_entropy(call)
+
+
+@_defines("_ConeEntropy")
+def _cone_entropy(call: Any) -> Node:
     u, v = call.real(0, thin=True), call.real(1, thin=True)
-    call.requires(u)
-    call.requires(v)
     if isinstance(u, Constant):  # 0·log 0 is 0
         v = al.add([v, Constant(1.0 * (u.data == 0))])
     return al.add([_apply("entr", u), al.multiply(u, _apply("log", v))], [-1.0, -1.0])
@@ -463,17 +463,15 @@ def _pnorm(call: Any) -> Node:
 @_defines("dotsort")
 def _dotsort(call: Any) -> Node:
     """Σ wₖu₍ₖ₎ = Σ (wₖ − wₖ₊₁)·(the sum of the k largest), with the weights in descending order."""
-    rows, weights = (
-        al.last(call.real(0), call.axes),
-        al.last(call.real(1), range(1, call.atom.args[1].ndim + 1)),
-    )
+    rows = al.last(call.real(0), call.axes)
+    weights = al.last(call.real(1), range(1, call.atom.args[1].ndim + 1))
     padding = (0, 0), (0, rows.shape[1] - weights.shape[1])
     ordered = -np.sort(-np.pad(weights.data, padding), axis=1)  # type: ignore[attr-defined]
     drops = -np.diff(ordered, axis=1, append=0)
     sums = [al.multiply(Constant(drops[:, -1]), al.total(rows, (1,)))]
     for k in np.flatnonzero(drops[:, :-1].any(axis=0)):
         sums.append(al.multiply(Constant(drops[:, k]), Largest(rows, int(k) + 1)))
-    return reduce(lambda a, b: al.add([a, b]), sums)
+    return al.add(sums)
 
 
 @_defines("lambda_max")

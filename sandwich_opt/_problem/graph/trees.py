@@ -57,12 +57,13 @@ class Catalogue:
         self._equal: dict[Hashable, Term] = {}
         self._numbers: dict[Hashable, int] = {}
         for node in nodes:
-            if isinstance(node, cp.Variable):
+            if isinstance(node, cp.Variable) and node.size:
                 term = self._of_variable(node, entries[node.id], node.is_complex())
             else:
                 args = tuple([self._terms[id(arg)] for arg in node.args])
                 varies = any([arg.data is None for arg in args])  # noqa: C419 (a list is quicker)
-                term = self._of_atom(node, args) if varies else self._of_constant(node, args)
+                make = self._of_atom if varies and node.size else self._of_constant
+                term = make(node, args)
             self._terms[id(node)] = term
 
     def __getitem__(self, expression: Any) -> Term:
@@ -72,19 +73,18 @@ class Catalogue:
         key = ("variable", node.shape, entries.tobytes())
         if (term := self._equal.get(key)) is None:
             term = self._equal[key] = Term(node)
-            term.entries, term.kind = (
-                entries.reshape(node.shape),
-                ("variable", node.shape, is_complex),
-            )
+            term.entries = entries.reshape(node.shape)
+            term.kind = "variable", node.shape, is_complex
         return term
 
     def _of_constant(self, node: Any, args: tuple[Term, ...]) -> Term:
-        if type(node).__name__ == "NegExpression":
-            data = -args[0].data
+        if not node.size:
+            data = np.zeros(node.shape)
         elif is_a(node, "Promote"):
-            data = np.broadcast_to(args[0].data, node.shape)
-        else:
-            data = node.value
+            number = args[0].data
+            data = np.broadcast_to(number.sum() if sparse.issparse(number) else number, node.shape)
+        else:  # not ``value`` of an atom, which may have variables in an empty argument
+            data = node.numeric([arg.data for arg in args]) if is_a(node, "Atom") else node.value
         if is_sparse := sparse.issparse(data):
             key: Hashable = id(node)
         else:

@@ -29,7 +29,7 @@ class Variables:
         for variable in variables:
             self.entries[variable.id] = count + algebra.places(variable.shape)
             parts.append(part := _free_entries(variable))
-            start, self.size = self.size, self.size + int(part[:2].max()) + 1
+            start, self.size = self.size, self.size + int(part[:2].max(initial=-1)) + 1
             part[:2] += start
             self.places[variable], count = slice(start, self.size), count + variable.size
             if hasattr(variable, "frame"):
@@ -68,10 +68,8 @@ class Variables:
         """x from the variables' ``values``. Those that have none are as in ``others``."""
         x = np.zeros(self.size) if others is None else others.copy()
         if values:
-            entries, flat = (
-                self._numbers([*values]),
-                np.concatenate([*map(np.ravel, values.values())]),
-            )
+            entries = self._numbers([*values])
+            flat = np.concatenate([*map(np.ravel, values.values())])
             signs, index = self.signs[:, entries], np.append(self.real[entries], self.imag[entries])
             counts = np.bincount(index, np.abs(signs).ravel(), self.size)
             sums = np.bincount(index, (signs * [flat.real, flat.imag]).ravel(), self.size)
@@ -82,10 +80,8 @@ class Variables:
         """x in CVXPY, of the user's own variables."""
         flat = cp.hstack([cp.vec(variable, order="C") for variable in self.all])
         parts = cp.hstack([cp.real(flat), cp.imag(flat)]) if flat.is_complex() else flat
-        signs, index = (
-            self.signs.ravel()[: parts.size],
-            np.append(self.real, self.imag)[: parts.size],
-        )
+        signs = self.signs.ravel()[: parts.size]
+        index = np.append(self.real, self.imag)[: parts.size]
         if np.array_equal(index, np.arange(self.size)):
             return parts
         weights = signs / np.bincount(index, np.abs(signs))[index]
@@ -124,7 +120,8 @@ def _free_entries(variable: Any) -> Array:
     """For each entry: the numbers of its real and its imaginary part, and then their signs."""
     kind, table = variable.attributes, np.zeros((4, *variable.shape), dtype=int)
     table[0], table[2] = algebra.places(variable.shape), 1
-    if any(kind[name] for name in ("symmetric", "PSD", "NSD", "hermitian")):
+    is_symmetric = kind["symmetric"] and not variable.is_complex()  # CVXPY drops it otherwise
+    if is_symmetric or kind["PSD"] or kind["NSD"] or kind["hermitian"]:
         first = np.minimum(table[0], table[0].mT)
         sides = np.sign(table[0].mT - table[0])
         table[0] = np.unique(first, return_inverse=True)[1].reshape(variable.shape)

@@ -1,0 +1,48 @@
+"""CVXPY's rules of convexity, without its test of a matrix, which is slow and fails near zero."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from cvxpy.atoms.affine.wraps import nsd_wrap, psd_wrap
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from .nodes import walk
+from .trees import is_a
+
+_NOISE = 1e-9  # an eigenvalue this far below zero, beside the diagonal, is a Gram matrix's
+
+
+def is_dcp(roots: Sequence[Any]) -> bool:
+    """Whether these objectives and constraints are DCP. It stops at the first part that is not."""
+    twins: dict[int, Any] = {}
+    for node in walk(roots):
+        args = [twins[id(arg)] for arg in node.args]
+        if is_a(node, "QuadForm") and not (args[1].variables() or args[1].parameters()):
+            if is_semidefinite(args[1].value):
+                args[1] = psd_wrap(args[1])
+            elif is_semidefinite(-args[1].value):
+                args[1] = nsd_wrap(args[1])
+            else:
+                return False
+        is_same = all(twin is arg for twin, arg in zip(args, node.args, strict=True))
+        twins[id(node)] = node if is_same else node.copy(args)
+        if not twins[id(node)].is_dcp():
+            return False
+    return True
+
+
+def is_semidefinite(matrix: Any) -> bool:
+    """By the pivots of an LDLᵀ factorisation, dense or sparse."""
+    diagonal = matrix.diagonal().real
+    shift = sparse.diags_array(np.where(diagonal, _NOISE * diagonal, 1))
+    if (diagonal < 0).any() or abs(matrix[diagonal == 0]).sum():
+        return False
+    try:
+        if not sparse.issparse(matrix):
+            return bool(np.isfinite(np.linalg.cholesky(matrix + shift)).all())
+        found = splu((matrix + shift).tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+    except (np.linalg.LinAlgError, RuntimeError):
+        return False
+    return bool((found.U.diagonal().real > 0).all() and (found.perm_r == found.perm_c).all())
