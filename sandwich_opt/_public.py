@@ -25,6 +25,9 @@ from ._modeling.losses import Loss
 from ._modeling.result import Result, Solution, Status
 from ._modeling.subproblem import Subproblem
 from ._modeling.terms import Bound, Constraint, Penalty
+from ._problem.atoms import Robust
+from ._problem.transforms import fix, linearize, refresh
+from ._problem.manifolds import Manifold
 from ._problem.atoms import (
     atom,
     det,
@@ -59,6 +62,7 @@ __all__ = [
     "ImagePatches",
     "InputError",
     "Loss",
+    "Manifold",
     "MetricQP",
     "MetricSDP",
     "MetricSOCP",
@@ -67,6 +71,7 @@ __all__ = [
     "Penalty",
     "Problem",
     "Result",
+    "Robust",
     "Rotation",
     "Sandwich",
     "SandwichMoments",
@@ -98,16 +103,19 @@ __all__ = [
     "det",
     "expm",
     "export",
+    "fix",
     "generalization_bound",
     "get_solver",
     "inv",
     "irls",
     "limits",
+    "linearize",
     "load",
     "logabsdet",
     "nonzeros",
     "projector",
     "record",
+    "refresh",
     "robust",
     "run",
     "save",

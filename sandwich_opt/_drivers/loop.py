@@ -108,7 +108,7 @@ def run(
     except StopIteration:
         status = Status.INTERRUPTED
     except KeyboardInterrupt:
-        status, notes = Status.INTERRUPTED, (_CTRL_C,)
+        status, notes = Status.INTERRUPTED, (CTRL_C,)
     finally:
         if bar is not None:
             bar.close()
@@ -124,7 +124,7 @@ def run(
     )
 
 
-_CTRL_C = "stopped by Ctrl-C"
+CTRL_C = "stopped by Ctrl-C"
 
 
 def interrupt(steps: Steps) -> Steps:
@@ -141,7 +141,7 @@ def _progress_bar() -> Any:
 
 def announce(result: Result) -> None:
     """End a fit whose model is stored: pass Ctrl-C on, and warn of an unfinished run."""
-    if _CTRL_C in result.notes:
+    if CTRL_C in result.notes:
         raise KeyboardInterrupt
     if not result.status.ok:
         text = "; ".join(

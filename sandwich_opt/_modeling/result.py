@@ -108,7 +108,8 @@ class Result:
     subproblems by solver, and ``notes`` records failures and fallbacks.
 
     A ``Problem`` also gives ``stationarity``, ``violation`` and ``complementarity``: relative
-    residuals, recomputed at the point. If it maximises, its bound is ``upper_bound``.
+    residuals, recomputed at the point. If it maximises, its bound is ``upper_bound``. ``method``
+    is the value that ran, and ``starts`` has the result of each start.
     """
 
     point: Any
@@ -126,6 +127,8 @@ class Result:
     stationarity: float = np.nan
     violation: float = np.nan
     complementarity: float = np.nan
+    method: Any = None
+    starts: tuple["Result", ...] = ()
 
     @property
     def gap(self) -> float:
@@ -146,6 +149,8 @@ class Result:
         for name, digits in {"lower_bound": 6, "upper_bound": 6, "stationarity": 2}.items():
             if np.isfinite(value := getattr(self, name)):
                 rows.append((name, f"{value:.{digits}g}"))
+        if self.method is not None:
+            rows.append(("method", repr(self.method)))
         rows += [("iterations", str(self.iterations)), ("time", f"{self.total_time:.3g} s")]
         rows.append(("solves", ", ".join(f"{n} by {s}" for s, n in self.solves.items()) or "none"))
         return rows + [("note", note) for note in self.notes]

@@ -10,12 +10,45 @@ from .._modeling.linalg import orthonormalize
 from .graph import algebra
 from .graph.nodes import Constant, Node
 
+_DIFFERENCE = 1e-5  # the relative step of a central difference
+
 
 class Manifold(cp.Variable):
-    """A variable that is a stack of *frames*: matrices W with WᵀW = I, each of shape ``frame``.
+    """A real variable that ``Problem`` keeps on a manifold. ``cvxpy.Problem`` sees an ordinary one.
 
-    The methods take the frames of any number of like variables, shaped (count, *``frame``).
-    A plain ``cvxpy.Problem`` sees an ordinary variable.
+    A subclass writes ``project`` and ``equations``. A value off the manifold may be assigned, and a
+    solve starts from its projection.
+    """
+
+    def __init__(self, shape: Any = (), name: str | None = None, **rest: Any) -> None:
+        if rest.get("complex") or rest.get("hermitian") or rest.get("imag"):
+            raise ValueError(f"{type(self).__name__} is real. Write a complex one as constraints.")
+        super().__init__(shape, name, **rest)
+
+    def project(self, value: Any) -> Array:  # type: ignore[override]
+        """The nearest point of the manifold."""
+        raise NotImplementedError(f"{type(self).__name__} must define project(value).")
+
+    def equations(self) -> cp.Expression:
+        """A smooth expression of the variable that is zero just on the manifold."""
+        raise NotImplementedError(f"{type(self).__name__} must define equations().")
+
+    def tangent(self, value: Array, direction: Array) -> Array:
+        """The direction's part along the manifold, which is the derivative of ``project``."""
+        step = _DIFFERENCE * (np.abs(value).max() or 1.0) / (np.abs(direction).max() or 1.0)
+        ahead, behind = self.project(value + step * direction), self.project(value - step * direction)
+        return (ahead - behind) / (2 * step)
+
+    def _validate_value(self, val: Any, *args: Any, **settings: Any) -> Any:
+        """As an ordinary variable's, since CVXPY would refuse all that ``project`` moves."""
+        attributes = {name: value for name, value in self.attributes.items() if value is not False}
+        return cp.Variable(self.shape, **attributes)._validate_value(val, *args, **settings)
+
+
+class Frames(Manifold):
+    """A stack of *frames*: matrices W with WᵀW = I, each of shape ``frame``.
+
+    ``retract`` and ``tangent`` also take the frames of many like variables at once.
     """
 
     frame: tuple[int, int]
@@ -23,19 +56,32 @@ class Manifold(cp.Variable):
     def __init__(self, shape: tuple[int, ...], frame: Any, name: str | None, **rest: Any) -> None:
         for size in shape:
             check_integer("Each size in the shape", size, 1)
-        if rest.get("complex") or rest.get("hermitian") or rest.get("imag"):
-            raise ValueError(f"{type(self).__name__} is real. Write a complex one as constraints.")
         self.frame = int(frame[0]), int(frame[1])
         super().__init__(tuple(map(int, shape)), name, **rest)
 
-    def tangent(self, frames: Array, directions: Array) -> Array:
+    def project(self, value: Any) -> Array:  # type: ignore[override]
+        if np.shape(value) != self.shape or not np.isfinite(value).all():
+            raise ValueError(f"value must be finite, with shape {self.shape}; got {np.shape(value)}.")
+        return self.retract(np.array(value, dtype=float).reshape(-1, *self.frame)).reshape(self.shape)
+
+    def equations(self) -> cp.Expression:
+        rows, columns = self.frame
+        if columns == 1:
+            flat = self if self.shape[-1] == rows else cp.reshape(self, (-1, rows), order="C")
+            return cp.sum(cp.square(flat), axis=flat.ndim - 1) - 1
+        frames = [self] if self.ndim == 2 else [self[i] for i in range(self.shape[0])]
+        upper = np.triu_indices(columns)
+        return cp.hstack([(frame.T @ frame - np.eye(columns))[upper] for frame in frames])
+
+    def tangent(self, value: Array, direction: Array) -> Array:
         """The projection on the tangent space, where WᵀΔ is skew."""
+        frames, moves = value.reshape(-1, *self.frame), direction.reshape(-1, *self.frame)
         if self.frame[1] == 1:
-            return (
-                directions - frames * np.vecdot(frames[..., 0], directions[..., 0])[:, None, None]
-            )
-        inner = frames.mT @ directions
-        return directions - frames @ ((inner + inner.mT) / 2)
+            across = np.vecdot(frames[..., 0], moves[..., 0])[:, None, None] * frames
+        else:
+            inner = frames.mT @ moves
+            across = frames @ ((inner + inner.mT) / 2)
+        return (moves - across).reshape(direction.shape)
 
     def retract(self, matrices: Array) -> Array:
         """The nearest frames. A row of zeros stays one."""
@@ -54,22 +100,13 @@ class Manifold(cp.Variable):
     def random(self, rng: np.random.Generator, count: int) -> Array:
         return self.retract(rng.standard_normal((count, *self.frame)))
 
-    def equations(self, frames: Node) -> Node:
-        """What is zero on the manifold: the upper triangle of WᵀW − I."""
+    def compiled(self, frames: Node) -> Node:
+        """Its equations as a node: the upper triangle of WᵀW − I."""
         gram = algebra.matmul(algebra.transposed(frames), frames)
         excess = algebra.subtract(gram, Constant(np.eye(self.frame[1])[None]))
         return algebra.gather(
             excess, algebra.places(gram.shape)[:, *np.triu_indices(self.frame[1])]
         )
-
-    def written(self, twin: cp.Variable) -> list[cp.Constraint]:
-        """The same in CVXPY, of a plain variable."""
-        flat, (rows, columns) = cp.reshape(twin, (-1, self.frame[1]), order="C"), self.frame
-        upper, frames = (
-            np.triu_indices(columns),
-            (flat[i : i + rows] for i in range(0, flat.shape[0], rows)),
-        )
-        return [(frame.T @ frame)[upper] == np.eye(columns)[upper] for frame in frames]
 
     def hint(self, frames: Array) -> str | None:
         """Advice for a user whose answer has these frames."""
@@ -83,7 +120,7 @@ def _as_shape(shape: Any, lengths: tuple[int, ...], forms: str) -> tuple[int, ..
     return shape
 
 
-class Orthonormal(Manifold):
+class Orthonormal(Frames):
     """A variable W of shape (D, k) with WᵀW = I, a unit vector of shape D, or a stack (n, D, k).
 
     A starting value that is not orthonormal is replaced by the nearest that is. A plain
@@ -106,7 +143,7 @@ class Orthonormal(Manifold):
         return None
 
 
-class Rotation(Manifold):
+class Rotation(Frames):
     """A variable R of shape (D, D) with RᵀR = I and determinant 1, or a stack (n, D, D).
 
     A starting value is replaced by the nearest rotation.
@@ -126,7 +163,7 @@ class Rotation(Manifold):
         return frames
 
 
-class UnitRows(Manifold):
+class UnitRows(Frames):
     """A variable of shape (n, r) whose rows have length 1. For unit columns, use its transpose."""
 
     def __init__(self, shape: tuple[int, int], name: str | None = None, **rest: Any) -> None:

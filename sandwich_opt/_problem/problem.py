@@ -22,17 +22,16 @@ from .._solvers.choice import with_options
 from .._solvers.log import Recorder
 from .atoms import Robust
 from .bounds.proof import Proof, relaxation
+from .convexity import whole
 from .explaining import Explanation, explanation
 from .graph.formula import Formula, Point, Written
 from .graph.kinks import Kink
 from .graph.printing import show
-from .method.answer import POWERS, Answer
-from .method.convex import whole
-from .method.multistart import best_of_starts, negated, reporting
-from .method.start import GRACE, Start
-from .method.whole import ConvexStart, NlpStart
-from .options import Options
-from .surveying import next_step
+from .methods.convex import NLP
+from .methods.sqp.method import SQP
+from .solving.answer import POWERS, Answer
+from .solving.multistart import best_of, each_start, negated, reporting
+from .solving.start import GRACE, Start
 
 
 class Problem:
@@ -45,8 +44,8 @@ class Problem:
     constraints
         CVXPY constraints, convex or not.
     real_powers
-        Let whole powers such as ``x**3`` hold for negative x, as on paper. CVXPY takes them only
-        for x ≥ 0.
+        Whether whole powers such as ``x**3`` hold for negative x, as on paper, or only for x ≥ 0,
+        as in CVXPY. By default a DCP formula has CVXPY's meaning, and any other the one on paper.
 
     Attributes
     ----------
@@ -77,6 +76,7 @@ class Problem:
         self.solver_stats: SolverStats | None = None
         self._initial = self._values()
         self._last: dict[Any, Any] = {}
+        self._starts: tuple[Result, ...] = ()
         self._origin = self._initial  # where the last fresh solve began
 
     @property
@@ -99,6 +99,7 @@ class Problem:
         self,
         solver: str | Solver | None = "auto",
         *,
+        method: Any = "auto",
         certify: bool = False,
         n_init: int = 1,
         warm_start: bool = True,
@@ -120,10 +121,13 @@ class Problem:
         solver
             A name, or a ``Solver``. None means ``"auto"``. ``"nlp"`` derives no steps: it hands
             the whole formula to CVXPY's ``nlp=True`` route, for comparison.
+        method
+            A name, a value from ``sandwich_opt.methods``, or a generator function of your own that
+            takes ``(problem, solve)``, moves the variables' values, and yields after each step.
         certify
             Derive a bound from the formula: the result's ``lower_bound``, or ``upper_bound`` when
             maximising. The status is ``OPTIMAL`` if it meets the objective. A note names the
-            route, or the part of the formula that prevents one. A convex problem needs none.
+            route, or the part of the formula that prevents one.
         n_init
             The number of starts. The first takes the variables' values where they have any, and
             the others are random. If a random first start ends infeasible, there are at least four.
@@ -149,6 +153,7 @@ class Problem:
         """
         result = self._solve(
             with_options("auto" if solver is None else solver, options),
+            method=method,
             certify=certify,
             n_init=n_init,
             warm_start=warm_start,
@@ -164,7 +169,7 @@ class Problem:
             if POWERS in note:
                 warnings.warn(f"{note}.", UserWarning, stacklevel=2)
         announce(result)
-        return result
+        return replace(result, starts=self._starts)
 
     def _solve(
         self,
@@ -182,6 +187,7 @@ class Problem:
         checks.check_integer("n_init", n_init, 1)
         checks.check_callback(callback)
         self._save_duals(())
+        self._starts, error = (), None
         try:
             first = self._start(solver, **settings)
         except OutOfTime:
@@ -191,11 +197,13 @@ class Problem:
             )
         else:
             report = reporting(first.formula, callback)
-            result = best_of_starts(first, n_init, n_jobs, report, verbose)
-            if certify and result.status not in (Status.INTERRUPTED, Status.UNBOUNDED):
+            results = each_start(first, n_init, n_jobs, report, verbose)
+            result, error = best_of(results), results[-1].point.error
+            self._starts = tuple(_for_users(each, first.formula) for each in results)
+            if certify and result.status not in (Status.INTERRUPTED, Status.UNBOUNDED, Status.FAILED):
                 result = Proof(first, result, lambda start: start.run(report, verbose)).certified()
             result = result if first.formula.sign > 0 else negated(result)
-            self._origin = first.given if first.hot else self._origin
+            self._origin = self._origin if first.is_warm else first.given
             self._save(result.point, first.formula, result.status)
         result = replace(result, point=self._values(), total_time=perf_counter() - began)
         self.status = IN_CVXPY.get(
@@ -209,6 +217,8 @@ class Problem:
         self.solver_stats = SolverStats(
             name, seconds, result.compile_time, result.iterations, result.solves
         )
+        if error:
+            raise error
         return result
 
     def _save(self, answer: Answer, formula: Formula, status: Status) -> None:
@@ -239,6 +249,7 @@ class Problem:
     def _start(
         self,
         solver: Any,
+        method: Any = "auto",
         time_limit: float | None = None,
         warm_start: bool = True,
         max_iter: int = 500,
@@ -250,23 +261,26 @@ class Problem:
         for variable, value in given.items():
             if not np.isfinite(value).all():
                 checks.check_finite(f"The value of {show(variable)}", np.atleast_1d(np.abs(value)))
-        is_nlp = isinstance(solver, str) and solver.lower() == "nlp"
-        start = Start(
-            written,
-            formula := Formula(written, self.real_powers, deadline.extended(GRACE)),
-            {variable: given[variable] for variable in written.variables if variable in given},
-            checks.make_rng(random_state).spawn(1)[0],  # not the stream that made the user's data
-            "auto" if is_nlp or solver is None else solver,
-            Options(checks.check_number("tol", tol, positive=True)),
-            checks.check_integer("max_iter", max_iter, 0),
-            deadline,
-            hot=not (warm_start and self._is_solved()),
-        )
-        if is_nlp:
-            return NlpStart(**vars(start))
+        if isinstance(solver, str) and solver.lower() == "nlp":
+            if method != "auto":
+                raise ValueError('The solver "nlp" takes the whole formula, and so no method.')
+            solver, method = "auto", NLP()
+        formula = Formula(written, self.real_powers, deadline.extended(GRACE))
         with np.errstate(all="ignore"):
             convex = whole(written, formula)
-        return ConvexStart(**vars(start), problem=convex) if convex else start
+        return Start(
+            written=written,
+            formula=formula,
+            convex=convex,
+            given={variable: given[variable] for variable in written.variables if variable in given},
+            rng=checks.make_rng(random_state).spawn(1)[0],  # not the stream of the user's data
+            solver="auto" if solver is None else solver,
+            method=method,
+            tol=checks.check_number("tol", tol, positive=True),
+            max_iter=checks.check_integer("max_iter", max_iter, 0),
+            deadline=deadline,
+            is_warm=warm_start and self._is_solved(),
+        )
 
     def _is_solved(self) -> bool:
         if not self._last:
@@ -309,13 +323,26 @@ class Problem:
         pairs = ((variable, variable.value) for variable in self.variables())
         return {variable: np.array(value) * 1.0 for variable, value in pairs if value is not None}
 
-    def subproblem(self, solver: str | Solver = "auto") -> cp.Problem:
-        """The convex step from the variables' values, as a ``cvxpy.Problem`` in those variables.
+    @np.errstate(all="ignore")
+    def subproblem(self, solver: str | Solver = "auto", *, method: Any = "auto") -> cp.Problem:
+        """The method's first convex step from the variables' values, as a ``cvxpy.Problem``.
 
-        At those values its objective equals the true one. It has no multipliers yet, so its
-        curvature is that of the convex atoms. It depends on ``solver`` only if that lacks a cone.
+        It is the formula itself, in its own variables, with a named ``cvxpy.Parameter`` for each
+        part that was replaced. Where ``"auto"`` would use gradients alone, it is the step of SQP.
+        It depends on ``solver`` only if that lacks a cone.
         """
-        return next_step(self._start(solver))
+        values = {variable: variable.value for variable in self.variables()}
+        try:
+            chosen, run, point = self._start(solver, method).preview()
+            step = chosen.subproblem(run, point)
+            if step is None and method == "auto":
+                step = SQP().subproblem(run, point)
+        finally:
+            for variable, value in values.items():
+                variable.save_value(value)
+        if step is None:
+            raise checks.UnsupportedError(f"{chosen!r} poses no convex step.")
+        return step
 
     def relaxation(self) -> cp.Problem:
         """The semidefinite relaxation, as a ``cvxpy.Problem`` whose optimum bounds this one's.
@@ -326,9 +353,9 @@ class Problem:
         """
         return relaxation(self._start("auto"))
 
-    def explain(self, solver: str | Solver = "auto") -> Explanation:
+    def explain(self, solver: str | Solver = "auto", *, method: Any = "auto") -> Explanation:
         """Text that says which method was chosen, and what it does with each kind of term."""
-        return explanation(self._start(solver))
+        return explanation(*self._start(solver, method).preview())
 
     def __repr__(self) -> str:
         goal = f"{type(self.objective).__name__}({show(self.objective.expr)})"
@@ -337,3 +364,9 @@ class Problem:
 
 
 _SHOWN = 12
+
+
+def _for_users(result: Result, formula: Formula) -> Result:
+    """One start's result, in the user's own variables and sense."""
+    result = replace(result, point=formula.variables.unpack(result.point.x))
+    return result if formula.sign > 0 else negated(result)

@@ -1,55 +1,15 @@
-"""A problem to look at: its next step in CVXPY, and its values and model in numbers to draw."""
+"""A problem to look at: its values and its model, in numbers to draw."""
 
 from collections.abc import Callable
 
-import cvxpy as cp
 import numpy as np
+from cvxpy.constraints import Inequality
 
 from .._modeling.checks import Array
 from .graph.formula import Formula, Point
 from .graph.printing import show
-from .method import points
-from .method.descent import Descent
-from .method.start import Start
-from .method.whole import ConvexStart
-from .step.builder import Task
-from .step.working import Everything
-
-
-def here(start: Start, descent: Descent) -> Point:
-    """At the variables' values, or at a start of its own where they cannot serve."""
-    if not (point := points.entered(descent, start.draw(descent))).is_finite:
-        raise points.not_finite(point)
-    return point
-
-
-def _task(descent: Descent, point: Point) -> Task:
-    """The first step from the point, with every atom whole that the solver can take."""
-    descent.builder.is_auto, options = False, descent.options
-    state = descent.explicit.begin(point, options)
-    return descent.explicit.task(state, Everything(point, state.multipliers, options), options)[0]
-
-
-@np.errstate(all="ignore")
-def next_step(start: Start) -> cp.Problem:
-    descent, formula = start.descent(), start.formula
-    if isinstance(start, ConvexStart) and not descent.builder.log.solver.refusal(start.problem):
-        goal, constraints = start.problem.objective, list(start.problem.constraints)
-    else:
-        task = _task(descent, point := here(start, descent))
-        x = formula.variables.expression()
-        rows, move = task.model.over(x - point.x), cp.multiply(1 / task.units, x - point.x)
-        curvature = cp.quad_form(
-            move, cp.psd_wrap((task.quadratic.matrix + task.quadratic.matrix.T) / 2)
-        )
-        goal = cp.sum(rows(slice(1))) + curvature / 2
-        equal = formula.equality[task.model.constraints]
-        low, high = np.isfinite(formula.lower), np.isfinite(formula.upper)
-        constraints = [rows(1 + np.flatnonzero(equal)) == 0] if equal.any() else []
-        constraints += [rows(1 + np.flatnonzero(~equal)) <= 0] if not equal.all() else []
-        constraints += [x[low] >= formula.lower[low]] if low.any() else []
-        constraints += [x[high] <= formula.upper[high]] if high.any() else []
-    return cp.Problem(cp.Minimize(goal) if formula.sign > 0 else cp.Maximize(-goal), constraints)
+from .methods.run import Run
+from .methods.sqp.method import SQP
 
 
 class Chart:
@@ -111,20 +71,17 @@ def _worst(formula: Formula, x: Array, rows: Array) -> float:
 
 
 @np.errstate(all="ignore")
-def model(descent: Descent, x: Array) -> Callable[[Array], list[float]]:
-    """The objective and the largest g of the step from x, without its damping."""
-    formula, move = descent.formula, cp.Variable(len(x))
-    task = _task(descent, Point(formula, x))
-    below = 1 + np.flatnonzero(~formula.equality[task.model.constraints])
-    rows = task.model.over(move)(np.append(0, below))
-    undamped = task.quadratic.matrix - descent.options.damping * task.level * np.eye(len(x))
+def model(run: Run, x: Array) -> Callable[[Array], list[float]]:
+    """The objective and the largest g of SQP's step from x, without its damping."""
+    formula, step = run.formula, SQP(damping=0.0).subproblem(run, Point(run.formula, x))
+    sides = [each.expr for each in step.constraints if isinstance(each, Inequality)]
 
     def evaluate(other: Array) -> list[float]:
         if not np.isfinite(other).all():
             return [np.nan, np.nan]
-        move.save_value(other - x)
-        (value, *others), scaled = rows.value, (other - x) / task.units
-        value += scaled @ undamped @ scaled / 2
-        return [formula.sign * value, _worst(formula, other, np.array(others))]
+        for variable, value in formula.variables.unpack(other).items():
+            variable.save_value(value)
+        rows = np.array([np.max(each.value) for each in sides])
+        return [step.objective.value, _worst(formula, other, rows)]
 
     return evaluate

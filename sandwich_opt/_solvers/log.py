@@ -32,7 +32,10 @@ class SolveLog:
         """``tol`` is for a solver given by name. No solve runs past the ``deadline``."""
         self.deadline = deadline or Deadline()
         self._recorder = solver if isinstance(solver, Recorder) else None
-        self.solver = as_solver(solver.solver if isinstance(solver, Recorder) else solver, tol)
+        given = solver.solver if isinstance(solver, Recorder) else solver
+        self.solver, self.is_named = as_solver(given, tol), isinstance(given, str)
+        #: Whether nobody has asked for a solver's steps, so that a method may do without them.
+        self.is_free = isinstance(self.solver, Auto) and not self._recorder
         self._compile_time = self._solve_time = 0.0
         self._solves: Counter[str] = Counter()
         self._notes: Counter[str] = Counter()
@@ -69,8 +72,8 @@ class SolveLog:
         if not (solution.status.ok or quiet):
             self.note(f"{kind}: {solution.solver} ended {solution.status} ({solution.raw_status})")
 
-    def note(self, text: str) -> None:
-        self._notes[text] += 1
+    def note(self, text: str, once: bool = False) -> None:
+        self._notes[text] = 1 if once else self._notes[text] + 1
 
     def sign(self, result: Result) -> Result:
         """The result, with this account written into it."""

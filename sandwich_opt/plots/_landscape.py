@@ -72,13 +72,13 @@ class _Scene:
                 f"A landscape has one or two free numbers, but the problem has {len(chart.names)}. "
                 "Draw its result with convergence, or animate it with draw=."
             )
-        self.steps, self.descent = problem._path(**settings), problem._start(solver).descent()
+        self.steps, self.run = problem._path(**settings), problem._start(solver).prepared()
         self.points = [chart.formula.variables.pack(step.point) for step in self.steps]
         self.path = path = np.array([chart.numbers(x) for x in self.points])
         path[:, chart.is_angle] = np.unwrap(path[:, chart.is_angle], axis=0)
         self.limits = self._window() if limits is None else _checked(limits, len(chart.names))
         self.grid, self.true = self._survey(
-            lambda n: truth(self.descent.formula, chart.point(n)), 71
+            lambda n: truth(self.run.formula, chart.point(n)), 71
         )
 
     def _window(self) -> Array:
@@ -101,7 +101,7 @@ class _Scene:
         """What draws the model at ``step``, and the first ``count`` iterates."""
         x, modelled = self.points[step], None
         with suppress(FloatingPointError):
-            convex = model(self.descent, x)
+            convex = model(self.run, x)
             modelled = self._survey(lambda n: convex(self.chart.point(n, x)), 29)
         draw = self._curves if len(self.limits) == 1 else self._contours
         return lambda ax: legend_below(draw(ax, modelled, step, count), 3)

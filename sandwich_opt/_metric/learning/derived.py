@@ -10,7 +10,6 @@ from scipy import sparse
 from ..._modeling.checks import Array
 from ..._problem.graph.derivatives import dense, row_lengths
 from ..._problem.graph.kinks import Hinge
-from ..._problem.options import Options
 from ..._problem.step.curvature import gauss_newton_root
 from ..._problem.step.model import Kept, Multipliers, composed
 from ..._problem.step.rules import Rules
@@ -40,7 +39,7 @@ class _Sample(WorkingSet):
     """Of many hinges, a sample near their kinks. ``factors`` make up for the others."""
 
     def __init__(self, state: CustomState, width: float, rng: np.random.Generator) -> None:
-        super().__init__(state.point, Multipliers(np.zeros(0)), Options(working_rows=2 * MAX_ROWS))
+        super().__init__(state.point, Multipliers(np.zeros(0)), 2 * MAX_ROWS)
         self.width, self.rng = width, rng
         self.factors: dict[Any, Array] = {}
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from ..._drivers.descent import Proposal, descend
+from ..._drivers.lbfgs import Memory
 from ..._drivers.loop import Step
 from ..._modeling.checks import Array
-from ..._problem.method.lbfgs import Memory
 from ..sets.spectrum import Spectrum
 from .objective import State
 

@@ -9,15 +9,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ..._drivers.loop import CTRL_C
 from ..._modeling.checks import Array, TooLargeError, UnsupportedError
 from ..._modeling.deadline import OutOfTime
 from ..._modeling.result import Result, Solution, Status
 from ..._solvers.log import SolveLog
 from ..graph.formula import Formula, Point
 from ..graph.printing import show
-from ..method.multistart import best_of, charged
-from ..method.scales import by_variable, natural_units
-from ..method.start import Start
+from ..solving.multistart import best_of, charged
+from ..judge.units import by_variable, natural_units
+from ..solving.start import Start
 from .duality import CLOSED, Goal
 from .enclosure import tightened
 from .forms import ROUND_OFF
@@ -34,6 +35,10 @@ _BOXES = 80  # relaxations that branching may solve: a few seconds
 _PATIENCE = 5  # boxes for each start from a rounding
 _NEAR = 100  # times the gap that counts as closed
 _ROUNDINGS, _EASED = 30, 6  # those that are drawn, and those that follow a penalty's path
+
+
+class _Stopped(Exception):
+    """A further start was cut short, and the result says why."""
 
 
 def relaxation(start: Start) -> cp.Problem:
@@ -62,7 +67,7 @@ def _refuse_counts(start: Start) -> None:
 
 def _units(formula: Formula, x: Array) -> Array:
     """The size of each coordinate at x, unless that is next to nothing beside its variable's."""
-    natural, typical = natural_units(formula, x), by_variable(formula, x)
+    natural, typical = natural_units(formula, x)[0], by_variable(formula, x)
     typical = np.where(typical > 1e-6 * natural, typical, natural)
     found = np.where(np.abs(x) > 1e-6 * typical, np.maximum(np.abs(x), 1e-3 * typical), typical)
     return np.where(formula.variables.on_manifold, typical, found)
@@ -96,8 +101,9 @@ class Proof:
         slack += 20 * ROUND_OFF * (abs(value) + self.variation)
         return Goal(float(value), float(slack), self.deadline.check)
 
+    @np.errstate(all="ignore")
     def certified(self) -> Result:
-        if self.result.lower_bound > -np.inf:
+        if self.result.status is Status.OPTIMAL and self.result.lower_bound > -np.inf:
             note = "the bound is from the duals, since the problem is convex"
             return replace(self.result, notes=(*self.result.notes, note))
         try:
@@ -109,17 +115,20 @@ class Proof:
             self.notes.append(f"no {'tighter ' * bool(self.route)}bound: {str(error).rstrip('.')}")
         except OutOfTime:
             self.notes.append("time ran out before the proof was finished")
+        except _Stopped:
+            pass
         except KeyboardInterrupt:
-            self.result = replace(self.result, status=Status.INTERRUPTED)
+            notes = (*self.result.notes, CTRL_C)
+            self.result = replace(self.result, status=Status.INTERRUPTED, notes=notes)
         result, bound = self.result, self.bound
         is_proved = self.goal.is_met(bound) and result.status is not Status.INTERRUPTED
-        notes = [f"the bound is from {self.route}"] * bool(self.route) + self.notes
+        route = [f"the bound is from {self.route}"] if self.route else []
         bound = np.copysign(np.sqrt(abs(bound)), bound) if self.square else bound
         return replace(
             result,
             status=Status.OPTIMAL if is_proved else result.status,
-            lower_bound=float(min(bound, result.objective)),
-            notes=(*result.notes, *notes),
+            lower_bound=float(min(max(bound, result.lower_bound), result.objective)),
+            notes=(*result.notes, *route, *self.notes),
         )
 
     def _raise(self, bound: float, route: str) -> None:
@@ -128,26 +137,23 @@ class Proof:
         if bound > self.bound:
             self.bound, self.route = bound, route
 
-    def _within(self, work: Callable[[], Any]) -> Any:
-        return self.deadline.within(np.errstate(all="ignore")(work))
-
     def _multipliers(self, may_refine: bool = True) -> None:
+        self.deadline.check()
         formula, x = self.formula, self.result.point.x
         if max(formula.objective.degree, formula.rows.degree) > 2:
             return
-        program = self._within(lambda: Expansion(formula, x).program())
+        program = Expansion(formula, x).program()
         units = np.append(1, _units(formula, x))
         is_unit = formula.variables.on_manifold.all()  # which needs no limits for its size
-        box = None if is_unit else self._within(lambda: tightened(program, np.inf))
+        box = None if is_unit else tightened(program, np.inf)
         self.variation = _variation(box or program, units)
         goal = self.goal
-        bound = self._within(lambda: from_multipliers(formula, program, units, goal))
+        bound = from_multipliers(formula, program, units, goal)
         self._raise(bound, "the multipliers")
         # The bound's error is of first order in the answer's, so a near miss is worth more steps.
         is_near = goal.slack < goal.value - bound < _NEAR * goal.slack
         if may_refine and is_near and self.result.status.ok:
-            options = replace(self.start.options, tol=self.start.options.tol / _NEAR)
-            self._again(x, options=options)
+            self._again(x, tol=self.start.tol / _NEAR)
             self._multipliers(may_refine=False)
 
     def _relaxation(self) -> None:
@@ -175,7 +181,8 @@ class Proof:
         """The bound within these limits, and where to split them, if that is worth while."""
         formula, x, level = copy(self.formula), self.result.point.x, self.goal.level
         formula.lower, formula.upper = lower, upper
-        lifting = self._within(lambda: lift(formula, x, _units(formula, x), level))
+        self.deadline.check()
+        lifting = lift(formula, x, _units(formula, x), level)
         if lifting.is_empty and not is_root:
             return level, None
         relaxed = Relaxation(lifting)
@@ -186,7 +193,7 @@ class Proof:
                 ending = solution.status if not solution.values else "with no duals"
                 raise UnsupportedError(f"{solution.solver} ended {ending} on the relaxation")
             return -np.inf, lifting.widest()
-        bound = self._within(lambda: relaxed.bound(solution, self.goal))
+        bound = relaxed.bound(solution, self.goal)
         if is_root:
             self._raise(bound, "the semidefinite relaxation")
         if not self.goal.is_met(bound) and (is_root or self.boxes % _PATIENCE == 0):
@@ -202,9 +209,9 @@ class Proof:
 
     def _solved(self, relaxed: Relaxation) -> Solution:
         log = SolveLog(self.start.solver, _TIGHT, self.start.deadline)
-        if self._within(lambda: log.solver.refusal(relaxed)):  # it may lack the cone
+        if log.solver.refusal(relaxed):  # it may lack the cone
             log = SolveLog("auto", _TIGHT, self.start.deadline)
-        solution: Solution = self._within(lambda: log.solve(relaxed, quiet=True))
+        solution: Solution = log.solve(relaxed, quiet=True)
         self.result = charged(self.result, [self.result, log.sign(self.result)])
         return solution
 
@@ -225,7 +232,7 @@ class Proof:
     def _again(self, x: Array, **changes: Any) -> None:
         self.deadline.check()
         given = self.start.formula.variables.unpack(x)
-        found = self.run(replace(self.start, given=given, hot=False, **changes))
+        found = self.run(replace(self.start, given=given, is_warm=True, **changes))
         self.result = best_of([found, self.result])
-        if found.status is Status.INTERRUPTED:
-            raise KeyboardInterrupt
+        if found.status in (Status.INTERRUPTED, Status.FAILED):
+            raise _Stopped

@@ -15,7 +15,7 @@ from ..._modeling.checks import Array
 from ..._modeling.result import Result, Status
 from ..graph.formula import Formula, Point, Written
 from ..graph.kinks import Kink, Smoothing
-from ..method.convex import copied
+from ..convexity import copied
 from .duality import CLOSED
 from .forms import ROUND_OFF
 from .lengths import in_squared_lengths

@@ -21,6 +21,8 @@ from .printing import show
 from .trees import is_a
 from .variables import Variables
 
+#: How far a start is put inside a bound or a domain, as a share of its size.
+INSIDE = 1e-2
 _CROWD = 1000  # rows for each active one, past which sparse adjoints are the quicker
 _ALTERNATIONS = 200  # of two projections, which converge linearly
 _ASYMMETRY = 1e-9  # what inverting or factorising a symmetric matrix of data leaves
@@ -45,9 +47,11 @@ class Written:
         check(self.nodes)
         self.variables: list[Any] = [node for node in self.nodes if isinstance(node, cp.Variable)]
         self.implied = [(c, operand(c)) for v in self.variables for c in v.domain]
-        if self.implied:  # a bound may be a Parameter
+        curved = [v for v in self.variables if hasattr(v, "equations") and not hasattr(v, "frame")]
+        self.equations = [(c, c.expr) for c in (each.equations() == 0 for each in curved)]
+        if further := [each for _, each in self.implied + self.equations]:  # a bound may be a Parameter
             known = set(map(id, self.nodes))
-            self.nodes += [n for n in walk([e for _, e in self.implied]) if id(n) not in known]
+            self.nodes += [node for node in walk(further) if id(node) not in known]
         self.parameters = [node for node in self.nodes if isinstance(node, cp.Parameter)]
 
     @cached_property
@@ -104,8 +108,10 @@ class Formula:
         every = [*conditions(compiler, written.stated), *conditions(compiler, written.implied)]
         every = [self._without_imaginary_noise(each) for each in every]
         every += [each for each in compiler.domains if self._is_needed(each, written)]
+        own = conditions(compiler, written.equations)
+        every += [replace(each, origin="manifold", constraints=()) for each in own]
         every += [
-            Condition(each.equations(al.gather(variables.x, index)), True, "manifold", (), each)
+            Condition(each.compiled(al.gather(variables.x, index)), True, "manifold", (), each)
             for each, index in variables.manifolds
         ]
         self._assemble(al.scale(goal, self.sign), [c for c in every if not self._is_bound(c)])
@@ -124,6 +130,7 @@ class Formula:
         widths = [node.width / node.k for node in self.nodes if isinstance(node, Largest)]
         self.has_few_active = max([self.rows.size / self.size, *widths]) > _CROWD
         self.divisors = [base for base, p in powers if p < 0]
+        self.is_steep = bool(self.divisors) or self.open_rows.any()
         self.residuals = [u for u, p in powers if p == 2 and u.degree > 1 and u.linear]
         self.backwards = [
             (node, [(i, arg) for i, arg in enumerate(node.args) if arg.degree])
@@ -135,6 +142,7 @@ class Formula:
     ) -> "Formula":
         other = copy(self)
         kept = self.conditions if conditions is None else list(conditions)
+        other.counts = []
         other._assemble(objective or self.objective, kept)
         return other
 
@@ -214,10 +222,19 @@ class Formula:
             raise ValueError(f"The bound in {show(constraint)} must not be negative.")
         return Count(groups, int(min(most, len(groups))))
 
+    def is_sparse(self, x: Array) -> bool:
+        """Whether x meets the ``counts``."""
+        return all(x[each.groups].any(axis=1).sum() <= each.limit for each in self.counts)
+
+    def within(self, x: Array, sizes: Array) -> Array:
+        """A little inside the bounds, beside these sizes."""
+        room = INSIDE * np.minimum(sizes, self.upper - self.lower)
+        return np.clip(x, self.lower + room, self.upper - room)
+
     def valid(self, x: Array) -> Array:
         """The nearest point within the bounds and on the manifolds."""
         x = np.minimum(np.maximum(x, self.lower), self.upper) if self.is_bounded else x.copy()
-        if not (self.variables.manifolds and np.isfinite(x).all()):
+        if not (self.variables.on_manifold.any() and np.isfinite(x).all()):
             return x
         self.variables.retract(x)
         for _ in range(_ALTERNATIONS * self.is_bounded):  # a pinned entry of a frame

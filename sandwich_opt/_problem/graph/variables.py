@@ -49,6 +49,10 @@ class Variables:
         self.on_manifold = np.zeros(self.size, dtype=bool)
         for _, index in self.manifolds:
             self.on_manifold[index] = True
+        #: The variables on a user's own manifolds.
+        self.curved = [v for v in variables if hasattr(v, "equations") and not hasattr(v, "frame")]
+        for variable in self.curved:
+            self.on_manifold[self.places[variable]] = True
         self._runs = [_as_run(index) for _, index in self.manifolds]
 
     def _numbers(self, variables: Sequence[Any]) -> Array:
@@ -101,6 +105,9 @@ class Variables:
         """In place."""
         for (manifold, index), run in zip(self.manifolds, self._runs, strict=True):
             x[run] = manifold.retract(x[run].reshape(index.shape)).ravel()
+        for each in self.curved:
+            index = self.real[self.entries[each.id]]
+            x[index] = each.project(x[index])
         return x
 
     def tangent(self, x: Array, direction: Array) -> Array:
@@ -108,6 +115,9 @@ class Variables:
         for (manifold, index), run in zip(self.manifolds, self._runs, strict=True):
             frames, moves = x[run].reshape(index.shape), direction[run].reshape(index.shape)
             direction[run] = manifold.tangent(frames, moves).ravel()
+        for each in self.curved:
+            index = self.real[self.entries[each.id]]
+            direction[index] = each.tangent(x[index], direction[index])
         return direction
 
 

@@ -8,37 +8,38 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dsygv
 
-from ..._modeling.checks import Array, UnsupportedError
-from ..._modeling.result import Solution, Status
+from ..._modeling.checks import Array
+from ..._modeling.result import Status
 from ..._solvers.choice import Auto
+from ..._solvers.cones import CONE_NAMES
 from ..._solvers.log import SolveLog
 from ..graph.adjoints import Adjoint
 from ..graph.derivatives import dense, row_lengths, scaled, stacked
 from ..graph.kinks import Kink, Norm, Spectral
 from ..graph.nodes import Constant
+from ..graph.printing import show
 from ..graph.smooth import FUNCTIONS
 from .curvature import Quadratic
 from .model import MAXIMUM, Model
-from .polish import polished, towards_newton
+from .polish import Polished, towards_newton
 from .subproblem import DerivedStep, Layout
 
-_REACH = 1e5  # in lengths of a gradient step
+_IDLE = 1e5  # the slack of a row that no step can meet, in lengths of a gradient step
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """min f̂ + ``quadratic``(Δ/``units``), s.t. ĉ ≤ ``targets`` and ``lower`` ≤ Δ ≤ ``upper``.
+    """min f̂ + ``quadratic``(Δ/``units``), s.t. ĉ ≤ ``targets``, within the formula's bounds.
 
     A row with a finite one of the ``penalties`` is *elastic*: it may be broken at that rate.
     ``level`` is the size of the slope that drives the step, and ``gradient`` the objective's.
-    ``variation`` is about how much the objective changes over one unit, also at its minimum.
+    Δ stays between ``lower`` and ``upper``.
     """
 
     model: Model
     quadratic: Quadratic
     units: Array
     level: float
-    variation: float
     gradient: Array
     lower: Array
     upper: Array
@@ -61,60 +62,44 @@ class Direction:
 
 
 class StepBuilder:
-    """Poses the steps for the log's solver, and has them solved."""
+    """Poses the steps for the log's solver, and has them solved. Only ``"auto"`` is polished."""
 
-    def __init__(self, log: SolveLog, explicit: bool = False) -> None:
-        """If ``explicit``, convex steps are wanted even where gradients alone would do."""
-        self.explicit = explicit
+    def __init__(self, log: SolveLog) -> None:
         self.log, self.is_auto = log, isinstance(log.solver, Auto)
+        self.solver = Polished(**log.solver.limits()) if self.is_auto else log.solver  # type: ignore[attr-defined]
         self._refusals: dict[str, str | None] = {}
 
     def refusal(self, kind: str) -> str | None:
         if kind not in self._refusals:
-            self._refusals[kind] = (
-                None if self.is_auto else self.log.solver.refusal(_specimen(kind))
-            )
+            self._refusals[kind] = None if self.is_auto else self.solver.refusal(_specimen(kind))
         return self._refusals[kind]
 
     def lacks(self, kind: str) -> bool:
         return kind != "LP" and self.refusal(kind) is not None
 
-    def require(self, kind: str) -> None:
-        if reason := self.refusal(kind):
-            raise UnsupportedError(reason)
+    def substitution(self, node: Any, kind: str) -> str:
+        """The note for an atom whose cone the solver lacks."""
+        text = f"the step differs, since {self.solver.name} lacks {CONE_NAMES[kind]}"
+        return f"{text}: it takes the expansion of {show(node.source[0], depth=2)}" if node.source else text
 
-    def solve(self, task: Task, quiet: bool = False) -> Direction | Status:
-        """If ``quiet``, a failure is an answer, and is not noted."""
+    def solve(self, task: Task, quiet: bool = False, newton: bool = False) -> Direction | Status:
+        """If ``quiet``, a failure is an answer, and is not noted.
+
+        With ``newton``, the answer is carried on towards the step of the exact Hessian.
+        """
         posed = _Posed(task)
         step = posed.step
-        solution = self.log.solve(step, quiet=quiet)
+        solution = self.log.solve(step, self.solver, quiet)
         if not solution.values:
             return solution.status
-        x, y = solution["x"], _duals(solution, step)
-        if y is None:  # a solver of the user's need give none
-            y = _duals(Auto().solve(step), step)
+        x, y, qp = solution["x"], step.multipliers(solution), step._matrices
+        if y is None:  # a solver of the user's need give no duals, and then gets only QPs
+            self._refusals |= dict.fromkeys(("SOC", "EXP", "PSD"), "it gives no duals")
         if y is None or not np.isfinite(y).all():
             return Status.FAILED
-        qp, status = step._matrices, solution.status
-        if qp and len(y) and status is not Status.INACCURATE and (exact := polished(qp, x, y)):
-            (x, y), status = exact, Status.CONVERGED
-        else:
-            rows = slice(step.layout.equalities, step.layout.equalities + step.layout.inequalities)
-            y[rows] *= y[rows] > -(step.slopes @ x + step.offsets)[1:][rows]  # only active rows
-        if qp and status.ok and task.quadratic.exact is not None:
+        if newton and qp and solution.status.ok and task.quadratic.exact is not None:
             x, y = towards_newton(qp, posed.exact, x, y)
-        return posed.direction(x, y, status)
-
-
-def _duals(solution: Solution, step: DerivedStep) -> Array | None:
-    """One for each row but the objective."""
-    count = step.slopes.shape[0] - 1
-    if not count:
-        return np.zeros(0)
-    if any(each is None for each in solution.duals):
-        return None
-    found = np.concatenate([np.zeros(0), *map(np.ravel, solution.duals)])
-    return found if len(found) == count else None
+        return posed.direction(x, y, solution.status)
 
 
 @cache
@@ -168,7 +153,7 @@ class _Posed:
         offsets[0], offsets[1 : count + 1] = 0, offsets[1 : count + 1] - task.targets
         equal = model.point.formula.equality[model.constraints]
 
-        # The step is about ``zoom`` long: that of a gradient step, or that which mends a row.
+        # The step is about ``extent`` long: that of a gradient step, or that which mends a row.
         basis, curvature = _whitened(task, moves[1:])
         moves, own = moves @ basis, offsets[1 : count + 1]
         lengths = row_lengths(moves)
@@ -176,9 +161,9 @@ class _Posed:
             np.where(equal, np.abs(own), own) / np.where(lengths, lengths, np.inf)[1 : count + 1]
         )
         slope = task.gradient * task.units @ basis
-        zoom = max(np.sqrt(slope @ slope), min(broken.max(initial=0), np.sqrt(task.level)))
-        zoom = max(zoom, 1e-12 * np.sqrt(task.level), np.sqrt(task.level) * bool(model.kept))
-        self.basis, self.level, moves, lengths = basis * zoom, zoom**2, moves * zoom, lengths * zoom
+        extent = max(np.sqrt(slope @ slope), min(broken.max(initial=0), np.sqrt(task.level)))
+        extent = max(extent, 1e-12 * np.sqrt(task.level), np.sqrt(task.level) * bool(model.kept))
+        self.basis, self.level, moves, lengths = basis * extent, extent**2, moves * extent, lengths * extent
 
         extra, costs, atoms, common = self._atoms(offsets, lengths)
         extra, costs, slacks = self._elastic(extra, costs, equal, lengths, offsets)
@@ -211,7 +196,7 @@ class _Posed:
             curvature = sparse.block_diag([curvature, sparse.csr_array((width, width))], "csc")
         offsets = (offsets * self.factors)[self.order]
         # A row that is out of all reach would only wreck a solver's scaling, so it is made idle.
-        self.idle = (offsets < -_REACH) & (~is_equal & ~in_cone)[self.order]
+        self.idle = (offsets < -_IDLE) & (~is_equal & ~in_cone)[self.order]
         if self.idle.any():
             slopes, offsets = scaled(slopes, 1.0 - self.idle), np.where(self.idle, -1, offsets)
         if not np.isfinite(slopes.sum() + offsets.sum()):
@@ -243,21 +228,21 @@ class _Posed:
         for kept in reversed(model.kept):
             columns = np.arange(kept.columns.start, kept.columns.stop) - size
             rows, at_rest = np.arange(kept.rows.start, kept.rows.stop), kept.at_rest
-            reach = lengths[rows] + abs(changes[kept.rows]) @ self.sizes
+            radius = lengths[rows] + abs(changes[kept.rows]) @ self.sizes
             degree, width = kept.cone.degree, len(rows) // len(columns)
             if not isinstance(kept.node, Kink):
-                reach = reach + np.abs(offsets[rows])
-            reach = reach.reshape(-1, width).max(axis=1)
-            reach = np.where(reach, reach, 1.0) if degree else np.ones(len(reach))
-            self.sizes[columns] = reach ** (degree or 1)
+                radius = radius + np.abs(offsets[rows])
+            radius = radius.reshape(-1, width).max(axis=1)
+            radius = np.where(radius, radius, 1.0) if degree else np.ones(len(radius))
+            self.sizes[columns] = radius ** (degree or 1)
             if kept.cone is MAXIMUM:
                 offsets[rows] -= at_rest.repeat(width)
-                parts.append(Adjoint(rows, columns.repeat(width), -reach.repeat(width)))
+                parts.append(Adjoint(rows, columns.repeat(width), -radius.repeat(width)))
                 continue
             values = len(offsets) + len(common) + np.arange(len(columns))
             common += list(zip(at_rest, columns, strict=True))
             parts.append(Adjoint(values, columns, self.sizes[columns]))
-            atoms.append((np.r_[rows, values], 1 / np.r_[reach.repeat(width), self.sizes[columns]]))
+            atoms.append((np.r_[rows, values], 1 / np.r_[radius.repeat(width), self.sizes[columns]]))
         if model.kept:
             parts.append(Adjoint.of(scaled(changes, None, self.sizes)))
         self._rows = len(offsets) + len(common)

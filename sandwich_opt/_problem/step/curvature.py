@@ -1,6 +1,7 @@
 """What tangents leave out: the Lagrangian's Hessian, and a convex stand-in for it."""
 
 from bisect import bisect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,12 @@ from ..graph.adjoints import Adjoint
 from ..graph.derivatives import as_matrix, dense, row_lengths, scaled, sweep
 from ..graph.formula import Point
 from ..graph.nodes import Bend, Node
-from ..options import Options
 from .model import Kept, Multipliers
+from .work import DENSE_SIZE, LARGEST_DENSE
 
 _ROUND_OFF = 1e-14
+_DIFFERENCE = 1e-6  # the share of a step over which the residuals' slopes are taken
+_AUGMENTATIONS = (0, 1, 10, 100, 1000)  # curvatures across the active rows, beside a Hessian of 1
 
 
 def active_rows(point: Point, multipliers: Multipliers) -> tuple[list[tuple[Node, Adjoint]], int]:
@@ -30,6 +33,12 @@ def active_rows(point: Point, multipliers: Multipliers) -> tuple[list[tuple[Node
             found.append((node.args[0], face.lowered(count)))
             count += face.rows.max() + 1
     return found, count
+
+
+def unit_rows(coordinates: Array, like: Any) -> Any:
+    """The gradients of these coordinates, as dense or sparse as the matrix ``like``."""
+    rows = Adjoint.picking(coordinates)
+    return rows.matrix(len(coordinates), like.shape[1], isinstance(like, np.ndarray))
 
 
 def values_of(point: Point, rows: list[tuple[Node, Adjoint]], count: int) -> Array:
@@ -54,11 +63,11 @@ def derivatives(
     point: Point,
     multipliers: Multipliers,
     constraints: Array,
-    kept: list[Kept],
+    kept: Mapping[Node, Array],
     order: str,
 ) -> Derivatives:
     """``order`` is "newton" for the whole Hessian, "convex" for that of the atoms which bend the
-    right way, as in Gauss-Newton, or "first" for none. Atoms that are ``kept`` need none.
+    right way, as in Gauss-Newton, or "first" for none. The entries that are ``kept`` need none.
     """
     formula, at = point.formula, multipliers.applied(point)
     outputs, active = active_rows(point, multipliers)
@@ -91,21 +100,21 @@ def derivatives(
     return Derivatives(gradient, jacobian, slopes[:active], offsets, (hessian + hessian.T) / 2)
 
 
-def predicted_residuals(point: Point, move: Array, options: Options) -> dict[Node, Array]:
+def predicted_residuals(point: Point, move: Array) -> dict[Node, Array]:
     """r + JΔ under each square. Unlike r, it lacks the part that a step is about to remove.
 
     With it, Newton's method is Gauss-Newton's in a valley of small residuals, and no slower.
     """
     if not (residuals := point.formula.residuals):
         return {}
-    near = Point(point.formula, point.x + options.difference * move, point.smoothing)
-    return {r: point[r] + (near[r] - point[r]) / options.difference for r in residuals}
+    near = Point(point.formula, point.x + _DIFFERENCE * move, point.smoothing)
+    return {r: point[r] + (near[r] - point[r]) / _DIFFERENCE for r in residuals}
 
 
 def gauss_newton_root(point: Point, kept: list[Kept]) -> Any:
     """R, where RᵀR is the convex atoms' diagonal curvature, through their arguments' tangents."""
     outputs, count = [], 0
-    for bend in _bends(point, np.zeros(0), kept, convex_only=True):
+    for bend in _bends(point, np.zeros(0), {k.node: k.entries for k in kept}, convex_only=True):
         used = np.flatnonzero((bend.rows == bend.columns) & (bend.weights > 0))
         rows = Adjoint.picking(bend.rows[used], count)
         outputs.append((bend.first, rows.through(rows.entries, np.sqrt(bend.weights[used]))))
@@ -129,8 +138,7 @@ def _weights(at: Point, y: Array) -> dict[Node, tuple[Array, Array]]:
     return {node: (each.nonzero()[0], each[each != 0]) for node, each in flat.items()}
 
 
-def _bends(at: Point, y: Array, kept: list[Kept], convex_only: bool) -> list[Bend]:
-    whole: dict[Node, Any] = {each.node: each.entries for each in kept}
+def _bends(at: Point, y: Array, whole: Mapping[Node, Array], convex_only: bool) -> list[Bend]:
     found = []
     for node, (entries, weights) in _weights(at, y).items():
         if getattr(node, "polyhedral", False):
@@ -158,8 +166,13 @@ class Quadratic:
     exact: Any = None
 
 
+def diagonal(entries: Array) -> Quadratic:
+    is_dense = len(entries) <= DENSE_SIZE
+    return Quadratic(np.diag(entries) if is_dense else sparse.diags_array(entries, format="csr"), 0 * entries)
+
+
 def convexified(
-    hessian: Any, normals: Any, offsets: Array, damping: float, options: Options
+    hessian: Any, normals: Any, offsets: Array, damping: float
 ) -> Quadratic:
     """First add ρ/2·‖offsets + normals·δ‖², which is zero where the active rows hold and so changes
     neither step nor multipliers. Then flip the eigenvalues that are still negative.
@@ -167,9 +180,9 @@ def convexified(
     A sparse matrix has no eigenvalues to spare, and that sum would fill it. It is only shifted.
     """
     size = hessian.shape[0]
-    if size > options.largest_dense:
+    if size > LARGEST_DENSE:
         hessian = sparse.csr_array(hessian)
-    elif sparse.issparse(hessian) and (size <= options.dense_size or hessian.nnz > size**2 / 20):
+    elif sparse.issparse(hessian) and (size <= DENSE_SIZE or hessian.nnz > size**2 / 20):
         hessian = hessian.toarray()
     is_dense = isinstance(hessian, np.ndarray)
     # Equilibrated, so that round-off in a stiff coordinate does not drown a soft one.
@@ -188,7 +201,7 @@ def convexified(
     lengths = row_lengths(normals)
     lengths[lengths == 0] = np.inf
     normals = scaled(normals, 1 / lengths)
-    across, weights = normals.T @ normals, options.augmentations if len(offsets) else (0,)
+    across, weights = normals.T @ normals, _AUGMENTATIONS if len(offsets) else (0,)
     values, vectors, weight = _augmented(hessian, across, weights)
     damped, linear = np.diag(shift + _ROUND_OFF * weight), weight * (offsets / lengths) @ normals
 

@@ -10,6 +10,8 @@ from scipy.linalg.lapack import dgetrf, dgetrs
 
 from ..._modeling.checks import Array
 from ..._modeling.forms import MatrixQP
+from ..._modeling.result import Solution, Status
+from ..._solvers.choice import Auto
 from .curvature import factorised
 
 _PROXIMAL = 1e-11  # lets dependent rows through; iterative refinement takes its bias out again
@@ -17,7 +19,22 @@ _REFINEMENTS, _GUESSES, _EXACT = 3, 4, 1e-11
 _SHARES = (0, 1e-5, 1e-3, 1e-2, 1e-1)  # of what made a Hessian convex, which Newton's step may keep
 
 
-def polished(qp: MatrixQP, x: Array, y: Array) -> tuple[Array, Array] | None:
+class Polished(Auto):
+    """``"auto"``, whose answers to the QPs of a ``Problem`` are then made exact."""
+
+    def solve(self, subproblem: Any, patient: bool = True) -> Solution:
+        solution, qp = super().solve(subproblem, patient), subproblem._matrices
+        if not (qp and len(qp.offsets) and solution.values) or solution.status is Status.INACCURATE:
+            return solution
+        y = subproblem.multipliers(solution)
+        if (exact := _active_set(qp, solution["x"], y)) is None:
+            return solution
+        x, y = exact
+        name = f"{solution.solver} with polish"
+        return replace(solution, values={"x": x}, duals=(y,), status=Status.CONVERGED, solver=name)
+
+
+def _active_set(qp: MatrixQP, x: Array, y: Array) -> tuple[Array, Array] | None:
     """The primal-dual active-set method, if it ends in a few guesses."""
     equal = np.arange(len(y)) < qp.equalities
     active = equal | (y > -(qp.rows @ x + qp.offsets))
@@ -58,7 +75,7 @@ def towards_newton(qp: MatrixQP, exact: Any, x: Array, y: Array) -> tuple[Array,
     blocks = ~face.active & (rises > room)
     length = (room[blocks] / rises[blocks]).min(initial=1)
     found, duals = x + length * (found - x), y + length * (duals - y)
-    if blocks.any() and (other := polished(model, x, y)) and gain(other[0]) > gain(found):
+    if blocks.any() and (other := _active_set(model, x, y)) and gain(other[0]) > gain(found):
         return other
     return (found, np.where(equal, duals, duals.clip(0))) if gain(found) > 0 else (x, y)
 

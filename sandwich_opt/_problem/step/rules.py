@@ -19,6 +19,8 @@ from ..graph.smooth import Atom, Cone
 from .model import MAXIMUM, Kept, Model
 from .working import WorkingSet
 
+_CONE_ROWS = 600  # entries of a smooth atom that stay whole; past it, cones cost more than they save
+
 
 class Rules:
     """Makes one model. ``lacks(kind)`` says whether the solver lacks that kind of cone.
@@ -30,6 +32,7 @@ class Rules:
     def __init__(self, working: WorkingSet, lacks: Callable[[str], bool], whole: bool) -> None:
         self.working, self.point, self.lacks, self.whole = working, working.point, lacks, whole
         self.treated: dict[Node, set[str]] = {}
+        self.lacking: list[tuple[Node, str]] = []
 
     def model(self, constraints: Array) -> Model:
         point, formula = self.point, self.point.formula
@@ -79,9 +82,11 @@ class Rules:
             cone = MAXIMUM
         elif getattr(node, "exponent", None) == 2 and not uses.rows.any():
             cone = None  # a sum of squares in the objective is the step's quadratic
-        is_small = len(entries) * node.width <= self.working.options.cone_rows
+            reasons.add("quadratic")
+        is_small = len(entries) * node.width <= _CONE_ROWS
         if cone and self.lacks(cone.kind):
             reasons.add(cone.kind)
+            self.lacking.append((node, cone.kind))
         elif cone and self.whole and cone is not MAXIMUM and is_small:
             return entries
         near = self.working.near_kinks(node, entries) if isinstance(node, Kink) else entries[:0]

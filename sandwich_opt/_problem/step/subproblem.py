@@ -8,13 +8,17 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import nonneg_wrap
 from scipy import sparse
+from scipy.optimize import nnls
 
 from ..._modeling.checks import Array
 from ..._modeling.forms import MatrixQP
+from ..._modeling.result import Solution
 from ..._modeling.subproblem import Subproblem
 from ..graph.derivatives import dense
 from ..graph.smooth import Cone
 from .model import applied
+
+_ACTIVE = 1e-6  # the slack of a row of length 1 that an answer lies on
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,31 @@ class DerivedStep(Subproblem):
             quadratic = (sparse.diags_array if sparse.issparse(slopes) else np.diag)(quadratic)
         linear = dense(slopes[:1])[0]
         return MatrixQP(quadratic, linear, slopes[1:], self.offsets[1:], self.layout.equalities)
+
+    def multipliers(self, solution: Solution) -> Array | None:
+        """One for each row but the objective, and zero for those that are slack.
+
+        If the solver gave none, those of a QP are fitted to its answer by least squares.
+        """
+        values = (self.slopes @ solution["x"] + self.offsets)[1:]
+        given = [np.ravel(each) for each in solution.duals if each is not None]
+        y = np.concatenate([np.zeros(0), *given])[: len(values)]
+        count, qp = self.layout.equalities, self._matrices
+        if len(y) == len(values):
+            rows = slice(count, count + self.layout.inequalities)
+            y[rows] *= y[rows] > -values[rows]
+            return y
+        if qp is None:
+            return None
+        y = np.zeros(len(values))
+        active = np.union1d(np.arange(count), np.flatnonzero(values > -_ACTIVE))
+        if len(active):
+            normals = dense(qp.rows[active])
+            gradient = qp.quadratic @ solution["x"] + qp.linear
+            parts = nnls(np.vstack([normals, -normals[:count]]).T, -gradient)[0]
+            y[active] = parts[: len(active)]
+            y[:count] -= parts[len(active) :]  # an equality's is the difference of two
+        return y
 
     def _advice(self, backend: str) -> dict[str, Any]:
         if backend == "CLARABEL":  # its other factorisation is far slower on dense cones

@@ -14,8 +14,8 @@ from ..._modeling.checks import Array
 from ..graph.formula import Point
 from ..graph.kinks import Hinge, Kink, Largest, Norm, Spectral
 from ..graph.nodes import Node
-from ..options import Options
 from .model import Multipliers
+from .work import WORKING_ROWS
 
 
 class WorkingSet:
@@ -24,8 +24,11 @@ class WorkingSet:
     Each choice leaves a test, by which ``learn`` finds the rows that a trial point shows missing.
     """
 
-    def __init__(self, point: Point, multipliers: Multipliers, options: Options) -> None:
-        self.point, self.multipliers, self.options = point, multipliers, options
+    #: How often a step is solved again with those rows.
+    ROUNDS = 6
+
+    def __init__(self, point: Point, multipliers: Multipliers, rows: int = WORKING_ROWS) -> None:
+        self.point, self.multipliers, self.rows = point, multipliers, rows
         self.sizes: dict[Any, int] = {}
         self._objectors: dict[Any, Array] = {}
         self._trials: list[Point] = []
@@ -45,7 +48,7 @@ class WorkingSet:
         """The rows of the constraints. A matrix inequality waits until it is met."""
         formula, values, y = self.point.formula, self.point.rows, self.multipliers.rows
         used = np.isfinite(values)
-        spare = max(self.options.working_rows, 2 * formula.size)
+        spare = max(self.rows, 2 * formula.size)
         for index, each in enumerate(formula.conditions):
             start, end = formula.rows.ends[index : index + 2]
             is_cone = isinstance(each.function, Spectral)
@@ -65,7 +68,7 @@ class WorkingSet:
 
     def columns(self, node: Largest, entries: Array) -> Array:
         """For each of these maxima, the entries of its argument to keep."""
-        spare = self.options.working_rows // 2 + int(np.ceil(node.k))
+        spare = self.rows // 2 + int(np.ceil(node.k))
         if node.width <= 2 * spare:
             return node.sources(entries)
         rows = node.rows(self.point)
@@ -85,7 +88,7 @@ class WorkingSet:
 
     def near_kinks(self, node: Kink, entries: Array) -> Array:
         """Which of these entries to keep. Away from its kink, an atom's expansion does as well."""
-        spare = max(4 * self.options.working_rows, 2 * self.point.formula.size)
+        spare = max(4 * self.rows, 2 * self.point.formula.size)
         is_crowded = isinstance(node, Hinge) and len(entries) > 2 * spare
         if not (is_crowded or isinstance(node, Norm)):
             return entries
@@ -153,7 +156,3 @@ class Everything(WorkingSet):
         return np.flatnonzero(
             np.isfinite(self.point.rows) & ~self.point.formula.of_origin("definite")
         )
-
-
-def is_crowded(node: Node, options: Options) -> bool:
-    return isinstance(node, Largest) and node.width > options.working_rows + 2 * node.k

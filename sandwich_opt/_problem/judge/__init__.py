@@ -1,0 +1,1 @@
+"""The judge: multipliers, residuals and a status for any point, whoever found it."""

@@ -1,0 +1,194 @@
+"""The search for descent along the active rows. Whatever it finds, the formula's values confirm."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..graph.formula import Point
+from ..graph.kinks import Hinge, Kink, Norm
+from ..step.active import ActiveSet
+from ..step.work import DENSE_SIZE
+from .examination import Examination
+from .magnitudes import round_off
+from .residuals import DIFFERENCE, lagrangian_gradient
+
+_KRYLOV = 12  # Hessian products that a large formula gets
+_PROJECTED = 2000  # active rows up to which it gets a projection on them
+_GUARD = 1e3  # the price of breaking a row by one unit, in the objective's variation
+_CORRECTIONS = 3  # back to the active rows, each by the normals at the point itself
+_HALVINGS = 30  # of a step that gains more than its slope promised
+_POSITIVE = 1e-6  # an eigenvalue, beside the diagonal, that is surely not of a saddle
+_FLAT = 1e-13  # one that round-off may have made
+_NUDGES = (1e-1, 1e-2, 1e-3)  # in units
+_EDGES = 200  # that are followed from a concave kink, the steepest first
+_TIE = 1e-6  # pieces of a kink that are this near, in units, tie
+
+
+class Search:
+    """The Lagrangian's Hessian along the active rows is ``values`` on the ``vectors``.
+
+    Those are in a ``metric`` that gives it a diagonal of about 1.
+    """
+
+    def __init__(self, exam: Examination) -> None:
+        self.exam, self.point, self.negligible = exam, exam.point, exam.negligible
+        scaling, y = exam.scaling, exam.multipliers.rows
+        self.metric = exam.units / np.sqrt(scaling.curvatures + exam.negligible / exam.tol + 1e-300)
+        self.held, self.active = exam.held, self._active_set()
+        basis, images = self._subspace()
+        self.values, vectors = np.linalg.eigh(basis.T @ images)
+        self.vectors = basis @ vectors
+        # A row with no multiplier has no penalty, and breaking it would look like descent.
+        price = _GUARD * (exam.level or 1.0) / np.maximum(scaling.sizes, 1e-300)
+        self.penalties = np.where(exam.formula.of_origin("manifold"), 0, 2 * np.abs(y) + price)
+
+    def _active_set(self) -> ActiveSet:
+        exam, point = self.exam, self.point
+        if exam.derivatives is not None:
+            normals = exam.derivatives.normals
+            return ActiveSet(point, exam.multipliers, self.metric * ~self.held, normals)
+        if exam.formula.has_kinks:  # exact zeros are a penalty's doing, and need no projection
+            self.held = self.held | (point.x == 0) & exam.point.x.any()
+        found = ActiveSet(point, exam.multipliers, self.metric * ~self.held)
+        if found.count > _PROJECTED or not (exam.multipliers.rows.any() or exam.multipliers.kinks):
+            found.rows, found.count = [], 0
+        return found
+
+    def _along(self, direction: Array) -> Array:
+        if self.exam.derivatives is None:  # then manifolds have no rows
+            direction = self.exam.formula.variables.tangent(self.point.x, direction.copy())
+        return self.active.along(direction)
+
+    def _product(self, direction: Array) -> Array:
+        """The Hessian times a direction, in the metric."""
+        exam, move = self.exam, (direction.T * self.metric).T
+        if exam.derivatives is not None:
+            return ((exam.derivatives.hessian @ move).T * self.metric).T
+        length = DIFFERENCE / np.abs(move / exam.units).max()
+        x = exam.formula.variables.retract(self.point.x + length * move)
+        near = Point(exam.formula, x).using(dict(exam.frozen.multipliers))
+        change = lagrangian_gradient(near, exam.multipliers.rows) - exam.gradient
+        return np.nan_to_num(change * self.metric / length, posinf=0, neginf=0)
+
+    def _subspace(self) -> tuple[Array, Array]:
+        """An orthonormal basis, and the Hessian times it: of all the moves, or of a Krylov space."""
+        size, exam = len(self.metric), self.exam
+        if exam.derivatives is not None and size <= DENSE_SIZE:
+            shares, vectors = np.linalg.eigh(self._along(np.eye(size)))
+            basis = vectors[:, shares > 0.5]
+            return basis, self._product(basis)
+        basis, images = np.zeros((size, 0)), np.zeros((size, 0))
+        queue = [exam.gradient * self.metric, exam.rng.standard_normal(size)]
+        while queue and basis.shape[1] < _KRYLOV:
+            given = queue.pop(0)
+            vector = self._along(given)
+            for _ in range(2):  # Gram-Schmidt, twice for its accuracy
+                vector = vector - basis @ (vector @ basis)
+            if (length := np.linalg.norm(vector)) > 1e-8 * np.linalg.norm(given):
+                basis = np.column_stack([basis, vector / length])
+                queue.append(self._product(basis[:, -1]))
+                images = np.column_stack([images, queue[-1]])
+        return basis, images
+
+    def _trial(self, move: Array) -> tuple[float, Point]:
+        """The gain from a move, less the price of what it breaks, and where it leads."""
+        point = self.point
+        trial = point.moved(point.x + move)
+        for _ in range(_CORRECTIONS if self.active.count else 0):
+            trial = point.moved(trial.x + self.active.correction(trial, move))
+        if not trial.is_finite:
+            return -np.inf, trial
+        broken = np.maximum(trial.violations - point.violations, 0)
+        gain = point.objective - trial.objective - self.penalties[broken > 0] @ broken[broken > 0]
+        gain -= self.exam.residuals.gap
+        return (gain - round_off(trial)[0] if gain > 0 else gain), trial
+
+    def finds_slope(self) -> bool:
+        """Whether Newton's direction, or the slope where there is no curvature, really descends.
+
+        Each is followed until its slope promises four times a negligible gain. A parabola keeps
+        half of that promise just if its whole decrement is as large, so no units can fool the test.
+        """
+        slopes = self.vectors.T @ (self.exam.gradient * self.metric)
+        is_flat = np.abs(self.values) <= _FLAT
+        newton = -slopes / np.where(is_flat, np.inf, np.abs(self.values))
+        worthwhile = [newton] if -slopes @ newton > self.negligible else []
+        for direction in [*worthwhile, -slopes * is_flat]:
+            if not (slope := -slopes @ direction) > 0:
+                continue
+            move = self.metric * (self.vectors @ direction) * 4 * self.negligible / slope
+            for _ in range(_HALVINGS):  # a gain far from the promise would be another valley's
+                gain = self._trial(move)[0]
+                if not gain > 8 * self.negligible:
+                    break
+                move /= 2
+            if gain > self.negligible:
+                return True
+        return False
+
+    def lower_point(self) -> Point | None:
+        """One that shows the stationary point to be a saddle."""
+        for move in self._probes():
+            gain, trial = max(self._trial(move), self._trial(-move), key=lambda pair: pair[0])
+            if gain > self.negligible:
+                return trial
+        return None
+
+    def _nudges(self, direction: Array) -> Iterator[Array]:
+        if longest := np.abs(direction / self.exam.units).max():
+            yield from (length / longest * direction for length in _NUDGES)
+
+    def _probes(self) -> Iterator[Array]:
+        exam, values, vectors = self.exam, self.values, self.metric[:, None] * self.vectors
+        if len(values) and values[0] < -_POSITIVE:
+            yield from self._nudges(vectors[:, 0])
+            # Where the units are too long, as they are far from the origin:
+            yield vectors[:, 0] * np.sqrt(100 * self.negligible / -values[0])
+        has_tie = _has_concave_tie(exam)
+        is_doubtful = (values < _POSITIVE) | has_tie
+        yield from self._nudges(vectors[:, is_doubtful] @ exam.rng.standard_normal(is_doubtful.sum()))
+        for edge in islice(self._edges(), _EDGES if has_tie else 0):
+            yield from self._nudges(edge)
+
+    def _edges(self) -> Iterator[Array]:
+        """The moves that leave one active row or bound. Along each, another piece may take over."""
+        exam, active = self.exam, self.active
+        lengths = [node for node in exam.formula.nodes if isinstance(node, Hinge | Norm)]
+        at_zero = {n: (n.slopes(exam.at).T * (n.of(n.rows(exam.at)) != 0)).T for n in lengths}
+        gradient = exam.at.using(exam.at.multipliers | at_zero).gradient(exam.multipliers.rows)
+        held = np.flatnonzero(self.held)
+        slopes = np.append(active.shares(gradient)[0], gradient[held] * self.metric[held])
+        for index in np.argsort(-np.abs(slopes)):
+            if index < active.count:
+                yield active.edge(index)
+            else:
+                yield exam.units * (np.arange(len(gradient)) == held[index - active.count])
+
+
+def _has_concave_tie(exam: Examination) -> bool:
+    """Whether a kink that bends the wrong way has other subgradients here, or very near."""
+    if not exam.formula.has_kinks:
+        return False
+    adjoints = exam.at.adjoints(exam.multipliers.rows)
+    concave = [n for n, each in adjoints.items() if isinstance(n, Kink) and (each < 0).any()]
+    move = _TIE * exam.units * exam.rng.standard_normal(len(exam.units))
+    ahead, behind = (Point(exam.formula, exam.point.x + each) for each in (move, -move))
+    for node in concave:
+        jumps = np.abs(node.slopes(ahead) - node.slopes(behind)).reshape(node.size, -1)
+        if (jumps[adjoints[node].ravel() < 0] > 0.1).any():
+            return True
+    return False
+
+
+def is_plateau(exam: Examination) -> bool:
+    """Whether nothing varies only because some part that is not convex has flattened out."""
+    objective, scaling = exam.formula.objective, exam.scaling
+    if not objective.degree or (objective.nonneg and exam.point.objective <= exam.negligible):
+        return False
+    if scaling.slope + scaling.curvatures.max() > exam.negligible or exam.held.any():
+        return False
+    adjoints = exam.at.adjoints()
+    bent = [(node, each) for node, each in adjoints.items() if node.args and not node.linear]
+    return any(((node.curvature * each <= 0) & (each != 0)).any() for node, each in bent)

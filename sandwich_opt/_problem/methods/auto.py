@@ -1,0 +1,107 @@
+"""From what a user passes for ``method`` to a value. Under ``"auto"``, the structure decides."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from ..._modeling.checks import UnsupportedError
+from ..graph.nodes import MatMul, Multiply
+from ..step.work import WORKING_ROWS, Work
+from .alternating import Alternating
+from .base import Function, Method
+from .ccp import CCP
+from .combinators import Anneal, Then, schedules
+from .convex import Convex
+from .irls import IRLS
+from .lagrangian.method import AugmentedLagrangian
+from .proximal import ProximalGradient
+from .pursuit import Pursuit
+from .run import Run
+from .sqp.method import SQP
+
+NAMES: dict[str, type[Method]] = {
+    "sqp": SQP,
+    "ccp": CCP,
+    "irls": IRLS,
+    "alternating": Alternating,
+    "proximal": ProximalGradient,
+    "lagrangian": AugmentedLagrangian,
+}
+_SMOOTHED = 100_000  # entries of an array past which smoothing, with no working set, costs too much
+
+
+def auto(run: Run) -> Method:
+    method = _for_convex(run) if run.convex else _local(run)
+    if schedules(run.formula) and not run.is_warm:
+        method = Anneal(method)
+    return Pursuit(method) if run.formula.counts else method
+
+
+def _for_convex(run: Run) -> Method:
+    formula = run.formula
+    largest = max(node.size for node in [formula.variables.x, *formula.nodes])
+    if run.log.is_free and largest <= WORKING_ROWS and not formula.has_kinks:
+        return Then(SQP(), Convex())  # Newton's steps end before CVXPY has compiled it
+    if Work(formula).affords_hessian or run.log.solver.refusal(run.convex):
+        return Then(Convex(), SQP())
+    return Convex()
+
+
+def _local(run: Run) -> Method:
+    formula, work = run.formula, Work(run.formula)
+    if not run.log.is_free:  # whoever names a solver, or records its steps, wants them solved by it
+        return SQP()
+    if not work.affords_steps:
+        has_product = any(isinstance(n, MatMul | Multiply) and not n.linear for n in formula.nodes)
+        is_dictionary = has_product and formula.has_kinks and formula.variables.blocks.any()
+        return ProximalGradient() if is_dictionary and not ProximalGradient().refusal(run) else AugmentedLagrangian()
+    if not work.suits_steps:
+        is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
+        return Then(AugmentedLagrangian(), SQP(), after=25 if is_plain else 125)
+    if _is_minimax(run, work) and not run.is_warm:  # smoothing avoids poor local minima
+        return Then(AugmentedLagrangian(inner_steps=1), SQP(), after=10, tol=1e-3)
+    return SQP()
+
+
+def _is_minimax(run: Run, work: Work) -> bool:
+    """Whether a maximum, or a constraint, runs over many more rows than there are variables."""
+    formula, size = run.formula, run.formula.size
+    stated = [c.function for c in formula.conditions if c.constraints and not c.equality]
+    dense = [each.size for each in stated if 2 * work.sparsities[each] >= size]
+    has_rows = max(dense, default=0) > WORKING_ROWS + 4 * size
+    has_maximum = any(node.width >= 2 * size for node in work.crowded)
+    return (has_rows or has_maximum) and np.max([n.size for n in formula.nodes]) <= _SMOOTHED
+
+
+def chosen(method: Any, run: Run) -> Method:
+    """A name, a value or a generator function as a value, and so too each method inside it."""
+    if isinstance(method, str) and method.lower() in ("auto", *NAMES):
+        return auto(run) if method.lower() == "auto" else NAMES[method.lower()]()
+    if isinstance(method, Method):
+        parts = [each.name for each in fields(method) if each.name in ("method", "first", "second")]
+        return replace(method, **{name: chosen(getattr(method, name), run) for name in parts}) if parts else method
+    if isinstance(method, type) and issubclass(method, Method):
+        raise TypeError(f"method must be a value, not a class: write {method.__name__}().")
+    if callable(method):
+        return Function(method)
+    raise ValueError(
+        f"method must be one of auto, {', '.join(NAMES)}, a value from sandwich_opt.methods, or a "
+        f"generator function; got {method!r}."
+    )
+
+
+def require(method: Method, run: Run) -> None:
+    reason = method.refusal(run)
+    if run.formula.counts and method.resumed() and "Pursuit" not in repr(method):
+        reason = f"it cannot choose the support of nonzeros; use Pursuit({method!r})"
+    if reason:
+        raise UnsupportedError(f"{method!r} cannot take the formula: {reason}.")
+
+
+def is_users(method: Any) -> bool:
+    """Whether any of a method is the user's own code."""
+    if not isinstance(method, Method):
+        return callable(method)
+    is_ours = type(method).__module__.startswith(__package__)
+    return not is_ours or any(is_users(getattr(method, each.name)) for each in fields(method))

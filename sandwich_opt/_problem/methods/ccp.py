@@ -1,0 +1,89 @@
+"""The convex-concave procedure, written with public names alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+from cvxpy.constraints import Equality, Inequality
+
+from ..manifolds import Manifold
+from ..transforms import linearize, refresh
+from .base import Method
+
+
+@dataclass(frozen=True)
+class CCP(Method):
+    """Each step keeps the convex atoms, and takes the tangents of the concave ones.
+
+    From an infeasible start, or under a curved equality, the non-convex constraints get slacks.
+    Their price starts at ``penalty``, and is multiplied by ``growth`` until they vanish or it
+    passes ``max_penalty`` (Lipp and Boyd, 2016, Algorithm 3.1).
+    """
+
+    penalty: float = 0.005
+    growth: float = 1.2
+    max_penalty: float = 1e8
+
+    def __call__(self, problem: Any, solve: Any) -> Iterator[None]:
+        cost, *sides = curved_parts(problem)
+        domains = [each for part in (cost, *sides) for each in part.domain if each.is_dcp()]
+        convex = [each for each in problem.constraints if each.is_dcp()] + domains
+        is_curved = any(isinstance(c, Equality) and not c.is_dcp() for c in problem.constraints)
+        is_hard = not is_curved and all(each.value() for each in problem.constraints)
+        slacks = [0 if is_hard else cp.Variable(g.shape, nonneg=True, name="slack") for g in sides]
+        penalty = cp.Parameter(nonneg=True, value=self.penalty, name="penalty")
+        total = sum(cp.sum(each) for each in slacks if not is_hard)
+        step = cp.Problem(
+            cp.Minimize(above(cost) + penalty * total if sides and not is_hard else above(cost)),
+            convex + [above(g) <= slack for g, slack in zip(sides, slacks, strict=True)],
+        )
+        while penalty.value <= self.max_penalty:
+            solve(step)
+            yield None
+            refresh(step)
+            if sides and not is_hard and total.value > 1e-9:
+                penalty.value *= self.growth
+
+    def refusal(self, problem: Any) -> str | None:
+        for each in problem.constraints:
+            if not (each.is_dcp() or isinstance(each, Equality | Inequality)):
+                return f"it has no tangent for a {type(each).__name__} constraint that is not convex"
+        for part in curved_parts(problem):
+            if any(isinstance(each, Manifold) for each in part.variables()):
+                return "its steps would leave a manifold; state that as constraints"
+            if not is_difference(part):
+                return "a term is neither convex nor concave, so no tangent lies above it"
+        return None
+
+
+def curved_parts(problem: Any) -> list[Any]:
+    """The objective that is minimised, and g for each constraint g ≤ 0 that is not convex."""
+    goal = problem.objective
+    parts = [goal.expr if isinstance(goal, cp.Minimize) else -goal.expr]
+    for each in (each for each in problem.constraints if not each.is_dcp()):
+        parts += [each.expr, -each.expr] if isinstance(each, Equality) else [each.expr]
+    return parts
+
+
+def above(expression: Any) -> Any:
+    """A convex expression that lies above this one, and touches it at the variables' values."""
+    if expression.is_convex():
+        return expression
+    if expression.is_concave():
+        return linearize(expression)
+    args = [
+        above(arg) if expression.is_incr(index) else -above(-arg)
+        for index, arg in enumerate(expression.args)
+    ]
+    return expression.copy(args)
+
+
+def is_difference(expression: Any) -> bool:
+    """Whether it is a convex and monotone function of convex and concave parts."""
+    if expression.is_convex() or expression.is_concave():
+        return True
+    return expression.is_atom_convex() and all(
+        arg.is_affine() or ((expression.is_incr(i) or expression.is_decr(i)) and is_difference(arg))
+        for i, arg in enumerate(expression.args)
+    )

@@ -1,0 +1,122 @@
+"""Methods that hand the whole formula to a solver: a convex one, or CVXPY's nonlinear route."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from ..._modeling.checks import TooLargeError, UnsupportedError
+from ..._modeling.result import Solution, Status
+from ..._solvers.nlp import solve_nlp
+from ..convexity import copied, whole
+from ..graph.formula import Point, Written
+from ..graph.kinks import Hinge, Norm
+from ..judge.examination import FEASIBLE
+from ..judge.units import DUST
+from ..manifolds import Manifold
+from ..transforms import with_named_data
+from .base import Compiled, Method, Treatment, formula_of
+from .run import Iterate, Iterates, Run
+
+
+@dataclass(frozen=True)
+class Convex(Compiled):
+    """The problem is convex, so it goes whole to the solver.
+
+    If the judge refutes the answer, a solver that was given by name tries once more, at a
+    tolerance ``tighten`` times smaller.
+    """
+
+    tighten: float = 100.0
+
+    def steps(self, run: Run, point: Point) -> Iterates:
+        assert run.convex
+        tolerances = [run.tol, run.tol / self.tighten] if run.log.is_named else [None]
+        for tol in tolerances:
+            solver = replace(run.log.solver, tol=tol) if tol else None
+            try:
+                solution = found = run.log.solve(run.convex, solver)
+            except UnsupportedError as error:
+                if "sandwich_opt.limits" in str(error):
+                    raise TooLargeError(str(error)) from None
+                run.log.note(str(error).split(". ")[0])
+                return None
+            if solution.certified and solution.status is Status.UNBOUNDED:  # if there is a point
+                sizes = sum(0 * cp.sum(cp.real(each)) for each in run.convex.variables)
+                found = run.log.solve(replace(run.convex, objective=sizes), solver)
+                solution = solution if found.values else found
+            if found.values or solution.certified:
+                yield self._iterate(run, point, found, solution)
+            if not solution.status.ok:
+                return solution.status
+        return None
+
+    def _iterate(self, run: Run, point: Point, found: Solution, claim: Solution) -> Iterate:
+        if found.values:
+            values = {v: found[f"x{index}"] for index, v in enumerate(run.written.variables)}
+            point = point.moved(run.formula.variables.pack(values))
+        iterate = run.iterate(point, "convex", FEASIBLE)
+        assert iterate.scaling
+        dust = np.abs(point.x) <= DUST * iterate.scaling.units
+        if dust.any() and any(isinstance(node, Hinge | Norm) for node in run.formula.nodes):
+            clean = point.moved(point.x * ~dust)  # a kink may hold those entries at zero
+            is_as_low = clean.objective <= point.objective + run.tol * abs(point.objective)
+            if is_as_low and iterate.scaling.violation(clean) <= max(iterate.scaling.violation(point), run.tol):
+                iterate = replace(iterate, point=clean)
+        is_cut_short = claim.status in (Status.MAX_ITER, Status.TIME_LIMIT)
+        return replace(iterate, is_settled=not is_cut_short, solution=claim)
+
+    def refusal(self, problem: Any) -> str | None:
+        if isinstance(problem, Run):
+            return None if problem.convex else "it is not convex"
+        found = whole(Written(problem.objective, problem.constraints), formula_of(problem))
+        return None if found else "it is not convex"
+
+    def treatments(self, run: Run, point: Point) -> Iterator[Treatment]:
+        yield run.objective.expr, 1, "kept", "convex"
+        for each in run.formula.conditions:
+            if each.constraints:
+                yield each.constraints[0], len(each.constraints), "kept", "convex"
+
+    def resumed(self) -> Method | None:
+        return None
+
+    def subproblem(self, run: Run, point: Point) -> cp.Problem | None:
+        convex = run.convex
+        if convex is None or run.log.solver.refusal(convex):
+            return None
+        goal = cp.Minimize(convex.objective) if run.formula.sign > 0 else cp.Maximize(-convex.objective)
+        return with_named_data(cp.Problem(goal, list(convex.constraints)))
+
+
+@dataclass(frozen=True)
+class NLP(Compiled):
+    """The whole formula goes to CVXPY's nonlinear route, ``nlp=True``, for comparison."""
+
+    def steps(self, run: Run, point: Point) -> Iterates:
+        written, variables = run.written, run.formula.variables
+        # Plain copies, so that a solver's inexact values do not reach the user's variables.
+        values = variables.unpack(point.x)
+        twins = {v.id: cp.Variable(v.shape, value=values[v]) for v in values}
+        stated = [*written.constraints, *(each for each, _ in written.implied)]
+        stated += [each.equations() == 0 for each in values if isinstance(each, Manifold)]
+        objective, *constraints = copied([written.objective, *stated], twins, run.formula.has_real_powers)
+        solution = solve_nlp(cp.Problem(objective, constraints), run.tol / 10, run.deadline.left or 1e9)
+        run.log.enter("Problem", solution)
+        values = {variable: twins[variable.id].value for variable in values}
+        if all(value is not None and np.isfinite(value).all() for value in values.values()):
+            iterate = run.iterate(point.moved(variables.pack(values)), "nlp", FEASIBLE)
+            yield replace(iterate, is_settled=solution.status.ok)
+        return solution.status
+
+    def refusal(self, problem: Any) -> str | None:
+        written = Written(problem.objective, problem.constraints)
+        ours = [node.word for node in written.nodes if hasattr(node, "likeness")]
+        if ours or written.counted:
+            return f"CVXPY has no atom {ours[0] if ours else 'nonzeros'}"
+        return next((f"{each.name()} is complex" for each in written.variables if each.is_complex()), None)
+
+    def resumed(self) -> Method | None:
+        return None

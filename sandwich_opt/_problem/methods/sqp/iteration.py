@@ -1,0 +1,157 @@
+"""The second half of a step: the line search, the damping, and when to ask the judge."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...._modeling.result import Status
+from ...graph.formula import Point
+from ...judge.residuals import ROUND_OFF, residuals
+from ...judge.units import DUST
+from ...step.active import ActiveSet
+from ...step.curvature import predicted_residuals
+from ...step.model import Multipliers
+from ..run import Iterate
+from .merit import extrapolated, line_search, second_order
+from .proposal import Proposal, Proposer, State, variation
+
+_LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e6
+_REFUTED = 4  # times that the judge may send back a run that gains nothing
+_BLURRED = 1e-4  # entries below this many units may be zeros of a kink
+
+Ending = Generator[Iterate, None, tuple[Point, Status | None]]
+
+
+class Iteration(Proposer):
+    def steps(self, point: Point) -> Ending:
+        """Return the last point, and the limit that stopped the solver, if one did."""
+        state, refuted, least = self.begin(point), 0, np.inf
+        while state.damping <= _MOST_DAMPING and refuted < _REFUTED:
+            try:
+                proposal = self.proposal(state)
+            except (FloatingPointError, np.linalg.LinAlgError):
+                proposal = Status.FAILED
+            if isinstance(proposal, Status):
+                ending, state, claim = proposal, _tightened(state), None
+            else:
+                ending, claim = proposal.direction.status, self._solution(proposal)
+                if claim:
+                    yield self._iterate(self._cleared(claim), is_settled=True)
+                state, spent = self._advanced(state, proposal)
+                if spent and not claim:
+                    yield self._iterate(claim := spent, is_settled=True)
+            if claim:
+                small = state.scaling.negligible(state.point.objective, self.run.tol)
+                refuted = 0 if state.point.objective < least - 100 * small else refuted + 1
+                least = min(least, state.point.objective)
+            if ending is Status.TIME_LIMIT:
+                break
+            yield self._iterate(state)
+        return state.point, ending if ending in (Status.MAX_ITER, Status.TIME_LIMIT) else None
+
+    def _iterate(self, state: State, is_settled: bool = False) -> Iterate:
+        return Iterate(
+            point=state.point,
+            is_feasible=self._is_feasible(state),
+            is_settled=is_settled,
+            multipliers=state.multipliers,
+            scaling=state.scaling,
+        )
+
+    def _is_feasible(self, state: State) -> bool:
+        return state.scaling.violation(state.point) <= self.run.feasible
+
+    def _is_stationary(self, state: State) -> bool:
+        found = residuals(state.point, state.multipliers, state.scaling)
+        return found.are_within(self.run.tol, self.run.feasible)
+
+    def _negligible(self, state: State) -> float:
+        """Near a minimum of 0, it is what moving each coordinate by a tiny share would cost."""
+        point, scaling, tol = state.point, state.scaling, self.run.tol
+        own = scaling.curvatures @ (point.x / scaling.units) ** 2
+        zero = (tol / 10) ** 2 * own
+        floor = zero if abs(point.objective) <= zero else tol**3 * own
+        return float(scaling.negligible(point.objective, tol) + floor)
+
+    def _solution(self, proposal: Proposal) -> State | None:
+        """The state, if it is stationary and a solved model shows nothing left to gain."""
+        here, task, direction, trial, merit, predicted, _ = proposal
+        point, scaling = here.point, here.scaling
+        if not direction.status.ok:
+            return None
+        # By convexity, the model could gain no more than this within one unit, were it not damped.
+        length = np.linalg.norm(direction.move / task.units)
+        remaining, negligible = abs(predicted) + here.damping * task.level * length, self._negligible(here)
+        if remaining <= negligible and self._is_stationary(here):
+            last = replace(here, point=trial)  # the step is solved already, so take its digits
+            is_closer = scaling.violation(trial) < scaling.violation(point) / 2
+            bar = merit.now + (negligible if is_closer else -ROUND_OFF * abs(merit.now))
+            return last if merit(trial) < bar and self._is_stationary(last) else here
+        # At a degenerate minimum of 0 the derivatives vanish too: only the start gives a scale.
+        zero = ROUND_OFF if point.formula.has_kinks else self.run.tol**3
+        sizes = np.minimum(task.units, np.maximum(np.abs(point.x), self.run.natural))
+        is_still = (np.abs(direction.move) <= 10 * self.run.tol * sizes).all()
+        is_zero = abs(point.objective) <= zero * here.first
+        return here if is_zero and is_still and self._is_feasible(here) else None
+
+    def _advanced(self, before: State, proposal: Proposal) -> tuple[State, State | None]:
+        """The next state, and this one if its step gained nothing."""
+        here, task, direction, trial, merit, predicted, restored = proposal
+        method = self.method
+        if task.penalties is not None and direction.status.ok and not self._is_feasible(here):
+            # If elastic rows will not mend, raise their penalty. At the last, they cannot.
+            unit = variation(task, here.scaling)
+            here = replace(here, elastic=max(here.elastic, method.elastic * unit))
+            if restored <= 10 * self.run.tol * (merit.penalties @ here.point.violations):
+                if here.elastic < method.elastic**3 * unit:
+                    return replace(before, elastic=method.elastic * here.elastic, has_multipliers=True), None
+                return _tightened(before), here
+
+        bend = partial(second_order, here, task, direction.move, trial)
+        length, reached = line_search(merit, trial, direction.move, predicted, bend, task.units, method.armijo)
+        actual = 0.0 if reached is None else merit.now - merit(reached)
+        # Only the solver's error may be keeping the steps going.
+        is_spent = direction.status.ok and actual <= self._negligible(here) and self._is_feasible(here)
+        spent = here if is_spent and (length < 1 or predicted <= 0) else None
+
+        if task.penalties is not None:  # its multipliers are just the penalties
+            unknown = replace(here.multipliers, rows=0 * before.penalties)
+            here = replace(here, multipliers=unknown, dual_scale=0.0, penalties=before.penalties)
+        elif here.damping > method.damping:  # then the multipliers are mostly its own, and feed it
+            here = replace(here, dual_scale=min(here.dual_scale, before.dual_scale))
+        if reached is None:
+            return _tightened(here), spent
+        is_stiff = task.quadratic.exact is not None and here.damping <= _LEAST_DAMPING
+        is_straight = length == 1 and actual > (1 - method.agreement) * predicted
+        if is_stiff and is_straight and here.multipliers.rows.any():
+            active = ActiveSet(here.point, here.multipliers, task.units * (here.held == 0))
+            reached = extrapolated(merit, reached, active.correction)
+        if length < 1:
+            factor = max(method.tighten, 1 / length)
+        else:
+            factor = method.relax if actual >= method.agreement * predicted else 1
+        damping = min(max(here.damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
+        old, new = before.multipliers.rows, here.multipliers.rows
+        y = (old + length * (new - old)) * (new != 0)
+        multipliers = Multipliers(y, here.multipliers.kinks, predicted_residuals(here.point, direction.move))
+        return replace(here, point=reached, multipliers=multipliers, damping=damping, has_multipliers=True), spent
+
+    def _cleared(self, state: State) -> State:
+        """With exact zeros where a kink holds entries at zero, if it then still is a solution."""
+        point, scaling = state.point, state.scaling
+        bar = point.objective + self._negligible(state)
+        for threshold in (_BLURRED, DUST) if state.multipliers.kinks else ():
+            kept = np.abs(point.x) > threshold * scaling.units
+            if point.x[~kept].any():
+                clean = replace(state, point=point.moved(point.moved(point.x * kept).x * kept))
+                if clean.point.objective <= bar and self._is_stationary(clean):
+                    return clean
+        return state
+
+
+def _tightened(state: State) -> State:
+    """No step was taken, so try again with more damping. Past the most, the run ends."""
+    damping = np.inf if state.damping >= _MOST_DAMPING else np.clip(100 * state.damping, 1e-4, _MOST_DAMPING)
+    return replace(state, damping=float(damping), has_multipliers=True)

@@ -1,0 +1,1 @@
+"""A solve: its starts, the loop that has a method judged, and the account."""

@@ -1,0 +1,113 @@
+"""A method's iterates as steps of the one loop, until the judge gives a status."""
+
+from collections.abc import Generator
+from dataclasses import replace
+
+import numpy as np
+
+from ..._drivers.loop import Step, Steps
+from ..._modeling.deadline import OutOfTime
+from ..._modeling.result import Status
+from ..judge.verdict import Verdict
+from ..methods.base import Method, MethodError
+from ..methods.run import Iterate, Run
+
+_LIMITS = (Status.MAX_ITER, Status.TIME_LIMIT)
+
+Judging = Generator[Step, None, Verdict]
+
+
+class Supervised:
+    """``best`` is the lowest feasible iterate, ``latest`` the last, and ``verdict`` the final one.
+
+    ``error`` is what the method raised, and ``limit`` the one at which its solver stopped.
+    """
+
+    def __init__(self, method: Method, run: Run, start: Iterate) -> None:
+        self.method, self.run, self.start = method, run, start
+        self.best: Iterate | None = None
+        self.latest = start
+        self.verdict: Verdict | None = None
+        self.error: Exception | None = None
+        self.limit: Status | None = None
+
+    def steps(self) -> Steps:
+        yield self._step(self.start)
+        steps = self._never_above_the_best()
+        try:
+            while True:
+                with np.errstate(all="ignore"):  # but not while the user's callback runs
+                    step = next(steps)
+                yield step
+        except StopIteration as end:
+            self.verdict = end.value
+        except OutOfTime:
+            return Status.TIME_LIMIT
+        except MethodError as error:
+            self.error = error
+            return Status.FAILED
+        if not (end_status := self.verdict.status or self.limit):
+            return Status.STALLED if self.run.deadline.before() else Status.TIME_LIMIT
+        return end_status
+
+    def _step(self, iterate: Iterate) -> Step:
+        """Until a feasible point comes, the latest one counts as the best."""
+        point, self.latest = iterate.point, iterate
+        if iterate.is_feasible and not (self.best and self.best.point.objective < point.objective):
+            self.best = iterate
+        return Step(iterate, point.objective, iterate.phase, not self.best, iterate.is_feasible)
+
+    def _judged(self, iterate: Iterate) -> Verdict:
+        self.run.deadline.check()
+        return self.run.judge(iterate.point, iterate.multipliers, iterate.solution)
+
+    def _descent(self, method: Method, run: Run, start: Iterate) -> Judging:
+        """Until a point earns a status, or the method ends. From a saddle it may begin again."""
+        iterates, verdict = method.steps(run, start.point), None
+        while True:
+            try:
+                iterate = next(iterates)
+            except StopIteration as end:
+                self.limit = end.value if end.value in _LIMITS else None
+                is_judged = verdict and np.array_equal(verdict.point.x, self.latest.point.x)
+                verdict = verdict if is_judged else self._judged(self.latest)
+                if verdict.lower is None or not method.resumed():
+                    return verdict
+            else:
+                is_again = np.array_equal(iterate.point.x, self.latest.point.x)
+                if not (is_again and iterate.is_settled and iterate.multipliers):
+                    yield self._step(iterate)
+                if iterate.is_feasible and run.judge.is_unbounded(iterate.point, self.start.point):
+                    return replace(run.judge.measure(iterate.point), status=Status.UNBOUNDED)
+                if not iterate.is_settled:
+                    continue
+                verdict = self._judged(iterate)
+                if verdict.status:
+                    return verdict
+            if verdict.lower is not None and (resumed := method.resumed()):
+                yield self._step(run.iterate(verdict.lower, "escape"))
+                method, run = resumed, replace(run, is_warm=True)
+                iterates = method.steps(run, self.latest.point)
+
+    def _never_above_the_best(self) -> Judging:
+        """If smoothing or low penalties leave a better feasible point behind, go back to it."""
+        verdict = yield from self._descent(self.method, self.run, self.start)
+        best, is_proved = self.best, verdict.status in (Status.OPTIMAL, Status.UNBOUNDED)
+        if best is None or is_proved or self.limit:
+            return verdict
+        priced = np.abs(verdict.multipliers.rows) @ best.point.violations if verdict.is_feasible else 0
+        ceiling = best.point.objective + verdict.negligible + priced
+        if self.start.is_feasible:
+            ceiling = min(ceiling, self.start.point.objective)
+        if _is_below(verdict, ceiling) or not self.run.judge.measure(best.point).is_feasible:
+            return verdict
+        if resumed := self.method.resumed():
+            run = replace(self.run, is_warm=True, ceiling=ceiling)
+            if _is_below(verdict := (yield from self._descent(resumed, run, best)), ceiling):
+                return verdict
+            yield self._step(replace(best, phase="restored"))
+        return self._judged(best)
+
+
+def _is_below(verdict: Verdict, ceiling: float) -> bool:
+    return verdict.is_feasible and verdict.point.objective <= ceiling

@@ -1,0 +1,73 @@
+"""Starting points: the user's values, and random ones of the right size, inside every domain."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..graph.formula import Formula, Point
+from ..graph.own import Reweighted
+from ..graph.printing import show
+from ..methods.run import Run
+
+_RANDOM = 0.1  # the share of a random start that is kept beside a relaxation's minimum
+
+
+def drawn(formula: Formula, natural: Array, rng: np.random.Generator) -> Array:
+    """Within the bounds, and with each symmetric matrix definite, which most of them must be."""
+    x, variables = natural * rng.standard_normal(formula.size), formula.variables
+    lower, upper = formula.lower, formula.upper
+    if formula.is_bounded:  # reflected, since clipping would make entries coincide
+        between = lower + (upper - lower) * rng.random(formula.size)
+        beyond = np.where(x < lower, lower + np.abs(x), upper - np.abs(x))
+        beyond = np.where((lower <= beyond) & (beyond <= upper), beyond, between)
+        x = np.where((lower <= x) & (x <= upper), x, beyond)
+    kinds = "PSD", "NSD", "symmetric", "hermitian"
+    if squares := [v for v in variables.all if any(v.attributes[kind] for kind in kinds)]:
+        values, found = variables.unpack(x), {}
+        for each in squares:
+            spectrum, vectors = np.linalg.eigh(values[each])
+            spectrum = (np.abs(spectrum) + np.abs(spectrum).mean()) / 2
+            sign = -1 if each.attributes["NSD"] else 1
+            found[each] = sign * vectors * spectrum[..., None, :] @ vectors.conj().mT
+        x = variables.pack(found, x)
+    for manifold, index in variables.manifolds:
+        x[index] = manifold.random(rng, len(index))
+    return x
+
+
+def not_finite(point: Point) -> ValueError:
+    sources = [
+        n.source for n in point.formula.nodes if n.source and not np.isfinite(point[n]).all()
+    ]
+    part = show(sources[0][0]) if sources else "The formula"
+    return ValueError(f"{part} is not finite at the start. Give the variables other values.")
+
+
+def robust_nodes(formula: Formula) -> list[Any]:
+    return [node for node in formula.nodes if isinstance(node, Reweighted)]
+
+
+def least_squares(run: Run, point: Point) -> Point:
+    """The fit without the robust losses, which is a better start for them than a random one."""
+    run = run.on(run.formula.variant())
+    plain = Point(run.formula, point.x, dict.fromkeys(robust_nodes(run.formula), np.inf))
+    last = deque(run.roughly("auto", plain), maxlen=1)
+    found = point.moved(last[0].point.x) if last else point
+    return found if found.is_finite else point
+
+
+def relaxed(run: Run, point: Point) -> Point:
+    """Most of the way to the minimum under the linear constraints alone, if there is one.
+
+    The rest is left random, since that minimum is often a saddle of the other constraints.
+    """
+    formula = run.formula
+    kept = [c for c in formula.conditions if c.origin != "stated" or c.function.degree <= 1]
+    inner = run.on(formula.variant(kept))
+    last = deque(inner.roughly("auto", Point(inner.formula, point.x)), maxlen=1)
+    if not (last and last[0].is_settled):
+        return point
+    near = point.moved((1 - _RANDOM) * last[0].point.x + _RANDOM * point.x)
+    return near if near.is_finite else point

@@ -1,0 +1,74 @@
+"""What a formula's derivatives would cost, by its structure alone."""
+
+import numpy as np
+
+from ..graph.formula import Formula
+from ..graph.kinks import Largest, Spectral
+from ..graph.nodes import Gather, Node
+
+#: Rows of a large constraint in a step, beside the active ones. Maxima and hinges follow it.
+WORKING_ROWS = 64
+#: Variables up to which an eigendecomposition is cheap beside the rest of a step.
+DENSE_SIZE = 150
+#: Variables up to which a dense step is taken at all.
+LARGEST_DENSE = 500
+_AFFORDABLE = 3e6  # entries of the Jacobians in a step, past which gradients alone are quicker
+
+
+class Work:
+    """About how many entries the ``jacobian``s in a step have, and their products, the ``hessian``.
+
+    ``crowded`` are the maxima over data, of which a step sees a working set.
+    """
+
+    def __init__(self, formula: Formula) -> None:
+        size = formula.size
+        self.sparsities = _sparsities(formula)
+        self.jacobian, self.hessian = _entries(formula, self.sparsities)
+        maxima = [node for node in formula.nodes if isinstance(node, Largest)]
+        self.crowded = [node for node in maxima if node.width > WORKING_ROWS + 2 * node.k]
+        is_sparse = self.hessian <= min(_AFFORDABLE, size**2 / 4)
+        self.affords_hessian = self.jacobian <= _AFFORDABLE and (size <= LARGEST_DENSE or is_sparse)
+
+        # Gradients alone converge slowly under many rows, or under a matrix inequality.
+        has_many_rows = 10 * np.sum(formula.of_origin("stated")) >= size
+        has_cones = any(isinstance(node, Spectral) for node in formula.nodes)
+        is_small = size <= DENSE_SIZE and all(node.k == 1 for node in self.crowded)
+        self.affords_steps = self.affords_hessian and (size <= LARGEST_DENSE or has_many_rows)
+        self.suits_steps = self.affords_steps and (is_small or has_many_rows or has_cones)
+
+
+def _sparsities(formula: Formula) -> dict[Node, float]:
+    """About how many coordinates an entry of each node depends on."""
+    sparsities: dict[Node, float] = dict.fromkeys(formula.constants, 0.0) | {formula.variables.x: 1.0}
+    for node in formula.nodes:
+        sparsities[node] = min(node.reach([sparsities[arg] for arg in node.args]), formula.size)
+    return sparsities
+
+
+def _entries(formula: Formula, sparsities: dict[Node, float]) -> tuple[float, float]:
+    """About how many entries the Jacobians in a step have, and how many their products have."""
+    # Of a maximum or a large constraint, a step sees only a working set.
+    spare = WORKING_ROWS + 2 * formula.size
+    shares = {formula.objective: 1.0}
+    for each in formula.conditions:
+        shares[each.function] = 1.0 if each.equality else min(1, spare / max(each.function.size, 1))
+    blocks = [(share * node.size, sparsities[node]) for node, share in shares.items()]
+    jacobian = sum(rows * width for rows, width in blocks)
+    hessian = sum(rows * width * min(rows, width) for rows, width in blocks[1:])  # to eliminate them
+    for node, args in formula.backwards:
+        share = shares.get(node, 0.0)
+        if isinstance(node, Largest):
+            share *= min(1, (spare + node.k) / node.width)
+        for _, arg in args:
+            spreads = (
+                max(node.size / arg.size, 1)
+                if not isinstance(node, Gather)
+                else node.size / arg.size
+            )
+            shares[arg] = min(1, shares.get(arg, 0) + share * spreads)
+            if not node.linear:
+                entries = min(1, share * spreads) * arg.size
+                jacobian += entries * sparsities[arg]
+                hessian += entries * sparsities[arg] ** 2
+    return jacobian, hessian
