@@ -3,6 +3,9 @@
 import os
 import signal
 import subprocess
+import sys
+import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ from samples import BACKENDS, Lazy, Liar
 from sklearn.exceptions import ConvergenceWarning
 
 import sandwich_opt as so
-from sandwich_opt._solvers import direct, residuals
+from sandwich_opt._solvers import backend, base, direct, residuals
 
 RNG = np.random.default_rng(0)
 FACTOR = RNG.standard_normal((30, 8))
@@ -186,6 +189,101 @@ def test_optimal_is_one_standard_at_every_tolerance(qp):
             assert each.objective == pytest.approx(best.objective, rel=1e-5, abs=1e-5)
 
 
+def infeasible(units):
+    def problem(x, M):
+        y = cp.multiply(units, x)
+        rows = [1e3 * y[0] >= 1e3, y[1] >= y[0], y[0] + y[1] <= 1.5, cp.abs(y[2]) <= 4]
+        return cp.Problem(cp.Minimize(cp.sum(y)), rows)
+
+    return problem
+
+
+def bounded(x, M):
+    return cp.Problem(cp.Minimize(x[0]), [x == cp.Variable(3, nonneg=True, name="p"), x[1] <= -1])
+
+
+CONIC = ["SCS", "CLARABEL"]
+POINTLESS = [
+    (infeasible(np.ones(3)), "INFEASIBLE", [*BACKENDS, "HIGHS", "PIQP", "auto"]),
+    (infeasible(np.array([1e-3, 1, 1e3])), "INFEASIBLE", BACKENDS),
+    (bounded, "INFEASIBLE", [*BACKENDS, "HIGHS"]),
+    (lambda x, M: cp.Problem(cp.Minimize(x[0]), [cp.norm(x) <= 1, x[1] >= 2]), "INFEASIBLE", CONIC),
+    (lambda x, M: cp.Problem(cp.Minimize(0), [M >> 0, cp.trace(M) <= -1]), "INFEASIBLE", CONIC),
+    (lambda x, M: cp.Problem(cp.Minimize(0), [cp.exp(x) <= 1, x[0] >= 1]), "INFEASIBLE", CONIC),
+    (lambda x, M: cp.Problem(cp.Minimize(x[0] ** 2 - x[1]), [x >= x[2]]), "UNBOUNDED", BACKENDS),
+    (lambda x, M: cp.Problem(cp.Maximize(x[0]), [cp.norm(x[1:]) <= x[0]]), "UNBOUNDED", CONIC),
+    (lambda x, M: cp.Problem(cp.Minimize(cp.trace(C @ M)), [M >> 0]), "UNBOUNDED", CONIC),
+]
+
+
+@pytest.mark.parametrize(("problem", "status", "names"), POINTLESS)
+def test_a_true_certificate_is_accepted(problem, status, names):
+    for name in names:
+        solution = so.solve(Declared(problem), name)
+        assert (solution.status, solution.certified) == (status, True), name
+
+
+def test_a_false_certificate_is_not_accepted():
+    def data(cost, rows):
+        return cp.Problem(cp.Minimize(cost), rows).get_problem_data("SCS", solver_opts={})[0]
+
+    x, times = cp.Variable(2), 1.7e9 + np.arange(3)
+    line = data(0, [x[0] * times + x[1] == np.arange(3)])  # Aᵀy is 1e-9 of its terms
+    far = data(cp.sum_squares(x), [x >= 1e9])
+    for y in (np.array([1.0, 0, -1]), np.array([-1.0, 0, 1])):
+        assert not residuals.is_farkas(line, y, "SCS")
+    assert not residuals.is_farkas(far, np.full(2, 1e-9), "SCS")
+    assert not residuals.is_ray(data(cp.sum_squares(x) / 1e12 - x[0], [x >= 0]), np.ones(2), "SCS")
+    assert not residuals.is_ray(data(-x[0], [x[0] / 1e12 <= 1]), np.ones(2), "SCS")
+    assert not so.solve(Declared(infeasible(np.ones(3))), "SCIPY").certified  # it gives none
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.parametrize("name", ["SCS", "CLARABEL", "PIQP", "direct"])
+def test_a_long_solve_gives_the_same_answer_apart(name, monkeypatch):
+    monkeypatch.setattr(base, "_PACE", 0)
+    solution = so.solve(ONE_CLASS, so.get_solver(name, time_limit=60))
+    assert solution.objective == pytest.approx(so.solve(ONE_CLASS, name).objective)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.parametrize(("fault", "status"), [(time.sleep, "TIME_LIMIT"), (os._exit, "FAILED")])
+def test_a_solver_that_hangs_or_dies_leaves_nothing(fault, status, monkeypatch):
+    fork, children, threads = os.fork, [], threading.active_count()
+    monkeypatch.setattr(os, "fork", lambda: children.append(fork()) or children[-1])
+    monkeypatch.setattr(base, "_PACE", 0)
+    monkeypatch.setattr(backend.Backend, "_call", lambda *_: fault(100))
+    solver = so.get_solver("CLARABEL", time_limit=0.01 if status == "TIME_LIMIT" else 60)
+    assert so.solve(HINGE, solver).status == status and threading.active_count() == threads
+    with pytest.raises(ProcessLookupError):
+        os.kill(children[0], 0)
+
+
+@pytest.mark.parametrize(
+    ("cost", "limit"),
+    [
+        (lambda x: cp.norm1(np.ones((3000, 3000)) @ cp.Variable((3000, 3))), "subproblem_entries"),
+        (lambda x: cp.lambda_max(cp.Variable((101, 101))), "interior_psd_order"),
+        (lambda x: sum(cp.lambda_max(cp.Variable((80, 80))) for _ in x), "interior_psd_order"),
+    ],
+)
+def test_a_size_is_refused_before_it_is_compiled(cost, limit, monkeypatch):
+    monkeypatch.delattr(ConeMatrixStuffing, "apply")
+    with pytest.raises(so.UnsupportedError, match=limit):
+        so.solve(Declared(lambda x, M: cp.Problem(cp.Minimize(cost(x)))), "CLARABEL")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", BACKENDS)
+def test_a_solve_prints_nothing(name, capfd):
+    def indefinite(x, M):
+        cube = cp.sum_squares(cp.Variable((2, 2, 2), name="T"))
+        return cp.Problem(cp.Minimize(cp.quad_form(x, cp.psd_wrap(1e3 * C)) + cube), [x <= 1])
+
+    so.solve(Declared(indefinite), name)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_a_cap_that_is_not_reached_changes_nothing():
     step = Declared(KNOWN["PSD"][0])
     free, capped = (
@@ -228,11 +326,12 @@ def test_two_variables_with_one_name_are_refused():
         so.solve(twice, "CLARABEL")
 
 
+@pytest.mark.parametrize("name", ["direct", "PIQP"])
 @pytest.mark.parametrize("qp", [ONE_CLASS, HINGE, SELECTION], ids=repr)
-def test_direct_keeps_a_time_limit(qp):
-    solution = so.solve(qp, so.get_solver("direct", time_limit=1e-9))
+def test_solvers_without_a_clock_keep_a_time_limit(qp, name):
+    solution = so.solve(qp, so.get_solver(name, time_limit=1e-9))
     assert solution.status == "TIME_LIMIT" and solution.iterations <= 1
-    assert so.solve(qp, so.get_solver("direct", time_limit=60)).status == "OPTIMAL"
+    assert so.solve(qp, so.get_solver(name, time_limit=60)).status == "OPTIMAL"
 
 
 def test_a_failed_factorisation_is_a_failure():

@@ -1,9 +1,13 @@
 """One clock for a whole fit."""
 
+import os
+import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from multiprocessing import Pipe
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .checks import check_number
 
@@ -73,6 +77,33 @@ class Deadline:
             raise
         return future.result()
 
+    def enforce(self, work: Callable[[], Item]) -> Item:
+        """The result of ``work``, or ``OutOfTime`` soon after the limit.
+
+        Nothing can interrupt a solver's set-up or a factorisation. So the work runs in a fork of
+        this process, which is killed if it is late. Only Linux forks safely; others run it here.
+        """
+        if self.left is None or sys.platform != "linux":
+            return work()
+        receiver, sender = Pipe(duplex=False)
+        if not (child := os.fork()):
+            _report(work, sender)
+        try:
+            sender.close()
+            if not receiver.poll(min(self.left + _GRACE, 1e6)):
+                self.missed = True
+                raise OutOfTime
+            result, error = receiver.recv()
+        except EOFError:
+            raise ChildProcessError("its process died, perhaps for lack of memory") from None
+        finally:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            receiver.close()
+        if error:
+            raise error
+        return result
+
     def pace(self, work: Iterable[Item], growth: float) -> Iterator[Item]:
         """For work that cannot be cut short: stop if ``growth`` times the last item is too long."""
         began = perf_counter()
@@ -82,3 +113,12 @@ class Deadline:
             if not self.allows(growth * took):
                 return
             began = perf_counter()
+
+
+def _report(work: Callable[[], Any], sender: Any) -> None:
+    """The life of a fork. It works on a new thread, since the old one's pools have no workers."""
+    try:
+        job = ThreadPoolExecutor(1).submit(work)
+        sender.send((None, job.exception()) if job.exception() else (job.result(), None))
+    finally:
+        os._exit(0)

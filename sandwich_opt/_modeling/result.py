@@ -67,6 +67,8 @@ class Solution:
     array. ``objective``, ``violation`` (the primal residual), ``dual_residual`` and ``gap`` are
     recomputed from the declaration; the last two are NaN if there are no duals. ``duals`` follow
     the order of the declared constraints, and ``fallbacks`` says what ``"auto"`` tried first.
+    ``certified`` says that the solver's certificate of ``INFEASIBLE`` or ``UNBOUNDED`` was checked
+    and holds. A ray shows the second only if the problem has a feasible point.
     """
 
     values: dict[str, Array]
@@ -82,6 +84,7 @@ class Solution:
     fallbacks: tuple[str, ...] = ()
     dual_residual: float = np.nan
     gap: float = np.nan
+    certified: bool = False
 
     def __getitem__(self, name: str) -> Array:
         if not self.values:

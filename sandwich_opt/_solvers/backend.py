@@ -1,29 +1,45 @@
 """Any CVXPY back end, behind one vocabulary of limits and statuses."""
 
-from contextlib import nullcontext
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field, fields, replace
-from threading import Lock
-from time import perf_counter
+from threading import RLock
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from .._modeling.checks import UnsupportedError
+from .._modeling.deadline import Deadline
 from .._modeling.limits import limits
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, evaluate, named_variables, own
-from .base import BuiltinSolver, judge
-from .cones import CONE_NAMES, able_solvers, cone_of, psd_orders
-from .dialects import CUT_SHORT, DIALECTS, OTHER, Dialect
+from .base import BuiltinSolver, is_long, judge
+from .cones import CONE_NAMES, able_solvers, compiled_size, cone_of, psd_orders
+from .dialects import DIALECTS, OTHER, Dialect
 from .interrupts import LONG_SETUP, call_scs
-from .residuals import dual_side
+from .matrices import call_piqp
+from .residuals import dual_side, is_farkas, is_ray
 
 # Past this, CVXPY's parameters cost more time and memory than compiling again.
 _MAX_PARAMETER_ENTRIES = 60_000
 _MAX_COMPILED = 16
-# A solver that catches Ctrl-C swaps the process's handler, and two at once would not restore it.
-_HANDLER = Lock()
+_PIQP_NAMES = {"P": "P", "c": "q", "A": "A", "b": "b", "G": "F", "h_u": "G"}  # and CVXPY's
+_PIQP_NAMES |= {"x_l": "lower_bounds", "x_u": "upper_bounds"}
+# These belong to the process, and two threads that swapped one at once would not restore it.
+_LOCKS = {"handler and output": RLock(), "warnings": RLock()}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _LOCKS.update({name: RLock() for name in _LOCKS}))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """CVXPY's advice is about a problem that the user did not write, and our residuals judge."""
+    with _LOCKS["warnings"], warnings.catch_warnings(action="ignore"):
+        yield
 
 
 @dataclass
@@ -32,7 +48,7 @@ class Backend(BuiltinSolver):
 
     backend: str
     options: dict[str, Any] = field(default_factory=dict)
-    _compiled: dict[Any, cp.Problem] = field(
+    _compiled: dict[Any, tuple[cp.Problem, float]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -57,17 +73,19 @@ class Backend(BuiltinSolver):
             problem = cp.Problem(cp.Minimize(x := cp.Variable()), [x >= 0])
             try:
                 data, chain, _ = problem.get_problem_data(self.name, solver_opts={name: value})
-                self._call(problem, data, chain, {name: value, "verbose": False})
+                self._call(problem, data, chain, {name: value, "verbose": False}, Deadline())
             except Exception as error:  # each back end raises another kind
                 raise ValueError(
                     f"{self.name} does not take the option {name}={value!r}: {error}. "
                     "For limits, get_solver has tol, max_iter and time_limit."
                 ) from None
 
+    @quietly()
     def refusal(self, subproblem: Subproblem) -> str | None:
-        return self._refusal(subproblem, subproblem.declare())
+        problem = subproblem.declare()
+        return self._refusal(subproblem, problem, compiled_size(problem)[1])
 
-    def _refusal(self, subproblem: Subproblem, problem: cp.Problem) -> str | None:
+    def _refusal(self, subproblem: Subproblem, problem: cp.Problem, entries: float) -> str | None:
         kind = type(subproblem).__name__
         if not problem.is_dcp():
             part = "objective" if not problem.objective.is_dcp() else "constraints"
@@ -78,15 +96,19 @@ class Backend(BuiltinSolver):
                 f"{self.name} cannot take {kind}: it needs {CONE_NAMES[cone]}. "
                 f"Installed solvers that can: {', '.join(able) or 'none'}."
             )
-        limit = "psd_order" if self.name == "SCS" else "interior_psd_order"
-        if cone == "PSD" and (order := max(psd_orders(problem), default=0)) > getattr(
-            limits, limit
-        ):
-            return (
-                f"{self.name} cannot take {kind}: its semidefinite cone has order "
-                f"{order}, past sandwich_opt.limits.{limit} = "
-                f"{getattr(limits, limit)}. SCS goes up to order {limits.psd_order}."
-            )
+        sizes = {"subproblem_entries": ("matrices have size", entries)}
+        if cone == "PSD" and self.name == "SCS":
+            sizes["psd_order"] = "semidefinite cone has order", max(psd_orders(problem), default=0)
+        elif cone == "PSD":  # each cone takes memory as the fourth power of its order
+            order = np.linalg.norm(psd_orders(problem), 4)
+            sizes["interior_psd_order"] = "semidefinite cones amount to one of order", float(order)
+        for limit, (what, size) in reversed(sizes.items()):
+            if round(size) > getattr(limits, limit):
+                return (
+                    f"{self.name} cannot take {kind}: its {what} {size:,.0f}, past "
+                    f"sandwich_opt.limits.{limit} = {getattr(limits, limit):,}."
+                    + (" SCS takes more." if limit == "interior_psd_order" else "")
+                )
         return None
 
     def _options(self, **advice: Any) -> dict[str, Any]:
@@ -94,57 +116,78 @@ class Backend(BuiltinSolver):
         for (word, value), names in zip(self.limits().items(), self._dialect.words, strict=True):
             if value is None:
                 continue
-            if not names and value != getattr(BuiltinSolver, word):
+            if not names and word != "time_limit" and value != getattr(BuiltinSolver, word):
                 raise ValueError(f"No {word} is known for {self.name}. Pass its own option.")
             options |= dict.fromkeys(names.split(), value)
-        if (word := self._dialect.words[2]) and self.deadline.left:
-            options[word] = min(options.get(word, np.inf), max(self.deadline.left, 1e-3))
         return options | self.options
 
-    def _problem(self, subproblem: Subproblem) -> cp.Problem:
-        """The declared problem: the one compiled before, if only its parameters differ."""
+    @quietly()
+    def _problem(self, subproblem: Subproblem) -> tuple[cp.Problem, float]:
+        """The declared problem and its order: the one compiled before, if only its data differ."""
         key, data = structure(subproblem)
         if key not in self._compiled:
             slots: dict[str, Any] = {k: cp.Parameter(v.shape, name=k) for k, v in data.items()}
             problem = (replace(subproblem, **slots) if slots else subproblem).declare()
-            if reason := self._refusal(subproblem, problem):
+            order, entries = compiled_size(problem)
+            if reason := self._refusal(subproblem, problem, entries):
                 raise UnsupportedError(reason)
             if not data or len(self._compiled) >= _MAX_COMPILED:
                 self._compiled.clear()
-            self._compiled[key] = problem
+            self._compiled[key] = problem, order
         for name, value in data.items():
-            self._compiled[key].param_dict[name].value = value
+            self._compiled[key][0].param_dict[name].value = value
         return self._compiled[key]
 
-    def _call(self, problem: cp.Problem, data: Any, chain: Any, options: dict[str, Any]) -> Any:
+    def _call(self, problem: Any, data: Any, chain: Any, options: dict, clock: Deadline) -> Any:
+        if self.name == "PIQP":
+            arrays = {ours: data.get(theirs) for ours, theirs in _PIQP_NAMES.items()}
+            return call_piqp(arrays, options, clock)
         verbose = bool(options.get("verbose"))
         options = {name: value for name, value in options.items() if name != "verbose"}
-        with _HANDLER if self._dialect.catches_ctrl_c else nullcontext():
+        if not self._dialect.catches_ctrl_c:
+            return chain.solve_via_data(problem, data, True, verbose, options)
+        # Such a solver also prints its warnings, whatever `verbose` says.
+        with (
+            _LOCKS["handler and output"],
+            nullcontext() if verbose else redirect_stdout(io.StringIO()),
+        ):
             if self.name == "SCS" and data["A"].nnz >= LONG_SETUP:
                 return call_scs(data, problem._solver_cache, verbose, options)
             return chain.solve_via_data(problem, data, True, verbose, options)
 
-    @np.errstate(invalid="ignore", over="ignore")
     def solve(self, subproblem: Subproblem) -> Solution:
-        start = compiled = perf_counter()
-        problem = self._problem(subproblem)
-        variables, options = (
-            named_variables(problem),
-            self._options(**subproblem._advice(self.name)),
-        )
+        stopwatch = Deadline()
+        problem, order = self._problem(subproblem)
+
+        def work(clock: Deadline) -> Solution:
+            advice = subproblem._advice(self.name)
+            if self.name == "CLARABEL" and is_long(order, clock):
+                advice = advice | {"max_threads": 1}  # a fork lacks the threads of its pool
+            return self._solve(subproblem, problem, self._options(**advice), clock, stopwatch)
+
+        return self.in_time(order, work)
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def _solve(
+        self, subproblem: Subproblem, problem: Any, options: dict, clock: Deadline, since: Deadline
+    ) -> Solution:
+        dialect, variables, compiled = self._dialect, named_variables(problem), 0.0
         try:
-            compiler = cp.COO_CANON_BACKEND if problem.parameters() else None  # the quickest
-            data, chain, inverse = problem.get_problem_data(
-                self.name, canon_backend=compiler, solver_opts=options
-            )
-            compiled = perf_counter()
-            raw = self._call(problem, data, chain, options)
-            elapsed, answer = perf_counter() - compiled, chain.invert(raw, inverse)
+            with quietly():
+                compiler = cp.COO_CANON_BACKEND if problem.parameters() else None  # the quickest
+                data, chain, inverse = problem.get_problem_data(
+                    self.name, canon_backend=compiler, solver_opts=options
+                )
+            compiled = since.elapsed
+            if (word := dialect.words[2]) and clock.left:
+                options[word] = min(options.get(word) or np.inf, max(clock.left, 1e-3))
+            raw = self._call(problem, data, chain, options, clock)
+            elapsed, answer = since.elapsed - compiled, chain.invert(raw, inverse)
         except (cp.SolverError, ValueError, ArithmeticError) as error:
             self._compiled.clear()
             failed = Solution({}, Status.FAILED, solver=self.name, raw_status=str(error))
-            return replace(failed, compile_time=compiled - start)
-        status, words = self._status(raw, answer, options, elapsed)
+            return replace(failed, compile_time=compiled)
+        status, words = dialect.status(answer if dialect is OTHER else raw, options, elapsed)
         if not (status.ok or status is Status.MAX_ITER):
             self._compiled.clear()  # never warm-start from a bad point
         if status is Status.INTERRUPTED:
@@ -155,14 +198,19 @@ class Backend(BuiltinSolver):
             solver=self.name,
             raw_status=words,
             iterations=int(answer.attr.get("num_iters") or 0),
-            compile_time=compiled - start,
+            compile_time=compiled,
             solve_time=elapsed,
         )
+        if status is Status.INFEASIBLE:
+            return replace(solution, certified=is_farkas(data, dialect.rays(raw)[0], self.name))
+        if status is Status.UNBOUNDED:
+            return replace(solution, certified=is_ray(data, dialect.rays(raw)[1], self.name))
         if answer.status not in cp.settings.SOLUTION_PRESENT:
             return judge(solution, subproblem, self.tol)
-        problem.unpack(answer)
-        values = {name: np.array(variable.value) for name, variable in variables.items()}
-        objective, violation = evaluate(problem, values)
+        with quietly():
+            problem.unpack(answer)
+            values = {name: np.array(variable.value) for name, variable in variables.items()}
+            objective, violation = evaluate(problem, values)
         canonical = chain.solver.invert(raw, inverse[-1])
         residual, bound = dual_side(data, canonical, inverse[-1]["offset"], self.name)
         solution = replace(
@@ -175,19 +223,6 @@ class Backend(BuiltinSolver):
         )
         maximises = isinstance(problem.objective, cp.Maximize)
         return judge(solution, subproblem, self.tol, -bound if maximises else bound)
-
-    def _status(
-        self, raw: Any, answer: Any, options: dict[str, Any], elapsed: float
-    ) -> tuple[Status, str]:
-        dialect, other = self._dialect, (answer.status, answer.status, 0)
-        code, words, iterations = dialect.outcome(raw) if dialect.outcome else other
-        status = dialect.statuses.get(code, Status.FAILED)
-        if status is CUT_SHORT:
-            cap, seconds = (options.get(word, np.inf) for word in dialect.words[1:])
-            status = Status.CONVERGED  # as far as it can go: our residuals will judge that
-            if iterations >= cap or elapsed >= (seconds or np.inf):
-                status = Status.MAX_ITER if iterations >= cap else Status.TIME_LIMIT
-        return status, words
 
 
 def structure(subproblem: Subproblem) -> tuple[Any, dict[str, Any]]:

@@ -1,12 +1,13 @@
 """What a solver is, and how its claims are checked."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._modeling.checks import UnsupportedError, check_integer, check_number
-from .._modeling.deadline import Deadline
+from .._modeling.deadline import Deadline, OutOfTime
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, own
 
@@ -14,6 +15,8 @@ from .._modeling.subproblem import Subproblem, own
 STANDARD = 1e-6
 # Back ends measure residuals after their own scaling, so ours may be somewhat larger.
 _SLACK = 100
+# Thirty dense factorisations of order n take at most about n³ / this many seconds.
+_PACE = 1e8
 
 
 @dataclass(kw_only=True)
@@ -61,6 +64,22 @@ class BuiltinSolver(Solver):
 
     def limits(self) -> dict:
         return {"tol": self.tol, "max_iter": self.max_iter, "time_limit": self.time_limit}
+
+    def in_time(self, order: float, work: Callable[[Deadline], Solution]) -> Solution:
+        """Do the ``work`` by the clock that it is given. Long work runs where it can be ended."""
+        clock = Deadline(min(filter(None, [self.time_limit, self.deadline.left]), default=None))
+        try:
+            return clock.enforce(lambda: work(clock)) if is_long(order, clock) else work(clock)
+        except OutOfTime:
+            status, words = Status.TIME_LIMIT, "stopped at the time limit"
+        except ChildProcessError as error:
+            status, words = Status.FAILED, str(error)
+        return Solution({}, status, solver=self.name, raw_status=words, solve_time=clock.elapsed)
+
+
+def is_long(order: float, clock: Deadline) -> bool:
+    """Whether a problem with so many variables and rows could run a second past the clock."""
+    return clock.left is not None and order**3 > _PACE * (clock.left + 1)
 
 
 def judge(

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from .._modeling.checks import UnsupportedError
+from .._modeling.deadline import Deadline
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem
-from .backend import Backend, structure
+from .backend import Backend, quietly, structure
 from .base import BuiltinSolver, Solver, judge
 from .cones import cone_of, installed, psd_orders
 from .dialects import DIALECTS
@@ -57,11 +58,10 @@ class Auto(BuiltinSolver):
             if fast.refusal(subproblem) is None:
                 yield fast
         if (key := structure(subproblem)[0]) not in self._preferred:
-            self._preferred = {key: _preference(subproblem.declare())}
+            with quietly():
+                self._preferred = {key: _preference(subproblem.declare())}
         for name in sorted(self._preferred[key], key=lambda name: self._failures[name] > 2):
-            if name in installed() and not (
-                name == "PIQP" and (self.time_limit or self.deadline.left)
-            ):
+            if name in installed():
                 yield self._backends.setdefault(name, Backend(name, **self.limits()))
 
     def refusal(self, subproblem: Subproblem) -> str | None:
@@ -87,7 +87,8 @@ class Auto(BuiltinSolver):
                 isinstance(solver, Direct | Matrices)
                 or (len(tried) > 1 and tried[-2].status is status)
             )
-            if status.ok or agreed or at_users_cap or status is Status.TIME_LIMIT or not patient:
+            is_settled = status.ok or agreed or tried[-1].certified
+            if is_settled or at_users_cap or status is Status.TIME_LIMIT or not patient:
                 break
         if not tried:
             raise UnsupportedError(self.refusal(subproblem))
@@ -103,7 +104,11 @@ class Auto(BuiltinSolver):
 
 def _shortfall(solution: Solution) -> tuple[bool, float, bool]:
     violation = solution.violation if solution.values else np.inf
-    return not solution.status.ok, violation, solution.status is Status.FAILED
+    return (
+        not (solution.status.ok or solution.certified),
+        violation,
+        solution.status is Status.FAILED,
+    )
 
 
 def _preference(problem: Any) -> tuple[str, ...]:
@@ -166,7 +171,7 @@ def with_options(solver: str | Solver, options: dict[str, Any]) -> str | Solver:
 
 def as_solver(solver: str | Solver, tol: float = Solver.tol) -> Solver:
     """A solver with no memory of earlier work, so that fits are repeatable."""
-    if isinstance(solver, Backend | Auto):
+    if isinstance(solver, BuiltinSolver):
         return replace(solver)
     if isinstance(solver, Solver):
         return solver
@@ -174,8 +179,10 @@ def as_solver(solver: str | Solver, tol: float = Solver.tol) -> Solver:
     return get_solver(solver, tol=tol if has_tol else Solver.tol)
 
 
-def checked_solve(solver: Solver, subproblem: Subproblem) -> Solution:
-    """Solve, and recompute whatever a user's solver claims."""
+def checked_solve(
+    solver: Solver, subproblem: Subproblem, deadline: Deadline | None = None
+) -> Solution:
+    """Solve, and recompute whatever a user's solver claims. The ``deadline`` is for that check."""
     if isinstance(solver, BuiltinSolver):
         return solver.solve(subproblem)
     if reason := solver.refusal(subproblem):
@@ -204,14 +211,20 @@ def checked_solve(solver: Solver, subproblem: Subproblem) -> Solution:
     # A descent ends when a step promises nothing, so that claim needs a proof.
     at_rest = subproblem.evaluate({name: 0 * value for name, value in values.items()})[0]
     promises = abs(objective - at_rest) > 1e-4 * max(1, abs(at_rest))
-    return solution if promises else audited(solution, subproblem, solver.tol)
+    return solution if promises else audited(solution, subproblem, solver.tol, deadline)
 
 
-def audited(solution: Solution, subproblem: Subproblem, tol: float) -> Solution:
-    """An answer that has no duals of its own, judged by those of ``"auto"``."""
+def audited(
+    solution: Solution, subproblem: Subproblem, tol: float, deadline: Deadline | None = None
+) -> Solution:
+    """An answer that has no duals of its own, judged by those of ``"auto"``. Its point stays."""
     if not solution.values or np.isfinite(solution.gap + solution.dual_residual):
         return solution
-    if Auto().refusal(subproblem) or (best := Auto().solve(subproblem)).status != Status.OPTIMAL:
+    auditor = Auto(time_limit=deadline.left if deadline else None)
+    if auditor.refusal(subproblem):
+        return solution
+    best = auditor.solve(subproblem)
+    if best.status is not Status.OPTIMAL:
         return solution
     solution = replace(solution, dual_residual=best.dual_residual)
     return judge(solution, subproblem, tol, best.objective)

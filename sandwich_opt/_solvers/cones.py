@@ -1,11 +1,15 @@
 """Which cones a declared problem needs, and which back ends have them, by CVXPY's own analysis."""
 
 from functools import cache
+from typing import Any
 
 import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.problems.problem_form import ProblemForm
 from cvxpy.reductions import Complex2Real, CvxAttr2Constr, Dcp2Cone
 from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC, SOLVER_MAP_QP
+from scipy import sparse
 
 CONE_NAMES = {
     "LP": "linear constraints (LP)",
@@ -39,6 +43,44 @@ def psd_orders(problem: cp.Problem) -> list[int]:
     for reduction in (Dcp2Cone(quad_obj=True), CvxAttr2Constr()):
         problem = reduction.apply(problem)[0]
     return [each.shape[-1] for each in problem.constraints if isinstance(each, cp.PSD)]
+
+
+def compiled_size(problem: cp.Problem) -> tuple[float, float]:
+    """About how many variables and rows CVXPY will make of it, and how many coefficients."""
+    widths: dict[int, float] = {}  # the variables on which one entry of an expression depends
+    order = entries = 0.0
+
+    def width(node: Any) -> float:
+        nonlocal order, entries
+        if id(node) in widths or not node.args:
+            return widths.get(id(node), float(isinstance(node, cp.Variable)))
+        args = [width(arg) for arg in node.args]
+        if not isinstance(node, AffAtom):  # a cone: it takes rows, and gives new variables
+            order += sum(arg.size for arg, each in zip(node.args, args, strict=True) if each)
+            entries += sum(arg.size * each for arg, each in zip(node.args, args, strict=True))
+            found = float(any(args))
+        elif type(node).__name__ == "MulExpression":
+            data = node.args[1] if args[0] else node.args[0]
+            inner = np.prod(node.args[0].shape[-1:])
+            found = sum(args) * inner * _density(data)
+        elif type(node).__name__ == "Sum":
+            found = args[0] * node.args[0].size / max(node.size, 1)
+        else:
+            found = max(args)
+        widths[id(node)] = min(found, order + variables)
+        return widths[id(node)]
+
+    variables = sum(each.size for each in problem.variables())
+    for part in (problem.objective, *problem.constraints):
+        width(part)
+    return order + variables, entries
+
+
+def _density(data: Any) -> float:
+    values: Any = data.value if isinstance(data, cp.Constant) else None
+    if values is None:
+        return 1.0
+    return (values.nnz if sparse.issparse(values) else np.count_nonzero(values)) / max(data.size, 1)
 
 
 def _real(problem: cp.Problem) -> cp.Problem:

@@ -1,18 +1,18 @@
 """Specialised solvers for the standard QPs. They skip CVXPY, and are tested against it."""
 
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
-import piqp
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from .._modeling.checks import Array
+from .._modeling.deadline import Deadline
 from .._modeling.forms import HingeQP, OneClassQP, SelectionQP
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem
 from .base import BuiltinSolver, judge
+from .matrices import solve_piqp
 
 Outcome = tuple[Array, Status, int, tuple[Any, ...]]  # point, status, iterations, duals
 
@@ -35,11 +35,14 @@ class _Specialised(BuiltinSolver):
 
     def solve(self, subproblem: Subproblem) -> Solution:
         self.require(subproblem)
-        start = perf_counter()
-        point, status, iterations, duals = self._run(
-            subproblem, start + (self.time_limit or np.inf)
-        )
-        elapsed = perf_counter() - start
+        return self.in_time(self._order(subproblem), lambda clock: self._solve(subproblem, clock))
+
+    def _order(self, qp: Any) -> int:
+        """Of the largest matrix that it factorises."""
+        return 0
+
+    def _solve(self, subproblem: Subproblem, clock: Deadline) -> Solution:
+        point, status, iterations, duals = self._run(subproblem, clock)
         variable, objective, violation = _measure(subproblem, point)
         solution = Solution(
             {variable: point},
@@ -50,11 +53,11 @@ class _Specialised(BuiltinSolver):
             solver=self.name,
             raw_status=str(status),
             iterations=iterations,
-            solve_time=elapsed,
+            solve_time=clock.elapsed,
         )
         return judge(solution, subproblem, self.tol)
 
-    def _run(self, qp: Any, deadline: float) -> Outcome:
+    def _run(self, qp: Any, clock: Deadline) -> Outcome:
         raise NotImplementedError
 
 
@@ -76,41 +79,30 @@ class Direct(_Specialised):
 
     forms = (OneClassQP, HingeQP, SelectionQP)
 
-    def _run(self, qp: Any, deadline: float) -> Outcome:
-        if isinstance(qp, HingeQP):
-            return self._hinges(qp, deadline)
-        solver = piqp.DenseSolver()
-        settings = solver.settings
-        settings.eps_abs = settings.eps_rel = self.tol / 100
-        settings.eps_duality_gap_abs = settings.eps_duality_gap_rel = self.tol / 100
-        settings.max_iter, at_cap = self.max_iter or 100, Status.MAX_ITER
+    def _order(self, qp: Any) -> int:
         if isinstance(qp, OneClassQP):
-            ones = np.ones((1, len(qp.scores)), order="F")
-            hessian = np.asfortranarray(2 * qp.gram)
-            caps = np.where(qp.caps < 1, qp.caps, np.inf)
-            solver.setup(hessian, -qp.scores, ones, np.ones(1), x_l=0 * qp.scores, x_u=caps)
+            return len(qp.scores)
+        return len(qp.gradient) if isinstance(qp, HingeQP) else qp.signed_points.shape[1]
+
+    def _run(self, qp: Any, clock: Deadline) -> Outcome:
+        if isinstance(qp, HingeQP):
+            return self._hinges(qp, clock)
+        size = self._order(qp)
+        if isinstance(qp, OneClassQP):
+            arrays = {"P": 2 * qp.gram, "c": -qp.scores, "A": np.ones((1, size)), "b": np.ones(1)}
+            arrays |= {"x_l": np.zeros(size), "x_u": np.where(qp.caps < 1, qp.caps, np.inf)}
         else:
-            rows, size = np.asfortranarray(qp.signed_points), qp.signed_points.shape[1]
-            solver.setup(np.eye(size, order="F"), np.zeros(size), G=rows, h_l=qp.reach)
-        if deadline < np.inf:  # PIQP has no clock, so time one iteration and cap the rest
-            cap, settings.max_iter, began = settings.max_iter, 1, perf_counter()
-            code = solver.solve()
-            now = perf_counter()
-            settings.max_iter = int(np.clip(2 * (deadline - now) / (now - began), 1, cap))
-            if settings.max_iter < cap:
-                at_cap = Status.TIME_LIMIT
-        status = {
-            piqp.PIQP_SOLVED: Status.CONVERGED,
-            piqp.PIQP_MAX_ITER_REACHED: at_cap,
-            piqp.PIQP_PRIMAL_INFEASIBLE: Status.INFEASIBLE,
-        }.get(
-            solver.solve() if settings.max_iter > 1 or deadline == np.inf else code, Status.FAILED
-        )
-        found = solver.result
+            arrays = {
+                "P": np.eye(size),
+                "c": np.zeros(size),
+                "G": qp.signed_points,
+                "h_l": qp.reach,
+            }
+        found, status = solve_piqp(arrays, self.tol / 100, self.max_iter or 100, clock)
         duals = (found.y[0], found.z_bl, found.z_bu) if isinstance(qp, OneClassQP) else (found.z_l,)
         return np.array(found.x), status, found.info.iter, tuple(map(np.array, duals))
 
-    def _hinges(self, qp: HingeQP, deadline: float) -> Outcome:
+    def _hinges(self, qp: HingeQP, clock: Deadline) -> Outcome:
         """Mehrotra's method on the conditions x + g + Jᵀu = 0, with 0 ≤ u ≤ 1.
 
         The Newton matrix is I + JᵀDJ, so an iteration is linear in the number of hinges.
@@ -125,7 +117,7 @@ class Direct(_Specialised):
             gap = np.maximum(slack, 0).sum() - bounds[0] @ slack + residual @ residual / 2
             if gap <= self.tol * (1 + x @ x / 2):
                 return x, Status.CONVERGED, iteration, (bounds[0],)
-            if perf_counter() > deadline:
+            if not clock.before():
                 return x, Status.TIME_LIMIT, iteration, (bounds[0],)
             ratio = prices / bounds
             scaling = 1 / ratio.sum(axis=0)
@@ -151,7 +143,7 @@ class Coordinate(_Specialised):
 
     forms = (SelectionQP, HingeQP)
 
-    def _run(self, qp: Any, deadline: float) -> Outcome:
+    def _run(self, qp: Any, clock: Deadline) -> Outcome:
         if isinstance(qp, SelectionQP):
             rows, reach, cap = qp.signed_points, qp.reach, np.inf
             w = np.zeros(rows.shape[1])
@@ -165,7 +157,7 @@ class Coordinate(_Specialised):
             if abs(moves[i]) * np.sqrt(squares[i]) <= self.tol / 10:
                 status = Status.CONVERGED
                 break
-            if perf_counter() > deadline:
+            if not clock.before():
                 status = Status.TIME_LIMIT
                 break
             alpha[i] += moves[i]

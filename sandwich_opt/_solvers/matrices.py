@@ -1,4 +1,4 @@
-"""PIQP on the matrices that a subproblem has compiled for itself."""
+"""The one caller of PIQP, and a solver for the subproblems that compile their own matrices."""
 
 from dataclasses import dataclass
 from time import perf_counter
@@ -8,57 +8,79 @@ import numpy as np
 import piqp
 from scipy import sparse
 
+from .._modeling.deadline import Deadline
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, own
-from .base import BuiltinSolver, judge
+from .base import BuiltinSolver, is_long, judge
+from .dialects import DIALECTS
 
-_QUICK = 1000  # variables and rows of a QP that is solved before a deadline could matter
-_STATUSES = {
-    piqp.PIQP_SOLVED: Status.CONVERGED,
-    piqp.PIQP_MAX_ITER_REACHED: Status.MAX_ITER,
-    piqp.PIQP_PRIMAL_INFEASIBLE: Status.INFEASIBLE,
-}
+
+def call_piqp(arrays: dict[str, Any], options: dict[str, Any], clock: Deadline) -> Any:
+    """PIQP's result for min ½xᵀPx + cᵀx s.t. Ax = b, h_l ≤ Gx ≤ h_u and x_l ≤ x ≤ x_u.
+
+    It has no clock, so on a long problem one iteration is timed, and the rest are capped.
+    """
+    options = dict(options)
+    backend = options.pop("backend", "sparse" if sparse.issparse(arrays["P"]) else "dense")
+    solver = {"sparse": piqp.SparseSolver, "dense": piqp.DenseSolver}[backend]()
+    for name, value in options.items():
+        setattr(solver.settings, name, value)
+    in_columns = sparse.csc_matrix if backend == "sparse" else _dense_columns
+    matrices = {name: in_columns(arrays[name]) for name in "PAG" if name in arrays}
+    solver.setup(**arrays | matrices)
+    order = len(arrays["c"]) + sum(matrices[name].shape[0] for name in "AG" if name in matrices)
+    if clock.left and (is_long(order, clock) or not clock.before()):
+        cap, began = solver.settings.max_iter, perf_counter()
+        solver.settings.max_iter = 1
+        solver.solve()  # which takes two factorisations
+        solver.settings.max_iter = min(int(2 * clock.left / (perf_counter() - began)) - 1, cap)
+        if solver.settings.max_iter <= 1:
+            return solver.result
+    solver.solve()
+    return solver.result
+
+
+def _dense_columns(matrix: Any) -> Any:
+    return np.asfortranarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def solve_piqp(arrays: dict[str, Any], tol: float, cap: int, clock: Deadline) -> tuple[Any, Status]:
+    """The same in our words, with the status that PIQP claims."""
+    dialect = DIALECTS["PIQP"]
+    options = dict.fromkeys(dialect.words[0].split(), tol) | {"max_iter": cap}
+    found = call_piqp(arrays, options, clock)
+    return found, dialect.status(found, options)[0]
 
 
 @dataclass
 class Matrices(BuiltinSolver):
-    """What ``"auto"`` tries first on a derived step. PIQP has no clock, so it takes no limits."""
+    """What ``"auto"`` tries first on a derived step."""
+
+    @property
+    def name(self) -> str:
+        return "PIQP"
 
     def refusal(self, subproblem: Subproblem) -> str | None:
-        unlimited = self.time_limit is None and self.max_iter is None
-        return None if unlimited and own(subproblem, "_matrices") else "it is no QP in matrices."
+        return None if own(subproblem, "_matrices") else "it is no QP in matrices."
 
     def solve(self, subproblem: Subproblem) -> Solution:
-        start, qp = perf_counter(), own(subproblem, "_matrices")
+        order = sum(own(subproblem, "_matrices").rows.shape)
+        return self.in_time(order, lambda clock: self._solve(subproblem, clock))
+
+    def _solve(self, subproblem: Subproblem, clock: Deadline) -> Solution:
+        qp = own(subproblem, "_matrices")
         P, c, A, b, count = qp.quadratic, qp.linear, qp.rows, -qp.offsets, qp.equalities
-        is_sparse = sparse.issparse(A)
-        solver: Any = piqp.SparseSolver() if is_sparse else piqp.DenseSolver()
-        settings, in_columns = (
-            solver.settings,
-            sparse.csc_matrix if is_sparse else np.asfortranarray,
-        )
-        settings.eps_abs = settings.eps_rel = self.tol
-        settings.eps_duality_gap_abs = settings.eps_duality_gap_rel = self.tol
-        settings.max_iter = 60  # it needs a third of that, unless the rows are inconsistent
-        E, G = in_columns(A[:count]), in_columns(A[count:])
-        solver.setup(in_columns(P), c, E, b[:count], G, h_u=b[count:])
-        compiled, is_capped = perf_counter(), False
-        if self.deadline.left and len(c) + len(b) > _QUICK:  # time one iteration, and cap the rest
-            cap, settings.max_iter = settings.max_iter, 1
-            solver.solve()
-            allowed = 2 * self.deadline.left / (perf_counter() - compiled) - 1
-            settings.max_iter, is_capped = int(np.clip(allowed, 1, cap)), allowed < cap
-        code = solver.solve() if settings.max_iter > 1 else piqp.PIQP_MAX_ITER_REACHED
-        found, status = solver.result, _STATUSES.get(code, Status.FAILED)
-        status = Status.TIME_LIMIT if is_capped and status is Status.MAX_ITER else status
+        arrays = {"P": sparse.csc_matrix(P) if sparse.issparse(A) else _dense_columns(P), "c": c}
+        arrays |= {"A": A[:count], "b": b[:count], "G": A[count:], "h_u": b[count:]}
+        cap = self.max_iter or 60  # it needs a third of that, unless the rows are inconsistent
+        found, status = solve_piqp(arrays, self.tol, cap, clock)
         account: dict[str, Any] = {
-            "solver": "PIQP",
-            "raw_status": code.name,
+            "solver": self.name,
+            "raw_status": found.info.status.name,
             "iterations": found.info.iter,
-            "compile_time": compiled - start,
-            "solve_time": perf_counter() - compiled,
+            "solve_time": clock.elapsed,
         }
-        if status in (Status.FAILED, Status.INFEASIBLE):
+        if status in (Status.FAILED, Status.INFEASIBLE, Status.UNBOUNDED):
             return Solution({}, status, **account)
         x, y = np.array(found.x), np.concatenate([found.y, np.maximum(found.z_u, 0)])
         terms, excess = np.array([P @ x, c, y @ A]), A @ x - b

@@ -17,9 +17,6 @@ def unmended(reason):
     return pytest.mark.xfail(strict=True, reason=reason)
 
 
-RESIDUAL = unmended("subproblem.evaluate takes CVXPY's residuals, which fail on complex cones")
-
-
 def harmless():
     """A non-convex term whose least value is 0."""
     return (cp.Variable(value=1.3) ** 2 - 1) ** 2
@@ -144,11 +141,11 @@ def imaginary_round_off():
     return cp.real(H[0, 1]), [cp.trace((root @ root.conj().T + np.eye(3)) @ H) == 1, H >> 0]
 
 
-AS_IN_CVXPY = [complex_fraction, entropy, ellipse, one_row, empty_slices]
+AS_IN_CVXPY = [complex_cone, complex_fraction, entropy, ellipse, one_row, empty_slices]
 AS_IN_CVXPY += [sparse_number, imaginary_round_off, nearest(complex=True, symmetric=True)]
 
 
-@pytest.mark.parametrize("make", [*AS_IN_CVXPY, pytest.param(complex_cone, marks=RESIDUAL)])
+@pytest.mark.parametrize("make", AS_IN_CVXPY)
 def test_the_answer_is_that_of_cvxpy(make):
     cost, constraints = make()
     expected = cp.Problem(cp.Minimize(cost), constraints).solve("CLARABEL").real
@@ -157,7 +154,11 @@ def test_the_answer_is_that_of_cvxpy(make):
         assert solved(cost + extra, constraints) == pytest.approx(expected, abs=1e-6)
 
 
-@RESIDUAL
+@pytest.mark.xfail(
+    not cp.__version__.startswith("1.9"),
+    strict=True,
+    reason="subproblem.evaluate calls Variable.project, which refuses two attributes",
+)
 def test_a_complex_semidefinite_variable():
     values = np.linalg.eigvalsh(hermitian := (Z + Z.conj().T) / 2)
     expected = np.linalg.norm(Z - hermitian) ** 2 + np.sum(values.clip(max=0) ** 2)
