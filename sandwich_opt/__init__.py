@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_SUBMODULES = ("io", "metrology", "plots")
+_SUBMODULES = ("io", "methods", "metrology", "plots")
 
 
 def __getattr__(name: str) -> Any:

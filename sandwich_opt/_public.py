@@ -25,10 +25,8 @@ from ._modeling.losses import Loss
 from ._modeling.result import Result, Solution, Status
 from ._modeling.subproblem import Subproblem
 from ._modeling.terms import Bound, Constraint, Penalty
-from ._problem.atoms import Robust
-from ._problem.transforms import fix, linearize, refresh
-from ._problem.manifolds import Manifold
 from ._problem.atoms import (
+    Robust,
     atom,
     det,
     expm,
@@ -41,8 +39,9 @@ from ._problem.atoms import (
     subspace_distances,
     trimmed,
 )
-from ._problem.manifolds import Orthonormal, Rotation, UnitRows
+from ._problem.manifolds import Manifold, Orthonormal, Rotation, UnitRows
 from ._problem.problem import Problem
+from ._problem.transforms import fix, linearize, refresh
 from ._sandwich.certificates.moments import SandwichMoments, SlabMoments
 from ._sandwich.certificates.relaxations import SandwichSDP
 from ._sandwich.fitting.subproblems import SandwichQCQP, SandwichQP

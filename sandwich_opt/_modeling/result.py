@@ -68,7 +68,8 @@ class Solution:
     recomputed from the declaration; the last two are NaN if there are no duals. ``duals`` follow
     the order of the declared constraints, and ``fallbacks`` says what ``"auto"`` tried first.
     ``certified`` says that the solver's certificate of ``INFEASIBLE`` or ``UNBOUNDED`` was checked
-    and holds. A ray shows the second only if the problem has a feasible point.
+    and holds. A ray shows the second only if the problem has a feasible point. ``conic``
+    holds the matrices that the solver was given, if they are for the judge of a ``Problem``.
     """
 
     values: dict[str, Array]
@@ -85,6 +86,7 @@ class Solution:
     dual_residual: float = np.nan
     gap: float = np.nan
     certified: bool = False
+    conic: Any = field(default=None, repr=False)
 
     def __getitem__(self, name: str) -> Array:
         if not self.values:
@@ -130,8 +132,8 @@ class Result:
     stationarity: float = np.nan
     violation: float = np.nan
     complementarity: float = np.nan
-    method: Any = None
-    starts: tuple["Result", ...] = ()
+    method: Any = field(default=None, metadata={"saved": False})
+    starts: tuple["Result", ...] = field(default=(), metadata={"saved": False})
 
     @property
     def gap(self) -> float:

@@ -62,15 +62,21 @@ class WholeProblem(Subproblem):
         """With plain parameters in place of the step's, so that it can be pickled."""
         given = step.parameters()
         slots = tuple(cp.Parameter(each.shape, **each.attributes) for each in given)
-        goal = step.objective.expr if isinstance(step.objective, cp.Minimize) else -step.objective.expr
+        goal = (
+            step.objective.expr if isinstance(step.objective, cp.Minimize) else -step.objective.expr
+        )
         leaves = {each.id: slot for each, slot in zip(given, slots, strict=True)}
         objective, *constraints = copied([goal, *step.constraints], leaves)
-        is_plain = not any(each.is_complex() or each.is_symmetric() and each.size > 1 for each in slots)
+        is_plain = not any(
+            each.is_complex() or each.is_symmetric() and each.size > 1 for each in slots
+        )
         is_dpp = is_plain and sum(each.size for each in slots) <= _PARAMETERS and step.is_dpp()
         return cls(objective, tuple(constraints), tuple(step.variables()), slots, is_dpp=is_dpp)
 
     def holding(self, parameters: Sequence[cp.Parameter]) -> "WholeProblem":
-        return replace(self, data=np.concatenate([np.zeros(0), *(np.ravel(p.value) for p in parameters)]))
+        return replace(
+            self, data=np.concatenate([np.zeros(0), *(np.ravel(p.value) for p in parameters)])
+        )
 
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -88,7 +94,13 @@ class WholeProblem(Subproblem):
                 part = cp.Constant((part if slot.is_complex() else part.real).reshape(slot.shape))
             else:
                 part = cp.reshape(part, slot.shape, order="C")
-            leaves[slot.id] = nonneg_wrap(part) if slot.is_nonneg() else nonpos_wrap(part) if slot.is_nonpos() else part
+            leaves[slot.id] = (
+                nonneg_wrap(part)
+                if slot.is_nonneg()
+                else nonpos_wrap(part)
+                if slot.is_nonpos()
+                else part
+            )
         objective, *constraints = copied([self.objective, *self.constraints], leaves)
         return cp.Problem(cp.Minimize(objective), constraints)
 

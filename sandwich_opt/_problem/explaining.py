@@ -37,7 +37,9 @@ def explanation(method: Method, run: Run, point: Point) -> Explanation:
         table.append(
             rf"\text{{{word}}} & {show(part, True, 5)}\text{{{like}}} & \text{{{escaped(why)}}}"
         )
-    text = Explanation("\n".join([*rows, f"Method: {method!r}. Solver: {run.log.solver.name}.", method.describe()]))
+    text = Explanation(
+        "\n".join([*rows, f"Method: {method!r}. Solver: {run.log.solver.name}.", method.describe()])
+    )
     text._latex = r"$$\begin{array}{lll}" + r" \\ ".join(table) + r"\end{array}$$"
     return text
 

@@ -36,7 +36,10 @@ class Manifold(cp.Variable):
     def tangent(self, value: Array, direction: Array) -> Array:
         """The direction's part along the manifold, which is the derivative of ``project``."""
         step = _DIFFERENCE * (np.abs(value).max() or 1.0) / (np.abs(direction).max() or 1.0)
-        ahead, behind = self.project(value + step * direction), self.project(value - step * direction)
+        ahead, behind = (
+            self.project(value + step * direction),
+            self.project(value - step * direction),
+        )
         return (ahead - behind) / (2 * step)
 
     def _validate_value(self, val: Any, *args: Any, **settings: Any) -> Any:
@@ -61,8 +64,12 @@ class Frames(Manifold):
 
     def project(self, value: Any) -> Array:  # type: ignore[override]
         if np.shape(value) != self.shape or not np.isfinite(value).all():
-            raise ValueError(f"value must be finite, with shape {self.shape}; got {np.shape(value)}.")
-        return self.retract(np.array(value, dtype=float).reshape(-1, *self.frame)).reshape(self.shape)
+            raise ValueError(
+                f"value must be finite, with shape {self.shape}; got {np.shape(value)}."
+            )
+        return self.retract(np.array(value, dtype=float).reshape(-1, *self.frame)).reshape(
+            self.shape
+        )
 
     def equations(self) -> cp.Expression:
         rows, columns = self.frame

@@ -200,7 +200,11 @@ class Problem:
             results = each_start(first, n_init, n_jobs, report, verbose)
             result, error = best_of(results), results[-1].point.error
             self._starts = tuple(_for_users(each, first.formula) for each in results)
-            if certify and result.status not in (Status.INTERRUPTED, Status.UNBOUNDED, Status.FAILED):
+            if certify and result.status not in (
+                Status.INTERRUPTED,
+                Status.UNBOUNDED,
+                Status.FAILED,
+            ):
                 result = Proof(first, result, lambda start: start.run(report, verbose)).certified()
             result = result if first.formula.sign > 0 else negated(result)
             self._origin = self._origin if first.is_warm else first.given
@@ -272,7 +276,9 @@ class Problem:
             written=written,
             formula=formula,
             convex=convex,
-            given={variable: given[variable] for variable in written.variables if variable in given},
+            given={
+                variable: given[variable] for variable in written.variables if variable in given
+            },
             rng=checks.make_rng(random_state).spawn(1)[0],  # not the stream of the user's data
             solver="auto" if solver is None else solver,
             method=method,

@@ -95,7 +95,9 @@ def _frozen(expression: Any) -> Frozen:
     known = next(({kind: True} for kind, holds in signs.items() if holds), {})
     name = show(expression, depth=3)
     name = f"({name})_k" if expression.args else f"{name}_k"
-    return Frozen(name, lambda: _value(expression) * (1 + 0j if expression.is_complex() else 1.0), **known)
+    return Frozen(
+        name, lambda: _value(expression) * (1 + 0j if expression.is_complex() else 1.0), **known
+    )
 
 
 def linearize(expression: Any, only: type | None = None) -> Any:
@@ -144,12 +146,22 @@ class Tangents:
         if is_a(node, *_PRODUCTS) and all(varying):
             left, right = node.args
             ahead = self.of(node.copy([left, self._frozen(right)]), sense)
-            return ahead + self.of(node.copy([self._frozen(left), right]), sense) - self._frozen(node)
+            return (
+                ahead + self.of(node.copy([self._frozen(left), right]), sense) - self._frozen(node)
+            )
         is_curved = is_a(node, "cumprod") or (is_a(node, "DivExpression") and varying[1])
         if is_a(node, "AffAtom") and not is_curved:
             args = self._args(node, sense)
-            return node if all(a is b for a, b in zip(args, node.args, strict=True)) else node.copy(args)
-        if sense and self.keeps(node) and (node.is_atom_convex() if sense > 0 else node.is_atom_concave()):
+            return (
+                node
+                if all(a is b for a, b in zip(args, node.args, strict=True))
+                else node.copy(args)
+            )
+        if (
+            sense
+            and self.keeps(node)
+            and (node.is_atom_convex() if sense > 0 else node.is_atom_concave())
+        ):
             kept = node.copy(self._args(node, sense))
             return kept if kept.is_dcp() else node.copy(self._args(node, 0))
         slopes = _Slopes(node)
@@ -179,21 +191,33 @@ class _Slopes:
     def _twin(self, index: int) -> cp.Variable:
         arg = self.atom.args[index]
         if is_a(self.atom, *_OF_SYMMETRIC) and index == len(self.atom.args) - 1:
-            return cp.Variable(arg.shape, **{"hermitian" if arg.is_complex() else "symmetric": True})
-        return cp.Variable(self.atom.shape if self.is_entrywise else arg.shape, complex=arg.is_complex())
+            return cp.Variable(
+                arg.shape, **{"hermitian" if arg.is_complex() else "symmetric": True}
+            )
+        return cp.Variable(
+            self.atom.shape if self.is_entrywise else arg.shape, complex=arg.is_complex()
+        )
 
     def _offset(self) -> Any:
         """The value less the slopes times the arguments. It finds the slopes on its way."""
         if self.formula is None or self.written.parameters:
             self.formula = Formula(self.written, real_powers=True)
         formula, variables, size = self.formula, self.formula.variables, self.atom.size
-        values = {u: np.broadcast_to(_value(self.atom.args[i]), u.shape) for i, u in self.twins.items()}
+        values = {
+            u: np.broadcast_to(_value(self.atom.args[i]), u.shape) for i, u in self.twins.items()
+        }
         with np.errstate(all="ignore"):
             x = variables.pack(values)
-            point = Point(formula, np.clip(x, formula.lower, formula.upper))  # a solver's −1e-10 is 0
-            shared = np.bincount(np.append(variables.real, variables.imag), np.abs(variables.signs).ravel())
+            point = Point(
+                formula, np.clip(x, formula.lower, formula.upper)
+            )  # a solver's −1e-10 is 0
+            shared = np.bincount(
+                np.append(variables.real, variables.imag), np.abs(variables.signs).ravel()
+            )
             if self.is_local:
-                slopes = variables.unpack(point.gradient(1.0 * (np.arange(len(point.rows)) < size)) / shared)
+                slopes = variables.unpack(
+                    point.gradient(1.0 * (np.arange(len(point.rows)) < size)) / shared
+                )
             else:
                 require_room(size * formula.size)
                 rows = sweep(point, [(formula.rows, Adjoint.picking(np.arange(size)))])
@@ -210,10 +234,15 @@ class _Slopes:
     def _times(self, library: Any, slope: Any, arg: Any) -> Any:
         """In NumPy or in CVXPY."""
         if not self.is_local:
-            return library.reshape(slope @ library.reshape(arg, -1, order="C"), self.atom.shape, order="C")
+            return library.reshape(
+                slope @ library.reshape(arg, -1, order="C"), self.atom.shape, order="C"
+            )
         terms = library.multiply(slope, arg)
         if not self.is_entrywise:
-            terms = library.sum(terms, axis=self.axis and self.axis % terms.ndim if np.ndim(self.axis) == 0 else self.axis)
+            terms = library.sum(
+                terms,
+                axis=self.axis and self.axis % terms.ndim if np.ndim(self.axis) == 0 else self.axis,
+            )
         if terms.shape != self.atom.shape:
             terms = library.reshape(terms, self.atom.shape, order="C")
         return library.real(terms) if library is np or terms.is_complex() else terms
@@ -226,7 +255,9 @@ class _Slopes:
             name = "weights" if isinstance(atom, Robust) else f"slope[{word}]"
             is_real = self.is_local and not atom.args[index].is_complex()
             rises, falls = (is_real and bool(test(index)) for test in (atom.is_incr, atom.is_decr))
-            slope = Frozen(name, partial(self._slope, index), nonneg=rises, nonpos=falls and not rises)
+            slope = Frozen(
+                name, partial(self._slope, index), nonneg=rises, nonpos=falls and not rises
+            )
             found = found + self._times(cp, slope, args[index])
         return found
 

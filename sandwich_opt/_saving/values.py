@@ -73,7 +73,7 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.random.Generator):
         return {"Generator": encode(value.bit_generator.state, arrays)}
     if kind := _KINDS.get(type(value)):
-        names = (each.name for each in fields(value) if each.init)
+        names = (each.name for each in fields(value) if each.init and each.metadata.get("saved", True))
         return {kind: {name: encode(getattr(value, name), arrays) for name in names}}
     return {"NotSaved": value.name if isinstance(value, NotSaved) else name_of(value)}
 

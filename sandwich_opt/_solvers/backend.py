@@ -18,11 +18,12 @@ from .._modeling.limits import limits
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, evaluate, named_variables, own
 from .base import BuiltinSolver, is_long, judge
+from .certificates import is_farkas, is_ray
 from .cones import CONE_NAMES, able_solvers, compiled_size, cone_of, psd_orders
+from .conic import ConicForm
 from .dialects import DIALECTS, OTHER, Dialect
 from .interrupts import LONG_SETUP, call_scs
 from .matrices import call_piqp
-from .residuals import dual_side, is_farkas, is_ray
 
 # Past this, CVXPY's parameters cost more time and memory than compiling again.
 _MAX_PARAMETER_ENTRIES = 60_000
@@ -212,7 +213,8 @@ class Backend(BuiltinSolver):
             values = {name: np.array(variable.value) for name, variable in variables.items()}
             objective, violation = evaluate(problem, values)
         canonical = chain.solver.invert(raw, inverse[-1])
-        residual, bound = dual_side(data, canonical, inverse[-1]["offset"], self.name)
+        form = ConicForm.of(data, canonical, inverse[-1]["offset"], self.name)
+        residual, bound = form.dual_side() if form else (np.nan, np.nan)
         solution = replace(
             solution,
             values=values,
@@ -220,6 +222,7 @@ class Backend(BuiltinSolver):
             violation=violation,
             duals=tuple(constraint.dual_value for constraint in problem.constraints),
             dual_residual=residual,
+            conic=form if getattr(subproblem, "is_judged", False) else None,
         )
         maximises = isinstance(problem.objective, cp.Maximize)
         return judge(solution, subproblem, self.tol, -bound if maximises else bound)

@@ -77,9 +77,7 @@ class _Scene:
         self.path = path = np.array([chart.numbers(x) for x in self.points])
         path[:, chart.is_angle] = np.unwrap(path[:, chart.is_angle], axis=0)
         self.limits = self._window() if limits is None else _checked(limits, len(chart.names))
-        self.grid, self.true = self._survey(
-            lambda n: truth(self.run.formula, chart.point(n)), 71
-        )
+        self.grid, self.true = self._survey(lambda n: truth(self.run.formula, chart.point(n)), 71)
 
     def _window(self) -> Array:
         low, high = self.path.min(axis=0), self.path.max(axis=0)

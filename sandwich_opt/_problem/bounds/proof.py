@@ -16,8 +16,8 @@ from ..._modeling.result import Result, Solution, Status
 from ..._solvers.log import SolveLog
 from ..graph.formula import Formula, Point
 from ..graph.printing import show
-from ..solving.multistart import best_of, charged
 from ..judge.units import by_variable, natural_units
+from ..solving.multistart import best_of, charged
 from ..solving.start import Start
 from .duality import CLOSED, Goal
 from .enclosure import tightened

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..._modeling.checks import Array
 from ..._modeling.result import Result, Status
+from ..convexity import copied
 from ..graph.formula import Formula, Point, Written
 from ..graph.kinks import Kink, Smoothing
-from ..convexity import copied
 from .duality import CLOSED
 from .forms import ROUND_OFF
 from .lengths import in_squared_lengths

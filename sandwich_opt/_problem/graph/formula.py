@@ -49,7 +49,9 @@ class Written:
         self.implied = [(c, operand(c)) for v in self.variables for c in v.domain]
         curved = [v for v in self.variables if hasattr(v, "equations") and not hasattr(v, "frame")]
         self.equations = [(c, c.expr) for c in (each.equations() == 0 for each in curved)]
-        if further := [each for _, each in self.implied + self.equations]:  # a bound may be a Parameter
+        if further := [
+            each for _, each in self.implied + self.equations
+        ]:  # a bound may be a Parameter
             known = set(map(id, self.nodes))
             self.nodes += [node for node in walk(further) if id(node) not in known]
         self.parameters = [node for node in self.nodes if isinstance(node, cp.Parameter)]

@@ -92,7 +92,9 @@ class Examination:
         """Each row's, beside its terms and as a distance. What is all round-off counts as none."""
         point, terms = self.point, self._terms[1]
         is_constant = self.formula.by_row([not c.function.degree for c in self.formula.conditions])
-        noise = np.where(is_constant, 1e-12, self._row_noise)  # Python has summed a constant's terms
+        noise = np.where(
+            is_constant, 1e-12, self._row_noise
+        )  # Python has summed a constant's terms
         shares = np.maximum(self.scaling.distances(point), point.violations / terms)
         return np.where(point.violations <= noise, 0, shares)
 
@@ -143,7 +145,9 @@ class Examination:
         for _ in range(working.ROUNDS):
             rows = working.constraints()
             model = Rules(working, builder.lacks, whole=False).model(rows)
-            task = Task(model, quadratic, self.units, level, point.gradient(), *limits, targets[rows])
+            task = Task(
+                model, quadratic, self.units, level, point.gradient(), *limits, targets[rows]
+            )
             if not isinstance(found := builder.solve(task, quiet=True), Direction):
                 return self
             if not working.learn(Point(formula, point.x + found.move)):

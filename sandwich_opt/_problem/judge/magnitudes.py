@@ -28,7 +28,9 @@ def term_sizes(point: Point, units: Array) -> tuple[float, Array]:
 
 
 def constant_term(objective: Node) -> float:
-    terms = zip(objective.args, objective.weights, strict=True) if isinstance(objective, Add) else []
+    terms = (
+        zip(objective.args, objective.weights, strict=True) if isinstance(objective, Add) else []
+    )
     return sum(weight * term.data.item() for term, weight in terms if isinstance(term, Constant))
 
 
@@ -54,7 +56,9 @@ def _inherited(node: Node, point: Point, found: dict[Node, Any]) -> Any:
     if isinstance(node, Multiply | MatMul):
         product: Any = np.multiply if isinstance(node, Multiply) else np.matmul
         left, right = node.args
-        return product(found[left], np.abs(point[right])) + product(np.abs(point[left]), found[right])
+        return product(found[left], np.abs(point[right])) + product(
+            np.abs(point[left]), found[right]
+        )
     arg = node.args[0]
     if isinstance(node, Elementwise):  # just beside the argument, where a root's slope is finite
         return np.abs(node.function.slope(point[arg] + _ROUND_OFF * found[arg])) * found[arg]

@@ -135,7 +135,9 @@ def conic_bound(form: ConicForm, level: float) -> float:
     for slope, room in ((errors + residual, form.x - lower), (errors - residual, upper - form.x)):
         linear = np.where(slope > 0, slope * np.maximum(room, 0), 0)
         falls.append(np.fmin(linear, slope.clip(0) ** 2 / (2 * curvatures)))
-    noise = errors @ np.abs(form.x) + _ROUND_OFF * (np.abs(form.y) @ np.abs(form.b) + abs(form.offset))
+    noise = errors @ np.abs(form.x) + _ROUND_OFF * (
+        np.abs(form.y) @ np.abs(form.b) + abs(form.offset)
+    )
     return float(min(form.lagrangian - np.maximum(*falls).sum() - noise, level))
 
 

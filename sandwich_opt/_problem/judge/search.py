@@ -36,7 +36,8 @@ class Search:
         self.exam, self.point, self.negligible = exam, exam.point, exam.negligible
         scaling, y = exam.scaling, exam.multipliers.rows
         self.metric = exam.units / np.sqrt(scaling.curvatures + exam.negligible / exam.tol + 1e-300)
-        self.held, self.active = exam.held, self._active_set()
+        self.held = exam.held
+        self.active = self._active_set()
         basis, images = self._subspace()
         self.values, vectors = np.linalg.eigh(basis.T @ images)
         self.vectors = basis @ vectors
@@ -148,7 +149,9 @@ class Search:
             yield vectors[:, 0] * np.sqrt(100 * self.negligible / -values[0])
         has_tie = _has_concave_tie(exam)
         is_doubtful = (values < _POSITIVE) | has_tie
-        yield from self._nudges(vectors[:, is_doubtful] @ exam.rng.standard_normal(is_doubtful.sum()))
+        yield from self._nudges(
+            vectors[:, is_doubtful] @ exam.rng.standard_normal(is_doubtful.sum())
+        )
         for edge in islice(self._edges(), _EDGES if has_tie else 0):
             yield from self._nudges(edge)
 

@@ -142,9 +142,7 @@ def sensitivities(point: Point, rng: np.random.Generator) -> Array:
     return np.where((spread > 1) & ~formula.variables.on_manifold, np.exp(logs), 1)
 
 
-def block_units(
-    formula: Formula, x: Array, natural: Array, relative: Array
-) -> Array:
+def block_units(formula: Formula, x: Array, natural: Array, relative: Array) -> Array:
     """One size for each variable, shared out by the coordinates' ``relative`` sensitivities."""
     sizes = np.sqrt(block_means(formula, (x * relative) ** 2)) / relative
     return on_manifolds(
@@ -169,9 +167,7 @@ def coordinate_scale(point: Point, found: Derivatives, natural: Array) -> Array:
     is_void = most <= DUST * natural
     radius = np.where(is_void, natural, np.minimum(radius, most))
     is_zero = is_void | (sizes <= DUST * radius)
-    return on_manifolds(
-        formula, np.where(is_zero, radius, np.maximum(sizes, _LEAST_UNIT * radius))
-    )
+    return on_manifolds(formula, np.where(is_zero, radius, np.maximum(sizes, _LEAST_UNIT * radius)))
 
 
 def units_at(point: Point, scale: Array, found: Derivatives) -> Array:

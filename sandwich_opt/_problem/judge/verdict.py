@@ -95,7 +95,11 @@ class Judge:
         if not point.is_finite:
             none = Multipliers(np.zeros(len(point.rows)))
             return Verdict(point, none, _NOT_FINITE, self.natural, point.violations, False, 0.0)
-        return Verdict.of(self._examined(point, guess, exact=self.formula.size <= LARGEST_DENSE and self._is_exact))
+        return Verdict.of(
+            self._examined(
+                point, guess, exact=self.formula.size <= LARGEST_DENSE and self._is_exact
+            )
+        )
 
     def __call__(
         self, point: Point, guess: Multipliers | None = None, solution: Solution | None = None
@@ -142,7 +146,9 @@ class Judge:
         exam = self._examined(point, None, exact=is_cheap and self._is_exact)
         gap, size = abs(point.objective - form.lagrangian), exam.negligible / (10 * self.tol)
         stationarity = np.abs(form.residual).max() / (form.gradient_terms.max() or 1)
-        found = exam.residuals._replace(stationarity=stationarity, complementarity=gap and gap / size)
+        found = exam.residuals._replace(
+            stationarity=stationarity, complementarity=gap and gap / size
+        )
         verdict = replace(Verdict.of(exam), residuals=found)
         if not exam.is_feasible:
             return verdict
@@ -186,7 +192,9 @@ class Judge:
             trial = Point(self.formula, np.where(is_far, multiple * point.x, point.x))
             values.append(trial.objective)
             falls = -np.diff(values)
-            is_inside = np.array_equal(trial.x, trial.x.clip(self.formula.lower, self.formula.upper))
+            is_inside = np.array_equal(
+                trial.x, trial.x.clip(self.formula.lower, self.formula.upper)
+            )
             is_falling = (falls > 0).all() and (falls[1:] > 0.99 * falls[:-1]).all()
             if not (is_inside and is_falling and self.measure(trial).is_feasible):
                 return False
@@ -207,7 +215,9 @@ def _optimal(verdict: Verdict, bound: float) -> Verdict:
     objective = verdict.point.objective
     bound = max(bound, 0.0) if verdict.point.formula.objective.nonneg else bound
     is_met = objective - bound <= verdict.negligible
-    return replace(verdict, status=Status.OPTIMAL, bound=min(bound, objective) if is_met else -np.inf)
+    return replace(
+        verdict, status=Status.OPTIMAL, bound=min(bound, objective) if is_met else -np.inf
+    )
 
 
 def _on_support(formula: Formula, x: Array) -> Formula:
@@ -235,6 +245,10 @@ def _violation_of(formula: Formula, broken: Array, weights: Array) -> Formula:
             violations = Constant(np.abs(rows.data))
         else:
             violations = Hinge(rows, -1.0 if each.equality else 0.0)
-        terms.append(algebra.total(algebra.multiply(Constant(weights[own][marked][None]), violations), (1,)))
-        conditions.append(Condition(algebra.gather(each.function, kept), each.equality, each.origin))
+        terms.append(
+            algebra.total(algebra.multiply(Constant(weights[own][marked][None]), violations), (1,))
+        )
+        conditions.append(
+            Condition(algebra.gather(each.function, kept), each.equality, each.origin)
+        )
     return formula.variant([c for c in conditions if c.function.size], algebra.add(terms))

@@ -38,7 +38,9 @@ class Alternating(Method):
         objective = fix(problem.objective, others)
         if self.proximal:
             term = self.proximal / 2 * sum(cp.sum_squares(x - fix(x, [x])) for x in block)
-            objective += cp.Minimize(term) if isinstance(objective, cp.Minimize) else cp.Maximize(-term)
+            objective += (
+                cp.Minimize(term) if isinstance(objective, cp.Minimize) else cp.Maximize(-term)
+            )
         own = [each for each in problem.constraints if set(each.variables()) - others]
         return cp.Problem(objective, [fix(each, others) for each in own])
 
@@ -60,6 +62,9 @@ def convex_blocks(problem: Any) -> list[list[cp.Variable]]:
         if not any(first in set(block) for block in blocks):
             blocks.append([first])
             for other in problem.variables():
-                if other is not first and Alternating().step(problem, [*blocks[-1], other]).is_dcp():
+                if (
+                    other is not first
+                    and Alternating().step(problem, [*blocks[-1], other]).is_dcp()
+                ):
                     blocks[-1].append(other)
     return blocks

@@ -55,7 +55,11 @@ def _local(run: Run) -> Method:
     if not work.affords_steps:
         has_product = any(isinstance(n, MatMul | Multiply) and not n.linear for n in formula.nodes)
         is_dictionary = has_product and formula.has_kinks and formula.variables.blocks.any()
-        return ProximalGradient() if is_dictionary and not ProximalGradient().refusal(run) else AugmentedLagrangian()
+        return (
+            ProximalGradient()
+            if is_dictionary and not ProximalGradient().refusal(run)
+            else AugmentedLagrangian()
+        )
     if not work.suits_steps:
         is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
         return Then(AugmentedLagrangian(), SQP(), after=25 if is_plain else 125)
@@ -80,7 +84,11 @@ def chosen(method: Any, run: Run) -> Method:
         return auto(run) if method.lower() == "auto" else NAMES[method.lower()]()
     if isinstance(method, Method):
         parts = [each.name for each in fields(method) if each.name in ("method", "first", "second")]
-        return replace(method, **{name: chosen(getattr(method, name), run) for name in parts}) if parts else method
+        return (
+            replace(method, **{name: chosen(getattr(method, name), run) for name in parts})
+            if parts
+            else method
+        )
     if isinstance(method, type) and issubclass(method, Method):
         raise TypeError(f"method must be a value, not a class: write {method.__name__}().")
     if callable(method):

@@ -105,7 +105,9 @@ class Method:
         except (UnsupportedError, TooLargeError) as error:
             raise type(error)(f"In the method {self!r}: {error}") from error
         except Exception as error:
-            raise MethodError(f"The method {self!r} raised {type(error).__name__}: {error}") from error
+            raise MethodError(
+                f"The method {self!r} raised {type(error).__name__}: {error}"
+            ) from error
 
     def _reached(self, run: Run, point: Point, phase: Any) -> Iterate:
         """The iterate at the variables' values."""
@@ -117,7 +119,9 @@ class Method:
         values = {variable: variable.value for variable in run.written.variables}
         for variable, value in values.items():
             if np.shape(value) != variable.shape or value is None or not np.isfinite(value).all():
-                raise MethodError(f"The method {self!r} left {show(variable)} with no finite value.")
+                raise MethodError(
+                    f"The method {self!r} left {show(variable)} with no finite value."
+                )
         x = point.formula.variables.pack(values)
         return run.iterate(point.moved(x), phase or "descent", max(run.feasible, FEASIBLE))
 
@@ -129,7 +133,9 @@ class Method:
                 before, iterate = point, self._reached(run, point, phase)
                 point, small = iterate.point, run.tol * abs(iterate.point.objective)
                 assert iterate.scaling
-                is_still = (np.abs(point.x - before.x) <= 10 * run.tol * iterate.scaling.units).all()
+                is_still = (
+                    np.abs(point.x - before.x) <= 10 * run.tol * iterate.scaling.units
+                ).all()
                 is_level = iterate.is_feasible and abs(point.objective - before.objective) <= small
                 idle = idle + 1 if is_still or is_level else 0
                 fruitless = 0 if point.objective < least - small / 1000 else fruitless + 1
@@ -178,7 +184,9 @@ class Function(Method):
 def formula_of(problem: Any) -> Formula:
     if isinstance(problem, Run):
         return problem.formula
-    return Formula(Written(problem.objective, problem.constraints), getattr(problem, "real_powers", None))
+    return Formula(
+        Written(problem.objective, problem.constraints), getattr(problem, "real_powers", None)
+    )
 
 
 def _as_code(value: Any) -> str:

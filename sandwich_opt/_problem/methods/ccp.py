@@ -48,7 +48,9 @@ class CCP(Method):
     def refusal(self, problem: Any) -> str | None:
         for each in problem.constraints:
             if not (each.is_dcp() or isinstance(each, Equality | Inequality)):
-                return f"it has no tangent for a {type(each).__name__} constraint that is not convex"
+                return (
+                    f"it has no tangent for a {type(each).__name__} constraint that is not convex"
+                )
         for part in curved_parts(problem):
             if any(isinstance(each, Manifold) for each in part.variables()):
                 return "its steps would leave a manifold; state that as constraints"

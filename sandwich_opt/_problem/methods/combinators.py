@@ -31,7 +31,9 @@ class Anneal(Compiled):
 
     def steps(self, run: Run, point: Point) -> Iterates:
         stages, formula = schedules(run.formula), run.formula
-        for remaining in range(max(map(len, stages.values()), default=0), 0, -1):  # they end together
+        for remaining in range(
+            max(map(len, stages.values()), default=0), 0, -1
+        ):  # they end together
             smoothing = {
                 node: node.temperature(schedule[-min(remaining, len(schedule))], point)  # type: ignore[attr-defined]
                 for node, schedule in stages.items()

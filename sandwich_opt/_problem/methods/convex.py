@@ -63,7 +63,9 @@ class Convex(Compiled):
         if dust.any() and any(isinstance(node, Hinge | Norm) for node in run.formula.nodes):
             clean = point.moved(point.x * ~dust)  # a kink may hold those entries at zero
             is_as_low = clean.objective <= point.objective + run.tol * abs(point.objective)
-            if is_as_low and iterate.scaling.violation(clean) <= max(iterate.scaling.violation(point), run.tol):
+            if is_as_low and iterate.scaling.violation(clean) <= max(
+                iterate.scaling.violation(point), run.tol
+            ):
                 iterate = replace(iterate, point=clean)
         is_cut_short = claim.status in (Status.MAX_ITER, Status.TIME_LIMIT)
         return replace(iterate, is_settled=not is_cut_short, solution=claim)
@@ -87,7 +89,11 @@ class Convex(Compiled):
         convex = run.convex
         if convex is None or run.log.solver.refusal(convex):
             return None
-        goal = cp.Minimize(convex.objective) if run.formula.sign > 0 else cp.Maximize(-convex.objective)
+        goal = (
+            cp.Minimize(convex.objective)
+            if run.formula.sign > 0
+            else cp.Maximize(-convex.objective)
+        )
         return with_named_data(cp.Problem(goal, list(convex.constraints)))
 
 
@@ -102,8 +108,12 @@ class NLP(Compiled):
         twins = {v.id: cp.Variable(v.shape, value=values[v]) for v in values}
         stated = [*written.constraints, *(each for each, _ in written.implied)]
         stated += [each.equations() == 0 for each in values if isinstance(each, Manifold)]
-        objective, *constraints = copied([written.objective, *stated], twins, run.formula.has_real_powers)
-        solution = solve_nlp(cp.Problem(objective, constraints), run.tol / 10, run.deadline.left or 1e9)
+        objective, *constraints = copied(
+            [written.objective, *stated], twins, run.formula.has_real_powers
+        )
+        solution = solve_nlp(
+            cp.Problem(objective, constraints), run.tol / 10, run.deadline.left or 1e9
+        )
         run.log.enter("Problem", solution)
         values = {variable: twins[variable.id].value for variable in values}
         if all(value is not None and np.isfinite(value).all() for value in values.values()):
@@ -116,7 +126,9 @@ class NLP(Compiled):
         ours = [node.word for node in written.nodes if hasattr(node, "likeness")]
         if ours or written.counted:
             return f"CVXPY has no atom {ours[0] if ours else 'nonzeros'}"
-        return next((f"{each.name()} is complex" for each in written.variables if each.is_complex()), None)
+        return next(
+            (f"{each.name()} is complex" for each in written.variables if each.is_complex()), None
+        )
 
     def resumed(self) -> Method | None:
         return None

@@ -49,7 +49,11 @@ class ProximalGradient(Compiled):
     def refusal(self, problem: Any) -> str | None:
         with np.errstate(all="ignore"):
             parts = Separable.of(formula_of(problem))
-        return None if parts else "it takes only a smooth objective with ℓ1 penalties, under bounds, balls and manifolds"
+        return (
+            None
+            if parts
+            else "it takes only a smooth objective with ℓ1 penalties, under bounds, balls and manifolds"
+        )
 
     def treatments(self, run: Run, point: Point) -> Iterator[Treatment]:
         for node in _Blocks(self, run).parts.orthants.hinges:
@@ -87,7 +91,9 @@ class _Blocks:
         point = point.moved(self._proximal(point.x.copy(), slice(None), np.inf))
         units = self._units(point.x)
         slope = np.abs(point.gradient() * units).mean()
-        return _State(point, point.x, np.array([slope / np.mean(units[b]) ** 2 or 1.0 for b in self.blocks]))
+        return _State(
+            point, point.x, np.array([slope / np.mean(units[b]) ** 2 or 1.0 for b in self.blocks])
+        )
 
     def _proximal(self, x: Array, block: slice | Array, lipschitz: float) -> Array:
         """In place: the nearest point under the block's hinges, bounds, balls and manifolds."""
@@ -121,10 +127,15 @@ class _Blocks:
             for number, (block, formula) in enumerate(zip(self.blocks, self.formulas, strict=True)):
                 ahead = x.copy()
                 ahead[block] += count / (count + 3) * (x[block] - before[block])
-                here, before[block] = Point(formula, formula.variables.retract(ahead), smoothing), x[block]
+                here, before[block] = (
+                    Point(formula, formula.variables.retract(ahead), smoothing),
+                    x[block],
+                )
                 if not here.is_finite:
                     here, count = Point(formula, x, smoothing), 0
-                there, lipschitz[number] = self._descended(here, block, self.method.relax * lipschitz[number])
+                there, lipschitz[number] = self._descended(
+                    here, block, self.method.relax * lipschitz[number]
+                )
                 if there is None:
                     return None
                 x = there.x

@@ -79,7 +79,9 @@ class Pursuit(Compiled):
             yield pruned, found.point.x
         for index, (worth, gain) in enumerate(_saliencies(formula, best) if extra == 1 else ()):
             inside, outside = np.flatnonzero(support[index]), np.flatnonzero(~support[index])
-            for new in outside[np.argsort(-gain[outside])][: 0 if best.is_feasible else len(inside)]:
+            for new in outside[np.argsort(-gain[outside])][
+                : 0 if best.is_feasible else len(inside)
+            ]:
                 for old in inside[np.argsort(worth[inside])]:
                     marks = support[index].copy()
                     marks[[old, new]] = False, True
@@ -96,7 +98,9 @@ class Pursuit(Compiled):
         if found.is_feasible != best.is_feasible:
             return found.is_feasible
         if found.is_feasible:
-            return found.point.objective < best.point.objective - self.tol * abs(best.point.objective)
+            return found.point.objective < best.point.objective - self.tol * abs(
+                best.point.objective
+            )
         return bool(found.point.violations.sum() < (1 - self.tol) * best.point.violations.sum())
 
     def refusal(self, problem: Any) -> str | None:
@@ -122,7 +126,9 @@ def _on(run: Run, support: Support, x: Array) -> tuple[Run, Point]:
     for count, marks in zip(run.formula.counts, support, strict=True):
         zeros[count.groups[~marks]] = True
     formula = run.formula.pinned(zeros)
-    return replace(run.on(formula), is_warm=run.is_warm or zeros.any()), Point(formula, formula.valid(x))
+    return replace(run.on(formula), is_warm=run.is_warm or zeros.any()), Point(
+        formula, formula.valid(x)
+    )
 
 
 def _leading(scores: Array, count: int) -> Array:

@@ -85,7 +85,9 @@ class Run:
         """For another formula in the same variables."""
         return replace(self, formula=formula, convex=None)
 
-    def roughly(self, method: Any, point: Point, steps: int = 10, tol: float = 1e-4) -> Iterator[Iterate]:
+    def roughly(
+        self, method: Any, point: Point, steps: int = 10, tol: float = 1e-4
+    ) -> Iterator[Iterate]:
         """A method's iterates only as far as the basin: a few steps, until it first settles."""
         loose = replace(self, tol=max(self.tol, tol), feasible=max(self.feasible, tol))
         method = self.chosen(method, replace(loose, is_warm=True))  # "auto" anneals nothing here
@@ -95,13 +97,17 @@ class Run:
                 if iterate.is_settled or not self.deadline.before():
                     return
 
-    def iterate(self, point: Point, phase: str = "descent", feasible: float | None = None) -> Iterate:
+    def iterate(
+        self, point: Point, phase: str = "descent", feasible: float | None = None
+    ) -> Iterate:
         """At a point of which nothing else is known."""
         formula, rng = point.formula, np.random.default_rng(self.seed)
         units = block_units(formula, point.x, self.natural, np.ones(formula.size))
         sizes = probed_sizes(point, units, rng) if point.violations.any() else 1 + 0 * point.rows
         scaling = Scaling(units, 0.0, 0 * units, sizes)
-        is_feasible = scaling.violation(point) <= (feasible or self.feasible) and formula.is_sparse(point.x)
+        is_feasible = scaling.violation(point) <= (feasible or self.feasible) and formula.is_sparse(
+            point.x
+        )
         return Iterate(point=point, is_feasible=is_feasible, phase=phase, scaling=scaling)
 
     def inside(self, point: Point) -> Point:

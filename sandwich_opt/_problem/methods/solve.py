@@ -79,7 +79,9 @@ class Solve:
             for variable, value in zip(constraint.dual_variables, parts, strict=False):
                 variable.save_value(value)
         step._status = cp.OPTIMAL if solution.status.ok else cp.OPTIMAL_INACCURATE
-        step._value = -solution.objective if isinstance(step.objective, cp.Maximize) else solution.objective
+        step._value = (
+            -solution.objective if isinstance(step.objective, cp.Maximize) else solution.objective
+        )
         return float(step._value)
 
     def _by_method(self, step: cp.Problem, method: Any, max_iter: int) -> float:

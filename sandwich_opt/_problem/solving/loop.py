@@ -95,7 +95,9 @@ class Supervised:
         best, is_proved = self.best, verdict.status in (Status.OPTIMAL, Status.UNBOUNDED)
         if best is None or is_proved or self.limit:
             return verdict
-        priced = np.abs(verdict.multipliers.rows) @ best.point.violations if verdict.is_feasible else 0
+        priced = (
+            np.abs(verdict.multipliers.rows) @ best.point.violations if verdict.is_feasible else 0
+        )
         ceiling = best.point.objective + verdict.negligible + priced
         if self.start.is_feasible:
             ceiling = min(ceiling, self.start.point.objective)

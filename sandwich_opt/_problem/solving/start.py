@@ -56,7 +56,9 @@ class Start:
     def prepared(self) -> Run:
         formula, log = self.formula, SolveLog(self.solver, min(self.tol / 100, 1e-7), self.deadline)
         # The judge's sizes owe nothing to the start.
-        natural, own = natural_units(formula, formula.variables.pack(self.given), np.zeros(formula.size))
+        natural, own = natural_units(
+            formula, formula.variables.pack(self.given), np.zeros(formula.size)
+        )
         return Run(
             written=self.written,
             formula=formula,
@@ -119,7 +121,9 @@ class Start:
         run = self.prepared()
         return self._chosen(run), run, self._in_domains(run)
 
-    def run(self, callback: Callable[[loop.Step], Any] | None = None, verbose: bool = False) -> Result:
+    def run(
+        self, callback: Callable[[loop.Step], Any] | None = None, verbose: bool = False
+    ) -> Result:
         """Its objective is the one minimised, and its point an ``Answer``."""
         run = self.prepared()
         method = self._chosen(run)
@@ -153,7 +157,12 @@ class Start:
 
     def _unfinished(self, result: Result, supervised: Supervised) -> Verdict:
         """Of the best point. Steps along a curved constraint are all just outside it."""
-        run, best, latest, last = supervised.run, result.point, supervised.latest, supervised.verdict
+        run, best, latest, last = (
+            supervised.run,
+            result.point,
+            supervised.latest,
+            supervised.verdict,
+        )
         at_limit = result.status in (Status.MAX_ITER, Status.TIME_LIMIT, Status.STALLED)
         is_restorable = at_limit and supervised.method.resumed() and not self.formula.counts
         if is_restorable and result.iterations and not latest.is_feasible:

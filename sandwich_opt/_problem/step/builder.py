@@ -80,7 +80,11 @@ class StepBuilder:
     def substitution(self, node: Any, kind: str) -> str:
         """The note for an atom whose cone the solver lacks."""
         text = f"the step differs, since {self.solver.name} lacks {CONE_NAMES[kind]}"
-        return f"{text}: it takes the expansion of {show(node.source[0], depth=2)}" if node.source else text
+        return (
+            f"{text}: it takes the expansion of {show(node.source[0], depth=2)}"
+            if node.source
+            else text
+        )
 
     def solve(self, task: Task, quiet: bool = False, newton: bool = False) -> Direction | Status:
         """If ``quiet``, a failure is an answer, and is not noted.
@@ -163,7 +167,12 @@ class _Posed:
         slope = task.gradient * task.units @ basis
         extent = max(np.sqrt(slope @ slope), min(broken.max(initial=0), np.sqrt(task.level)))
         extent = max(extent, 1e-12 * np.sqrt(task.level), np.sqrt(task.level) * bool(model.kept))
-        self.basis, self.level, moves, lengths = basis * extent, extent**2, moves * extent, lengths * extent
+        self.basis, self.level, moves, lengths = (
+            basis * extent,
+            extent**2,
+            moves * extent,
+            lengths * extent,
+        )
 
         extra, costs, atoms, common = self._atoms(offsets, lengths)
         extra, costs, slacks = self._elastic(extra, costs, equal, lengths, offsets)
@@ -242,7 +251,9 @@ class _Posed:
             values = len(offsets) + len(common) + np.arange(len(columns))
             common += list(zip(at_rest, columns, strict=True))
             parts.append(Adjoint(values, columns, self.sizes[columns]))
-            atoms.append((np.r_[rows, values], 1 / np.r_[radius.repeat(width), self.sizes[columns]]))
+            atoms.append(
+                (np.r_[rows, values], 1 / np.r_[radius.repeat(width), self.sizes[columns]])
+            )
         if model.kept:
             parts.append(Adjoint.of(scaled(changes, None, self.sizes)))
         self._rows = len(offsets) + len(common)

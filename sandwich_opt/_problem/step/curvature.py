@@ -168,12 +168,12 @@ class Quadratic:
 
 def diagonal(entries: Array) -> Quadratic:
     is_dense = len(entries) <= DENSE_SIZE
-    return Quadratic(np.diag(entries) if is_dense else sparse.diags_array(entries, format="csr"), 0 * entries)
+    return Quadratic(
+        np.diag(entries) if is_dense else sparse.diags_array(entries, format="csr"), 0 * entries
+    )
 
 
-def convexified(
-    hessian: Any, normals: Any, offsets: Array, damping: float
-) -> Quadratic:
+def convexified(hessian: Any, normals: Any, offsets: Array, damping: float) -> Quadratic:
     """First add ρ/2·‖offsets + normals·δ‖², which is zero where the active rows hold and so changes
     neither step nor multipliers. Then flip the eigenvalues that are still negative.
 

@@ -40,7 +40,9 @@ class Work:
 
 def _sparsities(formula: Formula) -> dict[Node, float]:
     """About how many coordinates an entry of each node depends on."""
-    sparsities: dict[Node, float] = dict.fromkeys(formula.constants, 0.0) | {formula.variables.x: 1.0}
+    sparsities: dict[Node, float] = dict.fromkeys(formula.constants, 0.0) | {
+        formula.variables.x: 1.0
+    }
     for node in formula.nodes:
         sparsities[node] = min(node.reach([sparsities[arg] for arg in node.args]), formula.size)
     return sparsities
@@ -55,7 +57,9 @@ def _entries(formula: Formula, sparsities: dict[Node, float]) -> tuple[float, fl
         shares[each.function] = 1.0 if each.equality else min(1, spare / max(each.function.size, 1))
     blocks = [(share * node.size, sparsities[node]) for node, share in shares.items()]
     jacobian = sum(rows * width for rows, width in blocks)
-    hessian = sum(rows * width * min(rows, width) for rows, width in blocks[1:])  # to eliminate them
+    hessian = sum(
+        rows * width * min(rows, width) for rows, width in blocks[1:]
+    )  # to eliminate them
     for node, args in formula.backwards:
         share = shares.get(node, 0.0)
         if isinstance(node, Largest):

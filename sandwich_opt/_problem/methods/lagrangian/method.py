@@ -93,7 +93,9 @@ class _Descent:
         self.shares = np.where(counts > formula.size, 1 / counts.clip(1), 1).repeat(counts)
         self.is_plain = not (self.spreads or kept)
         self.relative = sensitivities(point, self.rng)
-        self.softness = self.slackness = method.warm_temperature if run.is_warm else method.temperature
+        self.softness = self.slackness = (
+            method.warm_temperature if run.is_warm else method.temperature
+        )
         self.memory = Memory(method.memory, formula.size)
         none = np.zeros(formula.rows.size)
         self.function = Augmented(formula, self.orthants, point.smoothing, none, none + 1e-300)
@@ -122,7 +124,9 @@ class _Descent:
             smoothing[node] = Smoothing(temperature, centre)
         sizes, level = self.scaling.sizes[self.used], self.scaling.level(self.point.objective)
         penalties = (level or 1.0) / self.slackness / np.where(sizes, sizes, 1) ** 2
-        self.function = Augmented(self.formula, self.orthants, smoothing, y, penalties * self.shares)
+        self.function = Augmented(
+            self.formula, self.orthants, smoothing, y, penalties * self.shares
+        )
         self.sample, self.count = self.function(self.point.x), 0
 
     def _scaling(self, point: Point, here: Sample) -> Scaling:
@@ -134,7 +138,9 @@ class _Descent:
         if not (self.spreads or self.orthants.hinges):
             return replace(found, sizes=sizes)
         is_free = (here.x > self.formula.lower) & (here.x < self.formula.upper)
-        return replace(found, sizes=sizes, slope=float(np.abs(point.gradient() * units * is_free).max()))
+        return replace(
+            found, sizes=sizes, slope=float(np.abs(point.gradient() * units * is_free).max())
+        )
 
     def _diagonal(self) -> Array:
         """One over each variable's curvature, so that the variables are balanced."""
@@ -149,7 +155,9 @@ class _Descent:
     def _lbfgs(self, target: float, tol: float) -> tuple[Sample, bool, bool]:
         """Its iterations: where they led, and whether they reached the ``target``, or are stuck."""
         here, scaling, diagonal = self.sample, self.scaling, self._diagonal()
-        weights = scaling.units / ((scaling.level(self.point.objective) or 1.0) + scaling.curvatures)
+        weights = scaling.units / (
+            (scaling.level(self.point.objective) or 1.0) + scaling.curvatures
+        )
         for _ in range(self.method.iterations):
             if not self.run.deadline.before():
                 break
@@ -180,22 +188,34 @@ class _Descent:
         multipliers = Multipliers(y, kinks | self.orthants.multipliers(here.x, here.smooth))
         scaling = self._scaling(point, here)
         is_feasible = scaling.violation(point) <= self.run.feasible
-        return Iterate(point=point, is_feasible=is_feasible, multipliers=multipliers, scaling=scaling)
+        return Iterate(
+            point=point, is_feasible=is_feasible, multipliers=multipliers, scaling=scaling
+        )
 
     def steps(self) -> Iterates:
         method, tol, feasible = self.method, self.run.tol, self.run.feasible
-        target, before = 10 * tol if self.is_plain else _FIRST_TARGET, Residuals(np.inf, np.inf, np.inf)
+        target, before = (
+            10 * tol if self.is_plain else _FIRST_TARGET,
+            Residuals(np.inf, np.inf, np.inf),
+        )
         while min(self.softness, self.slackness) >= _COLDEST and tol >= ROUND_OFF:
             here, is_reached, is_stuck = self._lbfgs(target, tol)
             iterate, is_idle = self._iterate(here), here is self.sample
             assert iterate.multipliers and iterate.scaling
-            if self.scaling.violation(iterate.point) > _BLOWN * max(self.scaling.violation(self.point), 1):
-                self.slackness, self.memory = self.slackness / _STIFFER, Memory(method.memory, len(here.x))
+            if self.scaling.violation(iterate.point) > _BLOWN * max(
+                self.scaling.violation(self.point), 1
+            ):
+                self.slackness, self.memory = (
+                    self.slackness / _STIFFER,
+                    Memory(method.memory, len(here.x)),
+                )
                 self._pose({}, self.function.y)
                 continue
             self.point, self.scaling, self.sample = iterate.point, iterate.scaling, here
             found = residuals(self.point, iterate.multipliers, self.scaling)
-            is_settled = found.are_within(tol, feasible) and (is_reached or is_stuck or not self.is_plain)
+            is_settled = found.are_within(tol, feasible) and (
+                is_reached or is_stuck or not self.is_plain
+            )
             yield replace(iterate, is_settled=is_settled)
             if is_settled:  # the judge asks for more
                 tol, target, feasible = tol / 10, target / 10, max(feasible / 10, ROUND_OFF)
@@ -211,9 +231,16 @@ class _Descent:
             is_solved = found.stationarity <= target or is_stuck
             if not is_solved and self.count < method.inner_steps:
                 continue
-            kinks_lag = found.complementarity > max(method.cooling * before.complementarity, 10 * tol)
+            kinks_lag = found.complementarity > max(
+                method.cooling * before.complementarity, 10 * tol
+            )
             rows_lag = found.violation > max(method.cooling * before.violation, feasible)
-            if is_stuck and is_idle and not (kinks_lag or rows_lag) and before.stationarity <= found.stationarity:
+            if (
+                is_stuck
+                and is_idle
+                and not (kinks_lag or rows_lag)
+                and before.stationarity <= found.stationarity
+            ):
                 break
             self.softness *= method.cooling if kinks_lag and is_solved else 1
             self.slackness *= method.cooling if rows_lag and is_solved else 1

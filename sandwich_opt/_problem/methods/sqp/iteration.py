@@ -83,7 +83,10 @@ class Iteration(Proposer):
             return None
         # By convexity, the model could gain no more than this within one unit, were it not damped.
         length = np.linalg.norm(direction.move / task.units)
-        remaining, negligible = abs(predicted) + here.damping * task.level * length, self._negligible(here)
+        remaining, negligible = (
+            abs(predicted) + here.damping * task.level * length,
+            self._negligible(here),
+        )
         if remaining <= negligible and self._is_stationary(here):
             last = replace(here, point=trial)  # the step is solved already, so take its digits
             is_closer = scaling.violation(trial) < scaling.violation(point) / 2
@@ -106,14 +109,20 @@ class Iteration(Proposer):
             here = replace(here, elastic=max(here.elastic, method.elastic * unit))
             if restored <= 10 * self.run.tol * (merit.penalties @ here.point.violations):
                 if here.elastic < method.elastic**3 * unit:
-                    return replace(before, elastic=method.elastic * here.elastic, has_multipliers=True), None
+                    return replace(
+                        before, elastic=method.elastic * here.elastic, has_multipliers=True
+                    ), None
                 return _tightened(before), here
 
         bend = partial(second_order, here, task, direction.move, trial)
-        length, reached = line_search(merit, trial, direction.move, predicted, bend, task.units, method.armijo)
+        length, reached = line_search(
+            merit, trial, direction.move, predicted, bend, task.units, method.armijo
+        )
         actual = 0.0 if reached is None else merit.now - merit(reached)
         # Only the solver's error may be keeping the steps going.
-        is_spent = direction.status.ok and actual <= self._negligible(here) and self._is_feasible(here)
+        is_spent = (
+            direction.status.ok and actual <= self._negligible(here) and self._is_feasible(here)
+        )
         spent = here if is_spent and (length < 1 or predicted <= 0) else None
 
         if task.penalties is not None:  # its multipliers are just the penalties
@@ -135,8 +144,12 @@ class Iteration(Proposer):
         damping = min(max(here.damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         old, new = before.multipliers.rows, here.multipliers.rows
         y = (old + length * (new - old)) * (new != 0)
-        multipliers = Multipliers(y, here.multipliers.kinks, predicted_residuals(here.point, direction.move))
-        return replace(here, point=reached, multipliers=multipliers, damping=damping, has_multipliers=True), spent
+        multipliers = Multipliers(
+            y, here.multipliers.kinks, predicted_residuals(here.point, direction.move)
+        )
+        return replace(
+            here, point=reached, multipliers=multipliers, damping=damping, has_multipliers=True
+        ), spent
 
     def _cleared(self, state: State) -> State:
         """With exact zeros where a kink holds entries at zero, if it then still is a solution."""
@@ -153,5 +166,9 @@ class Iteration(Proposer):
 
 def _tightened(state: State) -> State:
     """No step was taken, so try again with more damping. Past the most, the run ends."""
-    damping = np.inf if state.damping >= _MOST_DAMPING else np.clip(100 * state.damping, 1e-4, _MOST_DAMPING)
+    damping = (
+        np.inf
+        if state.damping >= _MOST_DAMPING
+        else np.clip(100 * state.damping, 1e-4, _MOST_DAMPING)
+    )
     return replace(state, damping=float(damping), has_multipliers=True)

@@ -80,9 +80,7 @@ def line_search(
     return 0.0, None
 
 
-def extrapolated(
-    merit: Merit, reached: Point, correction: Callable[[Point], Array]
-) -> Point:
+def extrapolated(merit: Merit, reached: Point, correction: Callable[[Point], Array]) -> Point:
     """Double a step while the merit falls. It is too short where the model is the stiffer."""
     origin = merit.origin
     for _ in range(int(-np.log2(_SHORTEST))):

@@ -107,14 +107,18 @@ class Proposer:
         if not (is_first or point.formula.has_kinks):  # with nothing to keep, it is the Jacobian
             found = derivatives(point, state.multipliers, rows, {}, order)
             slopes = stacked([found.gradient[None], found.jacobian])
-            return Model(point, np.append(point.objective, point.rows[rows]), slopes, rows, []), found
+            return Model(
+                point, np.append(point.objective, point.rows[rows]), slopes, rows, []
+            ), found
         rules = Rules(working, self.builder.lacks, is_first and self.keeps_cones)
         model = rules.model(rows)
         for node, reasons in rules.treated.items():
             self.treated.setdefault(node, set()).update(reasons)
         for node, kind in rules.lacking:
             self.run.log.note(self.builder.substitution(node, kind), once=True)
-        return model, derivatives(point, state.multipliers, rows, {k.node: k.entries for k in model.kept}, order)
+        return model, derivatives(
+            point, state.multipliers, rows, {k.node: k.entries for k in model.kept}, order
+        )
 
     def task(self, state: State, model: Model, found: Derivatives) -> tuple[Task, Scaling]:
         """The model with its curvature made convex and damped."""
@@ -143,13 +147,17 @@ class Proposer:
         targets = formula.open_rows[rows] * (_TO_BOUNDARY - 1) * np.abs(point.rows[rows])
         return Task(model, quadratic, units, level, found.gradient, lower, upper, targets), scaling
 
-    def _solved(self, task: Task, scaling: Scaling, state: State) -> tuple[Task, Direction | Status]:
+    def _solved(
+        self, task: Task, scaling: Scaling, state: State
+    ) -> tuple[Task, Direction | Status]:
         """With its rows hard if they are consistent, and else elastic."""
         rows, point, factor = task.model.constraints, task.model.point, self.method.elastic
         if not len(rows):
             return task, self.builder.solve(task, newton=self.newton)
         sizes = np.maximum(scaling.sizes[rows], point.violations[rows] / factor)
-        penalties = max(factor * variation(task, scaling), state.elastic) / np.where(sizes, sizes, 1)
+        penalties = max(factor * variation(task, scaling), state.elastic) / np.where(
+            sizes, sizes, 1
+        )
         hard = self.builder.solve(task, quiet=True, newton=self.newton)
         if isinstance(hard, Direction):  # a huge multiplier says that the rows all but clash
             is_moderate = np.abs(hard.duals[1 : len(rows) + 1]) < factor * penalties
@@ -182,13 +190,20 @@ class Proposer:
             if isinstance(direction, Status):
                 return direction
             multipliers, by_row = _multipliers(task, scaling, direction)
-            merit, rows = self._merit(state, task, scaling, multipliers.rows), task.model.constraints
-            restored = merit.penalties[rows] @ (point.violations[rows] - _violations(task, direction))
+            merit, rows = (
+                self._merit(state, task, scaling, multipliers.rows),
+                task.model.constraints,
+            )
+            restored = merit.penalties[rows] @ (
+                point.violations[rows] - _violations(task, direction)
+            )
             predicted = restored - direction.rows[0]
             trial = point.moved(_onto_bounds(point, direction))
             missed = working.learn(trial)
             is_seen = not any(each in formula.conditions for each in missed)
-            if not missed or (is_seen and merit(trial) < merit.now - self.method.agreement * predicted):
+            if not missed or (
+                is_seen and merit(trial) < merit.now - self.method.agreement * predicted
+            ):
                 break
         dual_scale = _dual_scale(state, task, direction, by_row)
         slopes = np.abs(task.gradient * task.units) * np.where(direction.held, 1e-8, 1)

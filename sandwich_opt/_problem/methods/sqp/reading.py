@@ -88,9 +88,19 @@ def readable_step(proposer: Proposer, point: Point) -> cp.Problem:
     for variable, value in values.items():
         variable.save_value(value)
     models = Tangents(lambda atom: whole.get(_kind(atom), False))
-    limited = {_kind(c.atom) for c in [*formula.conditions, *(b.condition for b in formula.bounds)] if c.origin in ("domain", "open") and not c.constraints}
+    limited = {
+        _kind(c.atom)
+        for c in [*formula.conditions, *(b.condition for b in formula.bounds)]
+        if c.origin in ("domain", "open") and not c.constraints
+    }
     stated = [each for each, _ in run.written.stated]
-    stated += [c for node in run.written.nodes if _kind(node) in limited for c in node._domain() if c.variables()]
+    stated += [
+        c
+        for node in run.written.nodes
+        if _kind(node) in limited
+        for c in node._domain()
+        if c.variables()
+    ]
     stated += [each.equations() == 0 for each in values if isinstance(each, Manifold)]
     constraints = []
     for each in stated:
@@ -109,4 +119,7 @@ def _quadratic(matrix: Any, move: cp.Expression) -> cp.Expression:
         return Frozen("damping", lambda: diagonal, nonneg=True) @ cp.square(move) / 2
     if len(diagonal) > LARGEST_DENSE:
         return cp.quad_form(move, cp.psd_wrap(matrix)) / 2
-    return cp.quad_form(move, cp.psd_wrap(Frozen("curvature", lambda: dense(matrix + matrix.T) / 2))) / 2
+    return (
+        cp.quad_form(move, cp.psd_wrap(Frozen("curvature", lambda: dense(matrix + matrix.T) / 2)))
+        / 2
+    )

@@ -43,7 +43,9 @@ class Whitened:
                 self.twins[node] = twin = copy(node)
                 twin.args = tuple(self.twins[arg] for arg in node.args)
         conditions = [replace(each, function=self.twins[each.function]) for each in old.conditions]
-        for side, edges, is_open in zip((-1.0, 1.0), (old.lower, old.upper), old.is_open, strict=True):
+        for side, edges, is_open in zip(
+            (-1.0, 1.0), (old.lower, old.upper), old.is_open, strict=True
+        ):
             for origin, marks in (("open", is_open), ("stated", np.isfinite(edges) & ~is_open)):
                 if len(index := np.flatnonzero(marks)):
                     gaps = algebra.subtract(algebra.gather(self.x, index), Constant(edges[index]))
@@ -58,8 +60,12 @@ class Whitened:
         """In the user's variables."""
         point, found = self.point.moved(iterate.point[self.x]), iterate.multipliers
         assert found
-        kinks = {node: found.kinks[twin] for node, twin in self.twins.items() if twin in found.kinks}
-        return replace(iterate, point=point, multipliers=Multipliers(found.rows[: len(point.rows)], kinks))
+        kinks = {
+            node: found.kinks[twin] for node, twin in self.twins.items() if twin in found.kinks
+        }
+        return replace(
+            iterate, point=point, multipliers=Multipliers(found.rows[: len(point.rows)], kinks)
+        )
 
 
 def _basis(point: Point) -> Array:
@@ -74,7 +80,9 @@ def _basis(point: Point) -> Array:
             weights[node.args[0]] = rates * bool(node.curvature)
     blocks = []
     for node, least in weights.items():
-        rows = sweep(point, [(node, Adjoint.picking(np.arange(node.size)))]).matrix(node.size, size, True)
+        rows = sweep(point, [(node, Adjoint.picking(np.arange(node.size)))]).matrix(
+            node.size, size, True
+        )
         floor = _LEAST * rms(np.abs(rows) @ np.abs(point.x))
         blocks.append(np.maximum(least, 1 / (max(rms(point[node]), floor) or 1))[:, None] * rows)
     room = np.minimum(point.x - formula.lower, formula.upper - point.x)
