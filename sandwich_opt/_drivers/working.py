@@ -7,6 +7,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._modeling.checks import Array
+from .._modeling.deadline import Deadline
+
+_RATE = 2e9  # an SVD of an m×D matrix takes about m·D·min(m, D) over this, in seconds
+
+
+def rows_in_time(shape: tuple[int, ...], deadline: Deadline, least: int = 1) -> Array:
+    """Evenly spaced rows of a matrix: all, unless their factorisation would make the fit late.
+
+    A factorisation cannot be cut short. It may take a quarter of the time left, and of a second.
+    """
+    count, size = shape
+    if deadline.left is not None:
+        work = _RATE * (deadline.left + 1) / 4
+        count = int(min(max(work / size**2, np.sqrt(work / size), least), count))
+        deadline.missed |= count < shape[0]
+    return np.arange(count) * shape[0] // count
 
 
 class WorkingSet:

@@ -1,7 +1,6 @@
 """What RLMNN and LMNN share: their common parameters, running a driver, and storing its result."""
 
 import warnings
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,10 +10,11 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from .._drivers.loop import Follower, Steps, announce, run
+from .._drivers.descent import until
+from .._drivers.loop import Steps, announce, run
 from .._modeling.checks import Array
 from .._modeling.choices import Choices
-from .._modeling.deadline import Deadline, OutOfTime
+from .._modeling.deadline import Deadline
 from .._modeling.estimator import Estimator
 from .._modeling.result import Result, Status
 from .._problem.problem import Problem
@@ -35,16 +35,11 @@ _COLLAPSE = (
 
 
 def paced(steps: Steps, log: SolveLog, clock: Deadline) -> Steps:
-    """``steps`` until time runs out, even inside one. The start is always made: a fit needs it."""
-    later = iter(follower := Follower(steps))
-    yield next(later)
-    if clock.left:  # each solve gets the time that is left, so an abandoned step soon ends
-        log.deadline = clock
-    with suppress(OutOfTime):
-        while step := clock.within(lambda: next(later, None)):
-            yield step
-        return follower.status
-    return Status.TIME_LIMIT
+    """The solves of the start have no deadline, since a fit needs a start that meets its terms."""
+    timed = until(steps, clock)
+    yield next(timed)
+    log.deadline = clock
+    return (yield from timed)
 
 
 @dataclass(eq=False, repr=False)

@@ -118,7 +118,7 @@ class MarginModel(OutlierMixin, Estimator):
         return self
 
     def _fit(self, X: Any, margin: Margin, rng: Any, deadline: Deadline) -> Attributes:
-        settled, task, choices = settle(self, X, margin, rng)
+        settled, task, choices = settle(self, X, margin, rng, deadline)
         terms, objective = self._variant(task)
         outcome = settled._solve(task, terms, objective, rng, deadline)
         found, outcome = settled._space().express(X, task, outcome)
@@ -184,7 +184,7 @@ class MarginModel(OutlierMixin, Estimator):
         model = copy(self).set_params(gamma=getattr(self, "gamma_", self.gamma), warm_start=False)
         X = model._validate(np.asarray(X) if is_dask(X) else X, self._space(), reset=not fitted)
         margin, rng = self._margin(X.shape[0], sample_weight), checks.make_rng(self.random_state)
-        model, task, _ = settle(model, X, margin, rng)
+        model, task, _ = settle(model, X, margin, rng, Deadline())
         cloud = replace(task, origin=0 * task.origin).load(np.flatnonzero(margin.mass))
         start = task.absolute(task.start) if task.start else cloud.principal(cloud.margin.mass)
         flat = model._space().locate(X, task, self) or start

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
+from .._drivers.working import rows_in_time
 from .._modeling.checks import Array
 from .._modeling.choices import Choice, Choices
+from .._modeling.deadline import Deadline
 from .._modeling.linalg import row_squares
 from .data.geometry import Cloud
 from .data.margin import Margin
@@ -21,7 +23,9 @@ _EXACT_UP_TO, _LANDMARKS = 1500, 300  # points
 _WORK = 8e6  # multiplications for one step of all the starts
 
 
-def settle(model: Any, X: Any, margin: Margin, rng: Any) -> tuple[Any, Task, Choices]:
+def settle(
+    model: Any, X: Any, margin: Margin, rng: Any, deadline: Deadline
+) -> tuple[Any, Task, Choices]:
     """A copy of the model with no setting left open, its task, and the record of what was set."""
     model, made = copy(model), []
 
@@ -34,8 +38,7 @@ def settle(model: Any, X: Any, margin: Margin, rng: Any) -> tuple[Any, Task, Cho
     if model.kernel in ("rbf", "poly") and model.gamma is None:
         choose("gamma", *_gamma(model.kernel, X, margin, automatic))
     if model.kernel != "linear" and model.n_landmarks is None:
-        why = f"the kernel is exact up to {_EXACT_UP_TO} points, and approximated past that"
-        choose("n_landmarks", n if n <= _EXACT_UP_TO else _LANDMARKS, why)
+        choose("n_landmarks", *_landmarks(n, deadline))
     task = model._space().pose(X, margin, rng, model if model.warm_start else None)
     if automatic:
         why = "so many principal directions hold 60% of the variance, up to 100"
@@ -81,6 +84,15 @@ def _gamma(kernel: str, X: Array, margin: Margin, narrow: bool) -> tuple[float, 
     size = float(np.average(squares, weights=margin.mass * margin.kept(squares)))
     what = "total variance" if kernel == "rbf" else "mean squared norm"
     return 1 / (size or 1.0), f"it is 1 over the {what}"
+
+
+def _landmarks(n: int, deadline: Deadline) -> tuple[int, str]:
+    """A fit factorises the n×m matrix of features about four times."""
+    usual = n if n <= _EXACT_UP_TO else _LANDMARKS
+    count = len(rows_in_time((usual, 4 * n), deadline, least=20))
+    if count < usual:
+        return count, "time_limit leaves no time for more"
+    return count, f"the kernel is exact up to {_EXACT_UP_TO} points, and approximated past that"
 
 
 def _leading(task: Task) -> int:

@@ -68,36 +68,33 @@ def test_copies_whose_labels_differ_stay_in_one_fold():
     assert len(splits) == 4 and all(not set(a % 20) & set(b % 20) for a, b in splits)
 
 
-class Stuck(so.Solver):
-    """Answers twice, and then hangs until it is ``released``."""
-
-    calls, released = 0, None
+class Counting(so.Solver):
+    calls, threads = 0, frozenset()
 
     def solve(self, subproblem):
         self.calls += 1
-        if self.calls > 2:
-            self.released.wait(60)
+        self.threads |= {threading.current_thread()}
         return so.solve(subproblem)
 
 
 @pytest.mark.parametrize("model", [so.RLMNN(4, strength=0.01), so.LMNN()], ids=["RLMNN", "LMNN"])
-def test_a_step_that_hangs_is_abandoned_for_the_best_point(model, monkeypatch):
-    solver, steps, (X, y) = Stuck(), [], gaussians(40)
-    solver.released, wait = threading.Event(), deadline.wait
-
-    def impatient(futures, seconds):
-        while not (found := wait(futures, 0.01)).done and solver.calls <= 2:
-            pass
-        return found
-
-    monkeypatch.setattr(deadline, "wait", impatient)
+def test_no_step_follows_the_deadline_and_none_runs_in_a_thread(model, monkeypatch):
+    solver, steps, (X, y) = Counting(), [], gaussians(40)
     monkeypatch.setattr(deadline, "perf_counter", lambda: 3600.0 * (solver.calls > 2))
     model = clone(model).set_params(solver=solver, time_limit=100, callback=steps.append, tol=1e-6)
     with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
         model.fit(X, y)
-    solver.released.set()
-    assert sum(model.result_.solves.values()) == 2
+    assert solver.calls == 3 and solver.threads == {threading.current_thread()}
     assert model.result_.objective == steps[-1].objective < steps[0].objective
+
+
+def test_late_sets_are_read_at_few_frames_and_still_classified():
+    sets, y = lit_sets(frames=20)
+    sets = sets[:, :, :4]
+    with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
+        model = so.RLMNN(subspace_dim=2, time_limit=1e-9).fit(sets, y)
+    assert np.count_nonzero(model.frame_weights_, axis=1).tolist() == [2] * len(y)
+    assert model.score(sets, y) > 0.9
 
 
 @pytest.mark.parametrize("model", [so.RLMNN(), so.LMNN()], ids=["RLMNN", "LMNN"])

@@ -157,15 +157,24 @@ def test_ctrl_c_stores_the_best_model_and_is_raised(settings, shape, inside):
 def test_one_deadline_covers_the_whole_fit(settings, monkeypatch):
     """On a clock that stands still during the local search, and then jumps past the limit."""
     now, phases = [0.0], []
+    local = so.Slab().fit(cloud(100, 8)).result_.iterations
     monkeypatch.setattr("sandwich_opt._modeling.deadline.perf_counter", lambda: now[0])
 
     def watch(step):
         phases.append(step.phase)
-        now[0] = 1e6
+        now[0] = 1e6 * (len(phases) > local)
 
     with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
         model = so.Slab(time_limit=1000, callback=watch, **settings).fit(cloud(100, 8))
     assert phases.count("exact") <= 1 and set(model.result_.solves) == {"direct"}
+
+
+def test_with_no_time_large_factorisations_take_a_sample():
+    X = cloud(900, 3)
+    with pytest.warns(ConvergenceWarning, match="TIME_LIMIT"):
+        model = so.Sandwich(2, kernel="rbf", time_limit=1e-9).fit(X)
+    assert model.choices_["n_landmarks"] < len(X) / 2
+    assert model.thickness_ == pytest.approx(2 * model.distance(X).max())
 
 
 def test_a_late_threshold_makes_do_with_one_fold():

@@ -143,8 +143,10 @@ class Plan:
             for _, squares in seen.blocks(np.arange(probe)):
                 nearest(squares, 1)
             each = 2 * (self.clock.elapsed - began) / probe  # once for targets, once for impostors
-            if (most := max(int((self.clock.seconds / 20 + 0.1) / each), probe)) < min(count, n):
-                count, why, self.clock.missed = most, "time_limit leaves no time for more", True
+            allowed = self.clock.seconds / 20 + 0.1
+            if allowed < each * min(count, n):
+                count, why = max(int(allowed / each), probe), "time_limit leaves no time for more"
+                self.clock.missed = True
         if n <= count:
             return self.choose("n_anchors", None, "there are few samples, so each gets neighbours")
         return self.choose("n_anchors", count, why)
@@ -154,14 +156,15 @@ class Plan:
 
         def in_time(rows: Array) -> Any:
             self.clock.check(_WEIGHING)
-            return distances(rows)
+            for block in distances(rows):
+                yield block
+                self.clock.check(_WEIGHING)
 
         if self.labels is None or loss.shape == "squared":
             return
         batch = max(self.task.n_anchors or len(self.labels), 1000)
         try:
-            work = partial(label_weights, in_time, self.labels, loss, batch)
-            self.task = replace(self.task, trust=self.clock.within(work, _WEIGHING))
+            self.task = replace(self.task, trust=label_weights(in_time, self.labels, loss, batch))
         except OutOfTime:
             self.choose("labels", "not weighed", "time ran out", "a longer time_limit")
 

@@ -57,16 +57,19 @@ class Preparer:
     narrow: bool
     init: Any
     whitenings: tuple[float, ...]
+    clock: Deadline
 
     def setup(self, on: tuple[str, ...], scaling: Any = None) -> Setup:
         sets, rank = self.sets, self.rank
         room = min(max(map(len, sets)), sets[0].shape[1] + ("affine" in on))
         depth = max(min(_SOFT_DEPTH * rank, room), rank) if "soft" in on else rank
-        scaling = scaling or Recipe.of(on).fit(sets, self.labels, self.similar)
+        scaling = scaling or Recipe.of(on).fit(sets, self.labels, self.similar, self.clock)
         encoder = Encoder(rank, depth, self.table, "residual_test" in on, scaling)
-        if not (encoded := encoder(sets)).directions.any():
+        encoded = encoder(sets, self.clock)
+        if not encoded.directions.any():
             raise ValueError("X is all zeros, so its sets span no subspace.")
-        spectrum = Spectrum.of(bases := encoded.bases)
+        bases = encoded.bases
+        spectrum = Spectrum.of(bases, self.clock, self.width or COMPONENTS)
         size, width = len(spectrum.vectors), self._width(*spectrum.vectors.shape)
         require_room(bases, width)
         if not isinstance(self.init, str):
@@ -83,14 +86,17 @@ class Preparer:
         """``whole`` again, with no help from the labels outside the rows ``train``."""
         if not (recipe := Recipe.of(whole.ingredients)).uses_labels:
             return whole
-        scaling = recipe.fit([self.sets[row] for row in train], self.labels[train], None)
+        scaling = recipe.fit(
+            [self.sets[row] for row in train], self.labels[train], None, self.clock
+        )
         return self.setup(whole.ingredients, scaling)
 
     def _width(self, size: int, reached: int) -> int:
         """Of ``size`` features, the sets reach so many directions."""
         if self.width is not None:
             return min(self.width, size)
-        affordable = len(self.sets) * self.rank * reached <= _MAX_IMAGES and not self.narrow
+        affordable = len(self.sets) * self.rank * reached <= _MAX_IMAGES
+        affordable &= not (self.narrow or self.clock.missed)
         if size <= (_MAX_FEATURES if affordable else COMPONENTS + 1):
             return size
         return max(reached if affordable else min(reached, COMPONENTS), self.rank + 1)

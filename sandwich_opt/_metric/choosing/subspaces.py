@@ -120,7 +120,8 @@ class SubspacePlan(Plan):
         rank = self._rank(sets, min(size, width or COMPONENTS), on["soft"])
         similar = self.given[self.given[:, 2] > 0] if self.paired else self.given
         data = sets, self.labels, similar, rank, weight_table(self.loss_on["frames"])
-        self.preparer = Preparer(*data, width, bool(narrow), asked.init, self._whitenings(on))
+        start = width, bool(narrow), asked.init, self._whitenings(on)
+        self.preparer = Preparer(*data, *start, self.clock)
         names = tuple(name for name in on if on[name])
         resumes = self.earlier and names == self.earlier.ingredients_  # P is in that scaling
         self.setup = self.preparer.setup(names, self.earlier._encoder.scaling if resumes else None)
@@ -267,7 +268,7 @@ class SubspacePlan(Plan):
         }
         if not _first(obstacles) and (several or Recipe.of(self.setup.ingredients).uses_labels):
             with suppress(NothingToLearn, OutOfTime):
-                scores = self.clock.within(partial(trials.scores, self, *tried), trials.SHARE)
+                scores = trials.scores(self, *tried)
         if several and scores:
             (whiten, self.strength), table = trials.winner(scores, self.favorite)
             why = "none clearly beat it" if self.strength == self.favorite else "it did best"

@@ -43,6 +43,7 @@ def scores(plan: Any, whitenings: Sequence[float], strengths: Sequence[float]) -
     task, settings = plan.task, replace(plan.settings, terms=())
     # A copy of the generator, so that descent draws the same with and without trials.
     for known, new in folds(task.labels, plan.copies.groups, deepcopy(plan.rng)):
+        plan.clock.check(SHARE)
         *_, encoded, spectrum, starts = plan.preparer.fold(plan.setup, known)
         train = replace(task, data=encoded.bases).subset(known)
         for whiten in whitenings:

@@ -46,7 +46,7 @@ class VectorPlan(Plan):
             lambda rows: VectorView(data[rows]).blocks(np.arange(len(rows))), losses["labels"]
         )
         self.learner = VectorLearner(self.task, self.settings, (size, width))
-        self.spectrum = Spectrum.of(data)
+        self.spectrum = Spectrum.of(data, self.clock, width)
         self.start = self._start(size, width, earlier)
 
     def _start(self, size: int, width: int, earlier: Any) -> Array:

@@ -53,7 +53,7 @@ class Stepper(ABC):
     def _propose(self, state: State) -> Proposal: ...
 
     def propose(self, state: State, damping: float) -> Proposal:
-        self.clock.check()  # so that an abandoned descent ends
+        self.clock.check()  # rejected proposals yield no step
         last, self._last, self.damping = self._last, state, damping
         if last is not None and last is not state and last.objective is state.objective:
             self._width = max(float(np.mean(np.abs(state.slacks - last.slacks))), 1e-9)
@@ -123,6 +123,7 @@ class _Search(Stepper):
         directions = self._directions(state)
         if not np.any(directions.steps**2 > 1e-280):  # what underflows is no direction
             return Proposal(state, state.value, 0.0) if len(directions.steps) else Proposal(None)
+        self.clock.check()
         model = self.build(state, directions, self.damping, self._width)
         solution = self.log.solve(model.subproblem)
         if not solution.values:
@@ -148,6 +149,7 @@ class Basis(_Search):
         return state.matrix + step
 
     def _remember(self, goal: Objective, step: Array) -> None:
+        self.clock.check()
         self._recent.append((step.ravel(), _moves(goal, [step])))
 
 

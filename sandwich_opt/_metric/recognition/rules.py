@@ -14,7 +14,7 @@ from ..._modeling.projectors import Projectors
 from ..learning.neighbors import Task, evenly
 
 LANDMARKS = 2000  # sets that a kernel rule rests on
-_TUNING = 1000  # sets that choose its width and its ridge
+_TUNING, _HASTY = 1000, 250  # sets that choose its width and its ridge; and once time has run out
 _WIDTHS, _RIDGES = (1.0, 0.25, 3.0), (0.03, 0.3, 0.003, 3.0, 30.0)
 
 
@@ -106,7 +106,7 @@ def kernel_rule(known: Projectors, task: Task, clock: Deadline) -> Fitted:
     That solves (KᵀWK + λK₀)α = KᵀWY, with K from all sets to the landmarks and K₀ among those.
     """
     labels, classes = task.labels, np.eye(task.labels.max() + 1)
-    weights, rows = task.weights, evenly(labels, _TUNING, 10)
+    weights, rows = task.weights, evenly(labels, _TUNING if clock.before() else _HASTY, 10)
     squares, indicators = known[rows].squares(known[rows]), classes[labels[rows]]
     rule, ridge, scores = tune_kernel_rule(squares, indicators, weights[rows], clock)
     if len(rows) == len(labels) or not clock.before():

@@ -6,10 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.projectors import Projectors
 from ..._modeling.views import SubspaceView, images_of
 from .frames import directions, frame_weights, in_unit_range
 from .scaling import Scaling
+
+_READING = 0.7  # of the time limit; the start and its classifier need the rest
 
 
 def default_subspace_dim(sets: list[Array], n_components: int) -> int:
@@ -66,19 +69,22 @@ class Encoder:
     residual_test: bool
     scaling: Scaling | None = None
 
-    def __call__(self, sets: list[Array]) -> Encoded:
+    def __call__(self, sets: list[Array], clock: Deadline | None = None) -> Encoded:
+        """Late on the ``clock``, a set is read at only as many frames as it needs."""
         if max(map(len, sets)) == 1:
             return self._lines(np.vstack(sets))
-        scaled = map(self.scaling, sets) if self.scaling else sets
         size = self.scaling(sets[0][:1]).size if self.scaling else sets[0].shape[1]
         found = np.zeros((len(sets), self.depth, size))
-        values, weights = np.zeros(found.shape[:2]), []
-        for index, (raw, frames) in enumerate(zip(sets, scaled, strict=True)):
-            frames = in_unit_range(frames)
-            tested = in_unit_range(raw) if self.scaling else frames
-            weights.append(frame_weights(tested, self.table, self.residual_test))
-            sizes, rows = directions(frames * np.sqrt(weights[-1])[:, None], self.depth)
+        values, weights = np.zeros(found.shape[:2]), [np.zeros(len(each)) for each in sets]
+        for index, whole in enumerate(sets):
+            late = clock is not None and not clock.before(_READING)
+            read = slice(None, None, max(len(whole) // self.rank, 1) if late else 1)
+            raw = in_unit_range(whole[read])
+            frames = in_unit_range(self.scaling(whole[read])) if self.scaling else raw
+            trust = frame_weights(raw, None if late else self.table, self.residual_test)
+            sizes, rows = directions(frames * np.sqrt(trust)[:, None], self.depth)
             values[index, : len(rows)], found[index, : len(rows)] = sizes, rows
+            weights[index][read] = trust
         return Encoded(found, values, weights, self.rank)
 
     def _lines(self, frames: Array) -> Encoded:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from .spectrum import Spectrum
 
 _FLOOR = 0.1  # on a variance, as a share of the typical one
@@ -52,7 +53,7 @@ class Recipe(NamedTuple):
     def uses_labels(self) -> bool:
         return self.standardize or self.decorrelate
 
-    def fit(self, sets: list[Array], labels: Any, given: Array | None) -> Scaling | None:
+    def fit(self, sets: list[Array], labels: Any, given: Any, clock: Deadline) -> Scaling | None:
         """Variation within classes comes from ``labels``, or else from the similar pairs given."""
         if not (self.uses_labels or self.affine):
             return Scaling(True) if self.sqrt else None
@@ -69,7 +70,7 @@ class Recipe(NamedTuple):
             spread = np.sqrt(variances + _FLOOR * np.median(variances[variances > 0]))
         scaling = replace(scaling, center=center * unit, spread=spread * unit)
         if self.decorrelate and within.any():
-            found = Spectrum.of((within / spread)[:, None])
+            found = Spectrum.of((within / spread)[:, None], clock)
             ratios = found.values / (_SHRINKAGE * found.values.sum() / len(spread))
             scaling = replace(scaling, axes=found.vectors, changes=(1 + ratios) ** -0.5 - 1)
         if self.affine:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..._drivers.working import rows_in_time
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.linalg import complete, leading_signs
 
 LEADING = 256  # directions that steer the steps
@@ -18,13 +20,16 @@ class Spectrum:
     vectors: Array
 
     @classmethod
-    def of(cls, data: Array) -> "Spectrum":
-        rows = data.reshape(-1, data.shape[2])
+    def of(cls, data: Array, clock: Deadline, least: int = 1) -> "Spectrum":
+        """Short of time, that of a sample of at ``least`` so many rows."""
+        rows, count = data.reshape(-1, data.shape[2]), float(len(data))
+        if len(sample := rows_in_time(rows.shape, clock, least)) < len(rows):
+            rows, count = rows[sample], count * len(sample) / len(rows)
         wide = len(rows) < rows.shape[1]
         values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
         kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
         values, vectors = values[kept], vectors[:, kept]
-        return cls(values / len(data), rows.T @ vectors / np.sqrt(values) if wide else vectors)
+        return cls(values / count, rows.T @ vectors / np.sqrt(values) if wide else vectors)
 
     def leading(self, count: int) -> "Spectrum":
         return Spectrum(self.values[:count], self.vectors[:, :count])

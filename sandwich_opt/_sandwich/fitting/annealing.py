@@ -1,7 +1,7 @@
 """Starting points: many flats annealed side by side on a soft maximum, the worse ones dropped."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from ..._drivers.descent import Proposal, anneal, descend
 from ..._drivers.loop import Step, Steps
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.linalg import row_squares
 from ..data.geometry import Cloud, Flat
 from ..data.margin import capped_softmax
@@ -24,8 +25,8 @@ Finalists = Generator[Step, None, list[Flat]]  # it returns the flats that are w
 
 def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
     """Anneal ``count`` starts, by successive halving."""
-    cloud, rng = search.cloud, search.rng
-    starts, size = starting_flats(cloud, count, rng), cloud.points.shape[1]
+    cloud, rng, size = search.cloud, search.rng, search.cloud.points.shape[1]
+    starts = list(search.plan.deadline.pace(starting_flats(search, count), 1))
     if not schedule:
         return starts
     hot, cool, finalists = starts, [], []
@@ -35,26 +36,27 @@ def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
     groups = (hot, schedule), (cool, schedule[len(schedule) // 2 :])
     for flats, temperatures in groups[: 1 + bool(cool)]:
         survivors = 1 + min(len(flats) // 12, 2)
-        for step in successive_halving(cloud, flats, temperatures, survivors):
+        for step in successive_halving(cloud, flats, temperatures, survivors, search.plan.deadline):
             flats = step.point
             yield search.step(flats[0], "annealing")
         finalists += flats[:survivors]
     return finalists
 
 
-def starting_flats(cloud: Cloud, count: int, rng: np.random.Generator) -> list[Flat]:
+def starting_flats(search: Any, count: int) -> Iterator[Flat]:
     """PCA, then PCA under sparse random weights."""
-    mass = cloud.margin.mass
-    flats = [cloud.principal(mass)]
-    for _ in range(count - 1):
-        size = min(len(mass), int(rng.integers(cloud.rank + 2, 3 * cloud.rank + 8)))
-        weights = np.zeros(len(mass))
-        weights[rng.choice(len(mass), size, replace=False)] = rng.exponential(size=size)
-        flats.append(cloud.principal(weights))
-    if cloud.margin.trim:  # least trimmed squares leaves the outliers before they can tilt it
-        for _ in range(3):
-            flats = [cloud.principal(mass * cloud.margin.kept(cloud.errors(f))) for f in flats]
-    return flats
+    cloud, rng, n = search.cloud, search.rng, len(search.mass)
+    for index in range(count):
+        weights = search.mass
+        if index:
+            size = min(n, int(rng.integers(cloud.rank + 2, 3 * cloud.rank + 8)))
+            weights = np.zeros(n)
+            weights[rng.choice(n, size, replace=False)] = rng.exponential(size=size)
+        flat = cloud.principal(weights)
+        # Least trimmed squares leaves the outliers before they can tilt it.
+        for _ in range(3 if cloud.margin.trim else 0):
+            flat = cloud.principal(search.mass * cloud.margin.kept(cloud.errors(flat)))
+        yield flat
 
 
 def flattest(cloud: Cloud, rng: np.random.Generator) -> list[Flat]:
@@ -124,7 +126,9 @@ class SoftMaximum:
         return temperature * values, descent - basis @ along, metric
 
 
-def successive_halving(cloud: Cloud, flats: list[Flat], schedule: Any, survivors: int) -> Steps:
+def successive_halving(
+    cloud: Cloud, flats: list[Flat], schedule: Any, survivors: int, deadline: Deadline
+) -> Steps:
     """After each temperature, a step whose point is the flats that survive, best first.
 
     Temperatures are fractions of the objective.
@@ -135,19 +139,21 @@ def successive_halving(cloud: Cloud, flats: list[Flat], schedule: Any, survivors
 
     def stage(flats: list[Flat], fraction: float) -> Any:
         nonlocal level
-        stack, values = _cool(soft, np.stack([flat.frame for flat in flats]), fraction * level)
+        stack = np.stack([flat.frame for flat in flats])
+        stack, values = _cool(soft, stack, fraction * level, deadline)
         order = np.argsort(values)
         distinct = np.diff(values[order], prepend=-np.inf) > 1e-6 * level
         stack = stack[order[distinct][: max(survivors, len(stack) // 2)]]
         flats = [Flat(each[:, :-1], each[:, -1]) for each in stack]
-        level = min(level, value := cloud.objective(flats[0]))
+        value = cloud.objective(flats[0])
+        level = min(level, value)
         yield Step(flats, value)
 
     noise = level < 1e-11 * cloud.reach  # too thin for the fast formula for r
     return anneal(flats, stage, () if noise else schedule)
 
 
-def _cool(soft: SoftMaximum, flats: Array, temperature: float) -> tuple[Array, Array]:
+def _cool(soft: SoftMaximum, flats: Array, temperature: float, deadline: Deadline) -> Any:
     """Damped least-squares steps with momentum. A point is a flat, its descent and its velocity."""
     values, descent, metric = soft(flats, temperature)
     free = flats.shape[2] - (not soft.cloud.free_center)
@@ -160,7 +166,8 @@ def _cool(soft: SoftMaximum, flats: Array, temperature: float) -> tuple[Array, A
         points[:, 2] = 0  # a flat whose trial fails starts again from rest
         flats, descent, velocity = trial.swapaxes(0, 1)
         velocity *= 0.8
-        velocity[:, :, :free] += (move := descent[:, :, :free] @ inverse / damping[:, None, None])
+        move = descent[:, :, :free] @ inverse / damping[:, None, None]
+        velocity[:, :, :free] += move
         predicted = 2 * np.einsum("rdk,rdk->r", descent[:, :, :free], move)
         flats += velocity
         if soft.cloud.rank:
@@ -174,5 +181,6 @@ def _cool(soft: SoftMaximum, flats: Array, temperature: float) -> tuple[Array, A
 
     start = Step(np.stack([flats, descent, 0 * flats], axis=1), values)  # type: ignore[arg-type]
     damping, limit = np.full(len(flats), 10.0), _STEPS * (1 if len(flats) > 2 else 2)
-    (end,) = deque(descend(start, propose, damping=damping, adapt=gently, limit=limit), maxlen=1)
+    steps = descend(start, propose, damping=damping, adapt=gently, limit=limit)
+    (end,) = deque(deadline.pace(steps, 1), maxlen=1)
     return end.point[:, 0], np.asarray(end.objective)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._drivers.descent import until
 from ..._drivers.loop import Follower, Step, Steps, run
 from ..._drivers.working import WorkingSet
 from ..._modeling.checks import Array
@@ -24,7 +25,7 @@ _SAMPLE = 600_000  # entries
 def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: Any) -> Outcome:
     """Search, and certify what was found. ``loop`` holds the arguments of ``run``."""
     small, span = (task, None) if plan.terms else task.in_span()
-    passes = Passes(small, plan, SolveLog(solver), rng)
+    passes = Passes(small, plan, SolveLog(solver, deadline=plan.deadline), rng)
 
     def lifted(flat: Flat) -> Flat:
         return flat if span is None else Flat(span @ flat.basis, span @ flat.center)
@@ -34,9 +35,9 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
 
     if plan.relaxation:
         plan.relaxation.require(small, passes.log)
-    left = plan.deadline.left
-    result = run(passes.steps(), callback=callback and report, time_limit=left, **loop)
-    require_feasible(result, plan.terms, flat := result.point)
+    result = run(until(passes.steps(), plan.deadline), callback=callback and report, **loop)
+    flat = result.point
+    require_feasible(result, plan.terms, flat)
     if plan.terms:  # a zero threshold: where the terms ask for zeros, a solver leaves round-off
         flat = replace(flat, basis=np.where(np.abs(flat.basis) < 5e-7, 0.0, flat.basis))
     flat = passes.note(flat)
@@ -92,7 +93,7 @@ class Passes:
         count = max(100 / margin.nu, _SAMPLE / self.task.data.shape[1]) if smooth else _WORKING_SET
         sample = self.rng.choice(counted, int(np.clip(count, size - self.outside, size)), False)
         cloud, sample = self._load(np.sort(sample)).cloud, sample[: size // 8]
-        flat, outermost = start or cloud.principal(cloud.margin.mass), sample[:0]
+        flat, outermost = start or cloud.principal(self.search.mass), sample[:0]
         if smooth:
             flat, explore = self._from_sample(cloud, flat), False
         best, far = Step(flat, self._objective(flat), "start"), self.far(flat)[0]
@@ -124,11 +125,15 @@ class Passes:
         """With many points outside, the objective is nearly smooth, and a sample is like it."""
         whole = replace(cloud.margin, mass=cloud.margin.mass / cloud.margin.mass.sum())
         small = Search(replace(cloud, margin=whole), self.plan, self.log, self.rng)
-        flats = [step.point for step in small.explore()] or [start]
+        flats = [step.point for step in self.plan.deadline.pace(small.explore(), 1)] or [start]
         flat = min(flats, key=small.cloud.objective)
         for temperature in annealing.FINISH if self.plan.schedule else ():
+            if not self.plan.deadline.before():
+                break
             cloud = self._load(np.sort(self.far(flat)[0])).cloud
-            for step in annealing.successive_halving(cloud, [flat], [temperature], 1):
+            for step in annealing.successive_halving(
+                cloud, [flat], [temperature], 1, self.plan.deadline
+            ):
                 flat = min(flat, step.point[0], key=cloud.objective)
         return min(flat, start, key=self._objective) if self.task.start else flat
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._drivers.loop import Follower, Step, Steps
+from ..._drivers.working import rows_in_time
 from ..._modeling.checks import Array
 from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
@@ -50,16 +51,22 @@ class Plan:
 
 
 class Search:
-    """A driver for one cloud. ``bound`` is the best lower bound proved so far."""
+    """A driver for one cloud. ``bound`` is the best lower bound proved so far.
+
+    ``mass`` is that of the rows that a PCA has time for.
+    """
 
     def __init__(self, cloud: Cloud, plan: Plan, log: SolveLog, rng: np.random.Generator) -> None:
         self.cloud, self.plan, self.log, self.rng = cloud, plan, log, rng
         self.refiner = Refiner(cloud, log, plan.step, plan.terms)
-        self.bound = 0.0
+        self.bound, self.mass = 0.0, cloud.margin.mass
+        if cloud.has_covariance:
+            rows = rows_in_time(cloud.points.shape, plan.deadline)
+            self.mass = np.bincount(rows, self.mass[rows], len(self.mass))
 
     def steps(self, start: Flat | None = None, explore: bool = True) -> Steps:
         """Search from ``start`` alone, or also (if ``explore``) from starts of our own."""
-        first = start or self.cloud.principal(self.cloud.margin.mass)
+        first = start or self.cloud.principal(self.mass)
         size = abs(self.refiner.objective(first))
         self.refiner.penalty_parameter = 10 * size + 1e-3 * self.cloud.reach
         yield self.step(first, "start")
@@ -125,8 +132,9 @@ class Search:
             return Status.CONVERGED
         if not cloud.has_covariance:
             return Status.CONVERGED
-        if cloud.margin.mass.sum() >= cloud.margin.nu:
-            self._weigh(cloud.margin.mass)
+        if self.mass.sum() >= cloud.margin.nu:
+            self._weigh(self.mass)
+        thorough &= not plan.deadline.missed
         if thorough:
             (alpha,) = deque(plan.deadline.pace(ascend(cloud, flat), 2), maxlen=1)
             self._weigh(alpha)

@@ -25,7 +25,7 @@ _MAX_POINTS = 150
 
 def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
     cloud, rng = search.cloud, search.rng
-    centres = starting_flats(cloud, 20 if cloud.margin.trim else 1, rng)
+    centres = starting_flats(search, 20 if cloud.margin.trim else 1)
     start, flats = min(centres, key=cloud.objective), []
     for index in range(count):
         # A high temperature forgets the start, so most restarts begin part of the way down.
@@ -103,6 +103,7 @@ def select_flat(
     points = cloud.points[errors <= cloud.margin.threshold(errors)] - start.center
     basis = np.zeros((points.shape[1], 0))
     for _ in range(cloud.rank):
+        log.deadline.check()
         if row_squares(points).max() <= cloud.resolution**2:
             break
         _, w = mean_field(far := longest(points), schedule, log, rng)[-1]

@@ -206,6 +206,7 @@ class Refiner:
         local = Local.at(cloud, flat, errors, level, self.penalty_parameter)
         near, counted = self.step.rows(local), local.caps > 0
         for kept in self.working.rounds(6):  # a failure may be due to a point not seen
+            self.log.deadline.check()
             unseen = counted.copy()
             unseen[near] = unseen[kept] = False
             rows = np.flatnonzero(counted & ~unseen)
