@@ -18,7 +18,7 @@ from samples import BACKENDS, Lazy, Liar
 from sklearn.exceptions import ConvergenceWarning
 
 import sandwich_opt as so
-from sandwich_opt._solvers import backend, base, direct, residuals
+from sandwich_opt._solvers import backend, base, certificates, direct
 
 RNG = np.random.default_rng(0)
 FACTOR = RNG.standard_normal((30, 8))
@@ -173,8 +173,8 @@ def test_duals_outside_their_cone_prove_nothing(cone):
     data, chain, inverse = problem.get_problem_data("CLARABEL", solver_opts={})
     raw = chain.solve_via_data(problem, data, False, False, {})
     y = np.array(raw.z)
-    assert residuals._outside(y, data["dims"], "CLARABEL") < 1e-9
-    assert residuals._outside(-y, data["dims"], "CLARABEL") > 0.1
+    assert certificates._outside(y, data["dims"], "CLARABEL") < 1e-9
+    assert certificates._outside(-y, data["dims"], "CLARABEL") > 0.1
 
 
 @pytest.mark.parametrize("qp", [ONE_CLASS, HINGE, SELECTION], ids=repr)
@@ -231,10 +231,10 @@ def test_a_false_certificate_is_not_accepted():
     line = data(0, [x[0] * times + x[1] == np.arange(3)])  # Aᵀy is 1e-9 of its terms
     far = data(cp.sum_squares(x), [x >= 1e9])
     for y in (np.array([1.0, 0, -1]), np.array([-1.0, 0, 1])):
-        assert not residuals.is_farkas(line, y, "SCS")
-    assert not residuals.is_farkas(far, np.full(2, 1e-9), "SCS")
-    assert not residuals.is_ray(data(cp.sum_squares(x) / 1e12 - x[0], [x >= 0]), np.ones(2), "SCS")
-    assert not residuals.is_ray(data(-x[0], [x[0] / 1e12 <= 1]), np.ones(2), "SCS")
+        assert not certificates.is_farkas(line, y, "SCS")
+    assert not certificates.is_farkas(far, np.full(2, 1e-9), "SCS")
+    assert not certificates.is_ray(data(cp.sum_squares(x) / 1e12 - x[0], [x >= 0]), np.ones(2), "SCS")
+    assert not certificates.is_ray(data(-x[0], [x[0] / 1e12 <= 1]), np.ones(2), "SCS")
     assert not so.solve(Declared(infeasible(np.ones(3))), "SCIPY").certified  # it gives none
 
 

@@ -138,7 +138,7 @@ class Tangents:
         return self._values[id(node)]
 
     def _args(self, node: Any, sense: int) -> list[Any]:
-        rises = [node.is_incr(i) - node.is_decr(i) if sense else 0 for i in range(len(node.args))]
+        rises = [int(node.is_incr(i)) - int(node.is_decr(i)) if sense else 0 for i in range(len(node.args))]
         return [self.of(arg, sense * rise) for arg, rise in zip(node.args, rises, strict=True)]
 
     def _model(self, node: Any, sense: int) -> Any:

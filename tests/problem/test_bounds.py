@@ -214,4 +214,4 @@ def test_a_convex_solve_has_its_bound(scale, settings):
     x = cp.Variable(6)
     problem = so.Problem(cp.Minimize(scale * (C[0] @ x)), [cp.norm(A @ x) <= 1])
     best = -scale * np.linalg.norm(np.linalg.solve(A, C[0]))
-    assert 1.001 * best <= problem.solve(**settings).lower_bound <= best
+    assert 1.001 * best <= problem.solve(certify=True, **settings).lower_bound <= best

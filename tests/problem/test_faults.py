@@ -108,8 +108,9 @@ def test_odd_powers_hold_as_on_paper_or_bring_a_warning():
     x = cp.Variable(2, value=[-1.0, -1.0], name="x")
     formula = cp.Minimize(cp.sum_squares(x)), [x[0] ** 3 + x[1] ** 3 == -2, x[0] == x[1]]
     assert so.Problem(*formula, real_powers=True).solve().objective == pytest.approx(2)
+    assert so.Problem(*formula).solve().objective == pytest.approx(2)
     with pytest.warns(ConvergenceWarning, match="real_powers"):
-        assert so.Problem(*formula).solve().status == "INFEASIBLE"
+        assert so.Problem(*formula, real_powers=False).solve().status == "INFEASIBLE"
     with pytest.warns(UserWarning, match="real_powers"):
         assert so.Problem(cp.Minimize(x[0] ** 3), [x >= -1]).solve().objective < 1e-6
 

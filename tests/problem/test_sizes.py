@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Lasso, LogisticRegression
 
 import sandwich_opt as so
-from sandwich_opt._problem.graph import compiler
+from sandwich_opt._modeling import deadline
 from sandwich_opt._problem.graph.formula import Formula, Written
 
 RNG = np.random.default_rng(0)
@@ -107,7 +107,7 @@ def test_a_step_that_is_too_large_is_refused_with_its_size(monkeypatch):
 
 
 def test_time_can_run_out_in_compilation(monkeypatch):
-    monkeypatch.setattr(compiler, "time", lambda: np.inf)
+    monkeypatch.setattr(deadline.Deadline, "before", lambda *_: False)
     x = cp.Variable(value=2.0)
     with pytest.warns(ConvergenceWarning, match="compiled"):
         result = so.Problem(cp.Minimize(x * x * x * x)).solve(time_limit=1)

@@ -125,7 +125,7 @@ def _is_gram(index: Array, point: Point) -> bool:
 def _conditions(manifold: Any, frames: Node, is_gram: bool) -> list[Condition]:
     """WᵀW = I, or its trace if only WWᵀ is lifted; and the redundant WWᵀ ⪯ I."""
     height, k = manifold.frame
-    equations = manifold.equations(frames)
+    equations = manifold.compiled(frames)
     if k == 1:
         return [Condition(equations, True, "manifold")]
     if is_gram:

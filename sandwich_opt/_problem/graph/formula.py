@@ -118,9 +118,13 @@ class Formula:
         ]
         self._assemble(al.scale(goal, self.sign), [c for c in every if not self._is_bound(c)])
         self.is_bounded = bool(self.bounds)
+        if (is_void := self._void_rows()).any():
+            pairs = zip(self.conditions, np.split(is_void, self.rows.ends[1:-1]), strict=True)
+            self._assemble(self.objective, [_without(each, marks) for each, marks in pairs])
 
     def _assemble(self, objective: Node, conditions: list[Condition]) -> None:
         self.objective, self.conditions = objective, conditions
+        vars(self).pop("rows_at_zero", None)
         self.rows = Concatenate([each.function for each in conditions])
         self.equality = self.by_row([each.equality for each in conditions])
         self.open_rows = self.of_origin("open")
@@ -166,6 +170,22 @@ class Formula:
         """The condition at an arbitrary point, where only what holds by its form will hold."""
         self._assemble(Constant(np.zeros(1)), [condition])
         return Point(self, np.random.default_rng(seed).uniform(0.5, 1.5, self.size))
+
+    def _void_rows(self) -> Array:
+        """Those that no variable moves, and that are all round-off, such as 0 == 0.1 + 0.2 − 0.3."""
+        if not self.rows.size:
+            return np.zeros(0, dtype=bool)
+        rows = self.rows_at_zero
+        if not (is_tiny := (rows != 0) & (np.abs(rows) <= _CANCELLED)).any():
+            return is_tiny
+        far = np.random.default_rng(0).uniform(1e9, 2e9, self.size)
+        return is_tiny & (Point(self, far).rows == rows) & self.by_row(
+            [each.function.degree <= 1 for each in self.conditions]
+        )
+
+    @cached_property
+    def rows_at_zero(self) -> Array:
+        return Point(self, np.zeros(self.size)).rows
 
     def _is_needed(self, domain: Condition, written: Written) -> bool:
         """A matrix that is not symmetric by its form is taken as CVXPY takes it, or refused."""
@@ -245,6 +265,14 @@ class Formula:
                 break
             self.variables.retract(x)
         return x
+
+
+def _without(condition: Condition, marks: Array) -> Condition:
+    """With the marked rows zero."""
+    if not marks.any():
+        return condition
+    kept = Constant(1.0 - marks.reshape(condition.function.shape))
+    return replace(condition, function=al.multiply(kept, condition.function))
 
 
 class Point(dict):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._modeling.checks import Array
 from ..._solvers.log import SolveLog
+from ..graph.derivatives import scaled
 from ..graph.formula import Point
 from ..graph.kinks import Kink
 from ..step.active import least_norm
@@ -58,7 +59,12 @@ class Examination:
         point = self.point
         rows = WorkingSet(point, self.multipliers).constraints()
         self.derivatives = found = derivatives(point, self.multipliers, rows, {}, "newton")
-        scale = units.coordinate_scale(point, found, self.natural)
+        # A row such as x₁ = 0 is all error until it holds exactly, and so gives x₁ no size.
+        is_error = point.violations[rows] > 0.1 * (abs(found.jacobian) @ np.abs(point.x))
+        if is_error.any():
+            is_error &= self.formula.rows_at_zero[rows] == 0
+        sizing = replace(found, jacobian=scaled(found.jacobian, 1.0 - is_error))
+        scale = units.coordinate_scale(point, sizing, self.natural)
         unit = units.units_at(point, scale, found)
         is_whole = len(rows) == len(point.rows)
         sizes = np.zeros(len(rows)) if is_whole else probed_sizes(point, unit, self.rng)
@@ -91,12 +97,8 @@ class Examination:
     def violations(self) -> Array:
         """Each row's, beside its terms and as a distance. What is all round-off counts as none."""
         point, terms = self.point, self._terms[1]
-        is_constant = self.formula.by_row([not c.function.degree for c in self.formula.conditions])
-        noise = np.where(
-            is_constant, 1e-12, self._row_noise
-        )  # Python has summed a constant's terms
         shares = np.maximum(self.scaling.distances(point), point.violations / terms)
-        return np.where(point.violations <= noise, 0, shares)
+        return np.where(point.violations <= self._row_noise, 0, shares)
 
     @cached_property
     def is_feasible(self) -> bool:
@@ -120,7 +122,8 @@ class Examination:
         """What a slope can gain is its square, and what a gap can gain is the gap itself."""
         noise = np.abs(self.multipliers.rows) @ np.nan_to_num(self._row_noise, posinf=0)
         is_complementary = self.residuals.gap <= self.negligible + noise
-        return is_complementary and self.residuals.stationarity**2 <= self.tol / 10
+        is_measured = np.isfinite(self.level)
+        return is_measured and is_complementary and self.residuals.stationarity**2 <= self.tol / 10
 
     def bounded(self) -> "Examination":
         """With the multipliers of least norm, if these are huge or leave the manifolds out."""

@@ -35,7 +35,8 @@ class Search:
     def __init__(self, exam: Examination) -> None:
         self.exam, self.point, self.negligible = exam, exam.point, exam.negligible
         scaling, y = exam.scaling, exam.multipliers.rows
-        self.metric = exam.units / np.sqrt(scaling.curvatures + exam.negligible / exam.tol + 1e-300)
+        stiffness = scaling.curvatures + exam.negligible / exam.tol
+        self.metric = exam.units / np.sqrt(np.where(stiffness, stiffness, 1))
         self.held = exam.held
         self.active = self._active_set()
         basis, images = self._subspace()
@@ -144,9 +145,13 @@ class Search:
     def _probes(self) -> Iterator[Array]:
         exam, values, vectors = self.exam, self.values, self.metric[:, None] * self.vectors
         if len(values) and values[0] < -_POSITIVE:
-            yield from self._nudges(vectors[:, 0])
-            # Where the units are too long, as they are far from the origin:
-            yield vectors[:, 0] * np.sqrt(100 * self.negligible / -values[0])
+            # Far from the origin the units are too long, so go on until no gain could count.
+            move = next(self._nudges(vectors[:, 0]))
+            for _ in range(_HALVINGS):
+                yield move
+                if -values[0] * np.sum((move / self.metric) ** 2) < 32 * self.negligible:
+                    break
+                move = move / 4
         has_tie = _has_concave_tie(exam)
         is_doubtful = (values < _POSITIVE) | has_tie
         yield from self._nudges(

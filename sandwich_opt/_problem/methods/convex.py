@@ -44,13 +44,14 @@ class Convex(Compiled):
                 run.log.note(str(error).split(". ")[0])
                 return None
             if solution.certified and solution.status is Status.UNBOUNDED:  # if there is a point
-                sizes = sum(0 * cp.sum(cp.real(each)) for each in run.convex.variables)
+                sizes = sum(0 * cp.sum(cp.abs(each)) for each in run.convex.variables)
                 found = run.log.solve(replace(run.convex, objective=sizes), solver)
                 solution = solution if found.values else found
             if found.values or solution.certified:
                 yield self._iterate(run, point, found, solution)
-            if not solution.status.ok:
-                return solution.status
+            if not solution.status.ok:  # a name has no cap of the user's, so others may go on
+                is_ours = run.log.is_named and solution.status is Status.MAX_ITER
+                return None if is_ours else solution.status
         return None
 
     def _iterate(self, run: Run, point: Point, found: Solution, claim: Solution) -> Iterate:

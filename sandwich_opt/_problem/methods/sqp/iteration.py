@@ -19,13 +19,14 @@ from .proposal import Proposal, Proposer, State, variation
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e6
 _REFUTED = 4  # times that the judge may send back a run that gains nothing
+_CRAWL = 3  # undamped steps that all prove too short, after which whitening is tried
 _BLURRED = 1e-4  # entries below this many units may be zeros of a kink
 
 Ending = Generator[Iterate, None, tuple[Point, Status | None]]
 
 
 class Iteration(Proposer):
-    def steps(self, point: Point) -> Ending:
+    def steps(self, point: Point, may_rescale: bool) -> Ending:
         """Return the last point, and the limit that stopped the solver, if one did."""
         state, refuted, least = self.begin(point), 0, np.inf
         while state.damping <= _MOST_DAMPING and refuted < _REFUTED:
@@ -49,6 +50,8 @@ class Iteration(Proposer):
             if ending is Status.TIME_LIMIT:
                 break
             yield self._iterate(state)
+            if may_rescale and state.crawled > _CRAWL:
+                break
         return state.point, ending if ending in (Status.MAX_ITER, Status.TIME_LIMIT) else None
 
     def _iterate(self, state: State, is_settled: bool = False) -> Iterate:
@@ -132,7 +135,8 @@ class Iteration(Proposer):
             here = replace(here, dual_scale=min(here.dual_scale, before.dual_scale))
         if reached is None:
             return _tightened(here), spent
-        is_stiff = task.quadratic.exact is not None and here.damping <= _LEAST_DAMPING
+        is_undamped = here.damping <= _LEAST_DAMPING
+        is_stiff = task.quadratic.exact is not None and is_undamped
         is_straight = length == 1 and actual > (1 - method.agreement) * predicted
         if is_stiff and is_straight and here.multipliers.rows.any():
             active = ActiveSet(here.point, here.multipliers, task.units * (here.held == 0))
@@ -141,6 +145,7 @@ class Iteration(Proposer):
             factor = max(method.tighten, 1 / length)
         else:
             factor = method.relax if actual >= method.agreement * predicted else 1
+        here = replace(here, crawled=(here.crawled + 1) * (is_undamped and is_straight and not is_stiff))
         damping = min(max(here.damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         old, new = before.multipliers.rows, here.multipliers.rows
         y = (old + length * (new - old)) * (new != 0)

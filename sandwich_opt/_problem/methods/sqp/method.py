@@ -71,12 +71,12 @@ class SQP(Compiled):
         formula, point = run.formula, run.inside(entered(run, point))
         if not point.is_finite:
             return None
-        point, limit = yield from Iteration(self, run).steps(point)
         is_possible = formula.size <= LARGEST_DENSE and not formula.variables.on_manifold.any()
-        for _ in range(self.rescalings if is_possible and not limit else 0):
+        point, limit = yield from Iteration(self, run).steps(point, is_possible)
+        for left in reversed(range(self.rescalings if is_possible and not limit else 0)):
             before, whitened = point, Whitened(point)
             inner = replace(run.on(whitened.formula), natural=np.ones(formula.size))
-            for iterate in Iteration(self, inner).steps(whitened.origin):
+            for iterate in Iteration(self, inner).steps(whitened.origin, left > 0):
                 iterate = whitened.restored(iterate)
                 point = iterate.point
                 yield iterate

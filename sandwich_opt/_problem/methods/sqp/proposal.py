@@ -40,7 +40,8 @@ class State:
 
     ``dual_scale`` is the largest of the rows' and kinks' terms in the Lagrangian's gradient, and
     ``first`` the objective's slope at the start. Until the state ``has_multipliers``, a model's
-    curvature is only that of its convex atoms.
+    curvature is only that of its convex atoms. It has ``crawled`` for as many steps as round-off
+    in the Hessian has kept short.
     """
 
     point: Point
@@ -54,6 +55,7 @@ class State:
     has_multipliers: bool = False
     dual_scale: float = 0.0
     elastic: float = 0.0
+    crawled: int = 0
 
 
 class Proposal(NamedTuple):
