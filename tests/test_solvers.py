@@ -18,7 +18,7 @@ from samples import BACKENDS, Lazy, Liar
 from sklearn.exceptions import ConvergenceWarning
 
 import sandwich_opt as so
-from sandwich_opt._solvers import backend, base, certificates, direct
+from sandwich_opt._solvers import backend, base, certificates, conic, direct
 
 RNG = np.random.default_rng(0)
 FACTOR = RNG.standard_normal((30, 8))
@@ -173,8 +173,8 @@ def test_duals_outside_their_cone_prove_nothing(cone):
     data, chain, inverse = problem.get_problem_data("CLARABEL", solver_opts={})
     raw = chain.solve_via_data(problem, data, False, False, {})
     y = np.array(raw.z)
-    assert certificates._outside(y, data["dims"], "CLARABEL") < 1e-9
-    assert certificates._outside(-y, data["dims"], "CLARABEL") > 0.1
+    assert conic.in_dual_cone(y, data["dims"], "CLARABEL") == pytest.approx(y, abs=1e-8)
+    assert conic.in_dual_cone(-y, data["dims"], "CLARABEL") != pytest.approx(-y, abs=0.1)
 
 
 @pytest.mark.parametrize("qp", [ONE_CLASS, HINGE, SELECTION], ids=repr)

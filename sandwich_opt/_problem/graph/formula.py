@@ -185,7 +185,8 @@ class Formula:
 
     @cached_property
     def rows_at_zero(self) -> Array:
-        return Point(self, np.zeros(self.size)).rows
+        """As near to zero as the bounds allow."""
+        return Point(self, np.clip(0, self.lower, self.upper)).rows
 
     def _is_needed(self, domain: Condition, written: Written) -> bool:
         """A matrix that is not symmetric by its form is taken as CVXPY takes it, or refused."""
