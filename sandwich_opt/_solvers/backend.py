@@ -145,6 +145,9 @@ class Backend(BuiltinSolver):
             return call_piqp(arrays, options, clock)
         verbose = bool(options.get("verbose"))
         options = {name: value for name, value in options.items() if name != "verbose"}
+        if self.name == "OSQP" and self.name in problem._solver_cache:
+            # It drops a new u in silence if round-off has put the old l above it, so send both.
+            problem._solver_cache[self.name][1]["l"] = np.nan
         if not self._dialect.catches_ctrl_c:
             return chain.solve_via_data(problem, data, True, verbose, options)
         # Such a solver also prints its warnings, whatever `verbose` says.

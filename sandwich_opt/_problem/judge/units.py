@@ -12,6 +12,7 @@ from ..graph.formula import Formula, Point
 from ..graph.kinks import Kink, Norm
 from ..graph.smooth import Atom, Elementwise, Inverse, Product, TraceFunction
 from ..step.curvature import Derivatives
+from .magnitudes import constant_term
 
 #: Entries below this many units are taken for zeros that a solver has blurred.
 DUST = 1e-7
@@ -161,6 +162,8 @@ def coordinate_scale(point: Point, found: Derivatives, natural: Array) -> Array:
     rows = Adjoint.of(stacked([np.array([roots, found.gradient * (roots == 0)]), found.jacobian]))
     slopes, largest = np.abs(rows.weights), np.zeros(found.jacobian.shape[0] + 2)
     np.maximum.at(largest, rows.rows, slopes * sizes[rows.entries])
+    value = abs(point.objective - constant_term(formula.objective))
+    largest[1] = max(largest[1], largest[0] ** 2, value)  # all are terms of the objective
     radius, used = np.full(formula.size, np.inf), largest[rows.rows] > 0
     np.fmin.at(radius, rows.entries[used], largest[rows.rows[used]] / slopes[used])
     most = by_variable(formula, point.x)

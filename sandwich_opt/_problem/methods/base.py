@@ -138,7 +138,8 @@ class Method:
                 ).all()
                 is_level = iterate.is_feasible and abs(point.objective - before.objective) <= small
                 idle = idle + 1 if is_still or is_level else 0
-                fruitless = 0 if point.objective < least - small / 1000 else fruitless + 1
+                has_gained = point.objective < least - small / 1000 and not is_still
+                fruitless = 0 if has_gained else fruitless + 1
                 least = min(least, point.objective) if idle else np.inf
                 yield replace(iterate, is_settled=iterate.is_feasible and idle % _ASKING == 1)
                 if min(idle, fruitless) >= (_PATIENCE if iterate.is_feasible else _RISING):

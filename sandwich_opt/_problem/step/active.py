@@ -83,6 +83,7 @@ class ActiveSet:
             return np.zeros(0), np.zeros(0)
         normals, factors, solve = self._factorised
         found = -solve(normals @ (gradient * self.units))
+        found += _RIDGE * solve(found)  # iterated Tikhonov: it squares the ridge's bias
         return found, found * factors
 
     def edge(self, row: int) -> Array:

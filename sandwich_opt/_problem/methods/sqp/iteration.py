@@ -20,6 +20,7 @@ from .proposal import Proposal, Proposer, State, variation
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e6
 _REFUTED = 4  # times that the judge may send back a run that gains nothing
 _CRAWL = 3  # undamped steps that all prove too short, after which whitening is tried
+_EXACT = 1e-11  # a distance from the rows, in units, that is not worth mending
 _BLURRED = 1e-4  # entries below this many units may be zeros of a kink
 
 Ending = Generator[Iterate, None, tuple[Point, Status | None]]
@@ -39,10 +40,11 @@ class Iteration(Proposer):
             else:
                 ending, claim = proposal.direction.status, self._solution(proposal)
                 if claim:
-                    yield self._iterate(self._cleared(claim), is_settled=True)
+                    yield self._iterate(self._cleared(self._corrected(claim)), is_settled=True)
                 state, spent = self._advanced(state, proposal)
                 if spent and not claim:
-                    yield self._iterate(claim := spent, is_settled=True)
+                    yield self._iterate(self._corrected(spent), is_settled=True)
+                    claim = spent
             if claim:
                 small = state.scaling.negligible(state.point.objective, self.run.tol)
                 refuted = 0 if state.point.objective < least - 100 * small else refuted + 1
@@ -155,6 +157,15 @@ class Iteration(Proposer):
         return replace(
             here, point=reached, multipliers=multipliers, damping=damping, has_multipliers=True
         ), spent
+
+    def _corrected(self, state: State) -> State:
+        """Back on its active rows. A short distance can be a large error where terms cancel."""
+        point, scaling = state.point, state.scaling
+        if (violation := scaling.violation(point)) < _EXACT:
+            return state
+        active = ActiveSet(point, state.multipliers, scaling.units * (state.held == 0))
+        closer = point.moved(point.x + active.correction(point))
+        return replace(state, point=closer) if scaling.violation(closer) < violation else state
 
     def _cleared(self, state: State) -> State:
         """With exact zeros where a kink holds entries at zero, if it then still is a solution."""
