@@ -30,6 +30,8 @@ from .residuals import (
 
 #: A row holds if it is broken by less than this share of its terms, and of a unit's worth.
 FEASIBLE = 1e-6
+_MENDING = 100  # the most that mending a row may change the objective, in negligible amounts
+_LEAST = 1e-13  # a distance, in units, that always counts as none
 _ZERO = 1e-2  # the share of its terms below which an objective is as good as 0
 _ON_BOUND = 1e-4  # the distance, in units, within which a bound can hold a coordinate
 _HUGE = 1e3  # multipliers' terms, beside the objective's, that may only be cancelling each other
@@ -52,7 +54,7 @@ class Examination:
         slope = max(scaling.slope, kink_terms(self.at, scaling.units, self.rng))
         self.scaling = replace(scaling, slope=slope)
         self.units, self.level = scaling.units, self.scaling.level(point.objective)
-        self.noise, self._row_noise = round_off(point)
+        self.noise, self.row_noise = round_off(point)
         self._terms = term_sizes(point, self.units)
 
     def _exact_scaling(self) -> Scaling:
@@ -97,8 +99,12 @@ class Examination:
     def violations(self) -> Array:
         """Each row's, beside its terms and as a distance. What is all round-off counts as none."""
         point, terms = self.point, self._terms[1]
-        shares = np.maximum(self.scaling.distances(point), point.violations / terms)
-        return np.where(point.violations <= self._row_noise, 0, shares)
+        # Nor may the move that mends it be long enough to change the objective by much.
+        change = np.float64(_MENDING * self.negligible)
+        radius = np.fmin(change / self.scaling.slope, np.sqrt(change / self.scaling.curvatures.max()))
+        distances = self.scaling.distances(point) * FEASIBLE / np.fmin(radius, FEASIBLE).clip(_LEAST)
+        shares = np.maximum(distances, point.violations / terms)
+        return np.where(point.violations <= self.row_noise, 0, shares)
 
     @cached_property
     def is_feasible(self) -> bool:
@@ -120,10 +126,13 @@ class Examination:
     @property
     def is_stationary(self) -> bool:
         """What a slope can gain is its square, and what a gap can gain is the gap itself."""
-        noise = np.abs(self.multipliers.rows) @ np.nan_to_num(self._row_noise, posinf=0)
+        noise = np.abs(self.multipliers.rows) @ np.nan_to_num(self.row_noise, posinf=0)
         is_complementary = self.residuals.gap <= self.negligible + noise
-        is_measured = np.isfinite(self.level)
-        return is_measured and is_complementary and self.residuals.stationarity**2 <= self.tol / 10
+        # Far from the origin a unit is long, and a small share of it can still gain much.
+        slopes = self.gradient * np.minimum(self.units, self.room)
+        gains = slopes**2 / ((self.level or 1.0) + self.scaling.curvatures)
+        is_level = np.isfinite(self.level) and gains.max() <= 10 * self.negligible
+        return is_level and is_complementary and self.residuals.stationarity**2 <= self.tol / 10
 
     def bounded(self) -> "Examination":
         """With the multipliers of least norm, if these are huge or leave the manifolds out."""

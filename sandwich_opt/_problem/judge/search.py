@@ -102,7 +102,7 @@ class Search:
             trial = point.moved(trial.x + self.active.correction(trial, move))
         if not trial.is_finite:
             return -np.inf, trial
-        broken = np.maximum(trial.violations - point.violations, 0)
+        broken = np.maximum(trial.violations - point.violations - self.exam.row_noise, 0)
         gain = point.objective - trial.objective - self.penalties[broken > 0] @ broken[broken > 0]
         gain -= self.exam.residuals.gap
         return (gain - round_off(trial)[0] if gain > 0 else gain), trial

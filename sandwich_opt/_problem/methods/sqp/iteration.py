@@ -20,7 +20,7 @@ from .proposal import Proposal, Proposer, State, variation
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e6
 _REFUTED = 4  # times that the judge may send back a run that gains nothing
 _CRAWL = 3  # undamped steps that all prove too short, after which whitening is tried
-_EXACT = 1e-11  # a distance from the rows, in units, that is not worth mending
+_EXACT = 1e-13  # a distance from the rows, in units, that is not worth mending
 _BLURRED = 1e-4  # entries below this many units may be zeros of a kink
 
 Ending = Generator[Iterate, None, tuple[Point, Status | None]]
