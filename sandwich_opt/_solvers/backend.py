@@ -19,7 +19,7 @@ from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, evaluate, named_variables, own
 from .base import BuiltinSolver, is_long, judge
 from .certificates import is_farkas, is_ray
-from .cones import CONE_NAMES, able_solvers, compiled_size, cone_of, psd_orders
+from .cones import CONE_NAMES, able_solvers, compiled_size, cone_of, interface, psd_orders
 from .conic import ConicForm
 from .dialects import DIALECTS, OTHER, Dialect
 from .interrupts import LONG_SETUP, call_scs
@@ -29,7 +29,6 @@ from .matrices import call_piqp
 _MAX_PARAMETER_ENTRIES = 60_000
 _MAX_COMPILED = 16
 _PIQP_NAMES = {"P": "P", "c": "q", "A": "A", "b": "b", "G": "F", "h_u": "G"}  # and CVXPY's
-_PIQP_NAMES |= {"x_l": "lower_bounds", "x_u": "upper_bounds"}
 # These belong to the process, and two threads that swapped one at once would not restore it.
 _LOCKS = {"handler and output": RLock(), "warnings": RLock()}
 if hasattr(os, "register_at_fork"):
@@ -49,7 +48,7 @@ class Backend(BuiltinSolver):
 
     backend: str
     options: dict[str, Any] = field(default_factory=dict)
-    _compiled: dict[Any, tuple[cp.Problem, float]] = field(
+    _compiled: dict[Any, tuple[cp.Problem, float, Any]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -123,8 +122,8 @@ class Backend(BuiltinSolver):
         return options | self.options
 
     @quietly()
-    def _problem(self, subproblem: Subproblem) -> tuple[cp.Problem, float]:
-        """The declared problem and its order: the one compiled before, if only its data differ."""
+    def _problem(self, subproblem: Subproblem) -> tuple[cp.Problem, float, Any]:
+        """The declared problem, its order and its interface: as before, if only its data differ."""
         key, data = structure(subproblem)
         if key not in self._compiled:
             slots: dict[str, Any] = {k: cp.Parameter(v.shape, name=k) for k, v in data.items()}
@@ -134,7 +133,7 @@ class Backend(BuiltinSolver):
                 raise UnsupportedError(reason)
             if not data or len(self._compiled) >= _MAX_COMPILED:
                 self._compiled.clear()
-            self._compiled[key] = problem, order
+            self._compiled[key] = problem, order, interface(self.name, problem)
         for name, value in data.items():
             self._compiled[key][0].param_dict[name].value = value
         return self._compiled[key]
@@ -161,26 +160,26 @@ class Backend(BuiltinSolver):
 
     def solve(self, subproblem: Subproblem) -> Solution:
         stopwatch = Deadline()
-        problem, order = self._problem(subproblem)
+        problem, order, target = self._problem(subproblem)
 
         def work(clock: Deadline) -> Solution:
             advice = subproblem._advice(self.name)
             if self.name == "CLARABEL" and is_long(order, clock):
                 advice = advice | {"max_threads": 1}  # a fork lacks the threads of its pool
-            return self._solve(subproblem, problem, self._options(**advice), clock, stopwatch)
+            return self._solve(subproblem, problem, target, self._options(**advice), clock, stopwatch)
 
         return self.in_time(order, work)
 
     @np.errstate(invalid="ignore", over="ignore")
     def _solve(
-        self, subproblem: Subproblem, problem: Any, options: dict, clock: Deadline, since: Deadline
+        self, subproblem: Subproblem, problem: Any, target: Any, options: dict, clock: Deadline, since: Deadline
     ) -> Solution:
         dialect, variables, compiled = self._dialect, named_variables(problem), 0.0
         try:
             with quietly():
                 compiler = cp.COO_CANON_BACKEND if problem.parameters() else None  # the quickest
                 data, chain, inverse = problem.get_problem_data(
-                    self.name, canon_backend=compiler, solver_opts=options
+                    target, canon_backend=compiler, solver_opts=options
                 )
             compiled = since.elapsed
             if (word := dialect.words[2]) and clock.left:

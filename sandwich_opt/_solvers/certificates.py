@@ -1,6 +1,7 @@
 """A solver's certificate of infeasibility or unboundedness, checked against its matrices."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from .._modeling.checks import Array
-from .conic import in_dual_cone, with_bounds
+from .conic import all_rows, in_dual_cone
 
 _EXACT = 1e-12  # a certificate is exact for data that differ from the given by this share
 _MARGIN = 1e-9  # of its terms, by which the sum that it shows to be negative must be so
@@ -17,28 +18,20 @@ _REFINEMENTS = 20
 
 def is_farkas(data: Any, y: Any, name: str) -> bool:
     """Whether y shows that no point is feasible: it is in the dual cone, Aᵀy = 0, and bᵀy < 0."""
-    A, b, count = with_bounds(data)
-    if np.shape(y) != (count,):
-        return False
-    y = np.append(y, -A[count:] @ (A[:count].T @ y))  # the bounds take up the slope that they can
-    return _is_certificate(
-        A.T,
-        b,
-        y,
-        lambda v: np.append(in_dual_cone(v[:count], data["dims"], name), v[count:].clip(0)),
-    )
+    A, b = all_rows(data)
+    inside = partial(in_dual_cone, dims=data["dims"], name=name)
+    return np.shape(y) == b.shape and _is_certificate(A.T, b, y, inside)
 
 
 def is_ray(data: Any, d: Any, name: str) -> bool:
     """Whether the objective falls for ever along d: Pd = 0, s = −Ad is in the cone, and cᵀd < 0."""
-    (A, b, count), dims, c = with_bounds(data), data["dims"], data.get("c", data.get("q"))
+    (A, b), dims, c = all_rows(data), data["dims"], data.get("c", data.get("q"))
     if np.shape(d) != c.shape or dims.exp:  # the other cones are their own duals
         return False
 
     def inside(v: Array) -> Array:
-        d, s, slacks = np.split(v, [len(c), len(c) + count])
-        s = np.append(np.zeros(dims.zero), in_dual_cone(s, dims, name)[dims.zero :])
-        return np.concatenate([d, s, slacks.clip(0)])
+        d, s = np.split(v, [len(c)])
+        return np.concatenate([d, np.zeros(dims.zero), in_dual_cone(s, dims, name)[dims.zero :]])
 
     P = sparse.csr_array((0, len(c))) if data.get("P") is None else data["P"]
     equations = sparse.block_array([[A, sparse.eye_array(len(b))], [P, None]])

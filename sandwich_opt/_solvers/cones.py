@@ -105,3 +105,23 @@ def able_solvers(problem: cp.Problem) -> list[str]:
         for name in installed()
         if any(name in each and each[name].can_solve(form) for each in interfaces)
     ]
+
+
+def interface(name: str, problem: cp.Problem) -> Any:
+    """What to hand CVXPY for this solver, so that bounds become rows.
+
+    For a solver that takes bounds, CVXPY infers those of its own variables, and gets them wrong:
+    it holds pos(1 − 2·(A @ x)) at 1. No residual could show that, since the rows are its too.
+    """
+    kinds = [each[name] for each in (SOLVER_MAP_CONIC, SOLVER_MAP_QP) if name in each]
+    if not any(each.BOUNDED_VARIABLES for each in kinds):
+        return name
+    form = ProblemForm(_real(problem))
+    if form.has_quadratic_objective():
+        kinds.reverse()
+    return _without_bounds(next(type(each) for each in kinds if each.can_solve(form)), name)
+
+
+@cache
+def _without_bounds(kind: Any, name: str) -> Any:
+    return type(kind.__name__, (kind,), {"BOUNDED_VARIABLES": False, "name": lambda _: f"{name}_"})()

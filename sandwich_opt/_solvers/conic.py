@@ -44,24 +44,19 @@ class ConicForm:
         if any(each is None for each in duals):
             return None
         x, *_ = map(np.ravel, answer.primal_vars.values())
-        given, c = (
-            np.concatenate([np.zeros(0), *map(np.ravel, duals)]),
-            data.get("c", data.get("q")),
-        )
-        A, b, count = with_bounds(data)
+        given = np.concatenate([np.zeros(0), *map(np.ravel, duals)])
+        c = data.get("c", data.get("q"))
+        A, b = all_rows(data)
         cones = np.array(
             [*dims.soc, *(n * (n + 1) // 2 for n in dims.psd), *[3] * dims.exp], dtype=int
         )
-        if len(given) != count or np.shape(c) != x.shape or (len(cones) and len(b) > count):
+        if len(given) != len(b) or np.shape(c) != x.shape:
             return None
-        if not (
-            np.isfinite(given).all() and np.isfinite(y := in_dual_cone(given, dims, name)).all()
-        ):
+        y = in_dual_cone(given, dims, name) if np.isfinite(given).all() else given
+        if not np.isfinite(y).all():
             return None
         outside = np.abs(given - y).max(initial=0) / max(1, np.abs(given).max(initial=0))
         P = sparse.csr_array((len(x), len(x)) if data.get("P") is None else data["P"])
-        if len(b) > count:  # a bound on x takes up the slope, with that as its multiplier
-            y = np.append(y, np.maximum(-A[count:] @ (P @ x + c + y @ A[:count]), 0))
         if not (is_closed := np.isfinite(b)).all():
             A, b, y = A[is_closed], b[is_closed], y[is_closed]
         return cls(P, c, float(offset), A, b, dims.zero, cones, len(dims.soc), x, y, float(outside))
@@ -104,19 +99,14 @@ class ConicForm:
         return mixed @ self.A, mixed @ self.b
 
 
-def with_bounds(data: Any) -> tuple[Any, Array, int]:
-    """A and b, with rows for the bounds on x after the ``count`` others."""
-    second = ("F", "G") if "F" in data else ("G", "h")  # some interfaces set inequalities apart
+def all_rows(data: Any) -> tuple[Any, Array]:
+    """A and b. Some interfaces set the inequalities apart."""
+    second = ("F", "G") if "F" in data else ("G", "h")
     blocks = [(data[A], data[b]) for A, b in [("A", "b"), second] if data.get(A) is not None]
-    count = sum(len(b) for _, b in blocks)
-    for limits, side in [(data.get("lower_bounds"), -1), (data.get("upper_bounds"), 1)]:
-        if limits is not None:
-            rows = np.flatnonzero(np.isfinite(limits))
-            blocks.append((side * sparse.eye_array(len(limits)).tocsr()[rows], side * limits[rows]))
     blocks = blocks or [(sparse.csr_array((0, len(data.get("c", data.get("q"))))), np.zeros(0))]
     matrices, sides = zip(*blocks, strict=True)
     A = matrices[0] if len(matrices) == 1 else sparse.vstack(matrices)
-    return sparse.csr_array(A), np.concatenate(sides), count
+    return sparse.csr_array(A), np.concatenate(sides)
 
 
 def in_dual_cone(y: Array, dims: Any, name: str) -> Array:

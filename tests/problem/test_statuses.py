@@ -163,3 +163,13 @@ def test_a_search_that_fails_names_nonzeros():
     w = cp.Variable(10)
     result = minimised(cp.sum_squares(w), [cp.sum(w) == 1, w <= 0.2, so.nonzeros(w) <= 3])
     assert not result.status.ok and "nonzeros" in str(result.notes)
+
+
+@pytest.mark.parametrize("solver", ["auto", "PIQP", "HIGHS"])
+def test_a_scaled_product_under_a_kink_keeps_its_range(solver):
+    """CVXPY infers wrong bounds here, for the solvers that take bounds."""
+    rng, x = np.random.default_rng(0), cp.Variable(5)
+    A, signs = rng.standard_normal((30, 5)), rng.choice([-1, 1], 30)
+    cost = cp.sum(cp.pos(1 - cp.multiply(signs, A @ x))) + cp.sum_squares(x)
+    result = minimised(cost, solver=solver)
+    assert result.objective == pytest.approx(cp.Problem(cp.Minimize(cost)).solve("CLARABEL"))
