@@ -20,7 +20,7 @@ def is_farkas(data: Any, y: Any, name: str) -> bool:
     """Whether y shows that no point is feasible: it is in the dual cone, Aᵀy = 0, and bᵀy < 0."""
     A, b = all_rows(data)
     inside = partial(in_dual_cone, dims=data["dims"], name=name)
-    return np.shape(y) == b.shape and _is_certificate(A.T, b, y, inside)
+    return np.shape(y) == b.shape and _is_certificate(A.T, b, np.array(y), inside)
 
 
 def is_ray(data: Any, d: Any, name: str) -> bool:

@@ -17,6 +17,7 @@ from ..graph.adjoints import Adjoint
 from ..graph.derivatives import row_lengths, scaled, stacked, sweep
 from ..graph.kinks import Kink
 from ..step.curvature import unit_rows
+from ..step.work import LARGEST_DENSE
 from .examination import Examination
 
 _ROUND_OFF = 1e-14  # of a sum, beside its terms
@@ -60,7 +61,7 @@ def is_harmless(residual: Array, hessian: Any, rows: Any, noise: Array) -> bool:
 def _preconditioner(hessian: Any, rows: Any) -> Any:
     """A solver for B and a ridge. One full row would fill B, but not the augmented system."""
     (height, size), ridge = rows.shape, _RIDGE * sparse.eye_array(rows.shape[1])
-    if size**2 <= 20 * (rows.nnz + hessian.nnz):
+    if size <= LARGEST_DENSE and size**2 <= 20 * (rows.nnz + hessian.nnz):
         full = rows.toarray() if 10 * rows.nnz > height * size else rows
         return np.linalg.inv(sparse.csr_array(full.T @ full + hessian + ridge).toarray()).dot
     system = sparse.block_array([[hessian + ridge, rows.T], [rows, -sparse.eye_array(height)]])
