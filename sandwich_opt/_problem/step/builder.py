@@ -24,6 +24,7 @@ from .model import MAXIMUM, Model
 from .polish import Polished, towards_newton
 from .subproblem import DerivedStep, Layout
 
+_DEAREST = 1e2  # the greatest cost of a slack that a solver is shown
 _IDLE = 1e5  # the slack of a row that no step can meet, in lengths of a gradient step
 
 
@@ -176,6 +177,8 @@ class _Posed:
 
         extra, costs, atoms, common = self._atoms(offsets, lengths)
         extra, costs, slacks = self._elastic(extra, costs, equal, lengths, offsets)
+        if (excess := costs.max(initial=0) / self.level / _DEAREST) > 1:
+            self.level, curvature = self.level * excess, curvature / excess
         width, total = len(costs), len(offsets) + len(common) + slacks
         offsets = np.concatenate([offsets, [rest for rest, _ in common], np.zeros(slacks)])
         is_dense = is_dense and (width <= 2 * size + 16)
