@@ -22,6 +22,15 @@ EFFECTS = {
     "sparse_sandwich": lambda g: (
         np.count_nonzero(g["models"]["sparse"].components_) <= 7 and g["loadings"].min() >= 0
     ),
+    "own_method_dca": lambda g: (
+        g["result"].status == "CONVERGED" and np.abs(g["x"].value - g["truth"]).max() < 0.1
+    ),
+    "own_method_admm": lambda g: (
+        g["result"].status == "CONVERGED" and np.mean(np.abs(g["X"].value) < 1e-4) > 0.4
+    ),
+    "own_manifold": lambda g: (
+        g["result"].status == "CONVERGED" and abs(g["point"].equations().value) < 1e-12
+    ),
     "robust_regression": lambda g: (
         np.abs(g["robust"] - g["truth"]).max() < 0.02 < 1 < g["plain"][1]
     ),

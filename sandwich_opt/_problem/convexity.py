@@ -57,6 +57,8 @@ class WholeProblem(Subproblem):
     is_dpp: bool = False
     is_judged: bool = False
 
+    is_of_formula = True
+
     @classmethod
     def of(cls, step: cp.Problem) -> "WholeProblem":
         """With plain parameters in place of the step's, so that it can be pickled."""

@@ -148,7 +148,8 @@ class Backend(BuiltinSolver):
             # It drops a new u in silence if round-off has put the old l above it, so send both.
             problem._solver_cache[self.name][1]["l"] = np.nan
         if not self._dialect.catches_ctrl_c:
-            return chain.solve_via_data(problem, data, True, verbose, options)
+            is_warm = self.name != "CLARABEL"  # whose update would keep the first data's scaling
+            return chain.solve_via_data(problem, data, is_warm, verbose, options)
         # Such a solver also prints its warnings, whatever `verbose` says.
         with (
             _LOCKS["handler and output"],
@@ -210,12 +211,15 @@ class Backend(BuiltinSolver):
             return replace(solution, certified=is_ray(data, dialect.rays(raw)[1], self.name))
         if answer.status not in cp.settings.SOLUTION_PRESENT:
             return judge(solution, subproblem, self.tol)
+        canonical = chain.solver.invert(raw, inverse[-1])
+        form = ConicForm.of(data, canonical, inverse[-1]["offset"], self.name)
         with quietly():
             problem.unpack(answer)
             values = {name: np.array(variable.value) for name, variable in variables.items()}
-            objective, violation = evaluate(problem, values)
-        canonical = chain.solver.invert(raw, inverse[-1])
-        form = ConicForm.of(data, canonical, inverse[-1]["offset"], self.name)
+            if form and getattr(subproblem, "is_of_formula", False):  # the judge checks that itself
+                objective, violation = form.objective, form.violation
+            else:
+                objective, violation = evaluate(problem, values)
         residual, bound = form.dual_side() if form else (np.nan, np.nan)
         solution = replace(
             solution,

@@ -21,7 +21,7 @@ class ConicForm:
     """The rows are ``equalities``, then inequalities, and last the curved ``cones``, by their sizes.
 
     The first of those are the second-order ones, ``lorentz``. The solver's y was ``outside`` the
-    dual cone by this share, and has been moved into it.
+    dual cone by this share, and has been moved into it. ``violation`` is the same for b − Ax.
     """
 
     P: Any
@@ -35,6 +35,7 @@ class ConicForm:
     x: Array
     y: Array
     outside: float
+    violation: float
 
     @classmethod
     def of(cls, data: Any, answer: Any, offset: float, name: str) -> "ConicForm | None":
@@ -57,9 +58,10 @@ class ConicForm:
             return None
         outside = np.abs(given - y).max(initial=0) / max(1, np.abs(given).max(initial=0))
         P = sparse.csr_array((len(x), len(x)) if data.get("P") is None else data["P"])
+        violation = _violation(np.nan_to_num(b - A @ x, posinf=0), b, dims, name)
         if not (is_closed := np.isfinite(b)).all():
             A, b, y = A[is_closed], b[is_closed], y[is_closed]
-        return cls(P, c, float(offset), A, b, dims.zero, cones, len(dims.soc), x, y, float(outside))
+        return cls(P, c, float(offset), A, b, dims.zero, cones, len(dims.soc), x, y, float(outside), violation)
 
     @cached_property
     def residual(self) -> Array:
@@ -71,9 +73,12 @@ class ConicForm:
         return abs(self.P) @ np.abs(self.x) + np.abs(self.c) + np.abs(self.y) @ abs(self.A)
 
     @cached_property
+    def objective(self) -> float:
+        return float(self.offset + self.x @ (self.P @ self.x / 2 + self.c))
+
+    @cached_property
     def lagrangian(self) -> float:
-        x, slacks = self.x, self.b - self.A @ self.x
-        return float(self.offset + x @ (self.P @ x / 2 + self.c) - self.y @ slacks)
+        return float(self.objective - self.y @ (self.b - self.A @ self.x))
 
     def dual_side(self) -> tuple[float, float]:
         """The relative dual residual, and the dual objective."""
@@ -97,6 +102,16 @@ class ConicForm:
             [pick[linear], -pick[equal], pick[heads] + pick[members], pick[heads] - pick[members]]
         )
         return mixed @ self.A, mixed @ self.b
+
+
+def _violation(slacks: Array, b: Array, dims: Any, name: str) -> float:
+    """The cones are their own duals, but that (x, y, z) ∈ K_exp if (−y, −x, z/e) is in its dual."""
+    triples = slacks[len(slacks) - 3 * dims.exp :].reshape(-1, 3)
+    triples[:] = triples[:, [1, 0, 2]] * [-1, -1, 1 / np.e]
+    inside = in_dual_cone(slacks, dims, name)
+    inside[: dims.zero] = 0
+    sizes = np.maximum(np.abs(b), np.abs(slacks))
+    return float((np.abs(slacks - inside) / np.maximum(1, sizes)).max(initial=0))
 
 
 def all_rows(data: Any) -> tuple[Any, Array]:

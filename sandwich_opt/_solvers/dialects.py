@@ -71,12 +71,12 @@ DIALECTS = {
     ),
     "CLARABEL": Dialect(
         ("tol_feas tol_gap_abs tol_gap_rel", "max_iter", "time_limit"),
-        {"max_iter": 200},
+        {"max_iter": 200, "accept_unknown": True},
         lambda raw: (str(raw.status), str(raw.status), raw.iterations),
         {"Solved": SOLVED, "PrimalInfeasible": NO_POINT, "DualInfeasible": NO_BOUND}
         | {"MaxIterations": Status.MAX_ITER, "MaxTime": Status.TIME_LIMIT}
         | dict.fromkeys(
-            ["AlmostSolved", "AlmostPrimalInfeasible", "AlmostDualInfeasible"], CUT_SHORT
+            ["AlmostSolved", "AlmostPrimalInfeasible", "AlmostDualInfeasible", "InsufficientProgress"], CUT_SHORT
         ),
         rays=lambda raw: (raw.z, raw.x),
     ),

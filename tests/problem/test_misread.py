@@ -13,10 +13,6 @@ Z = np.array([[1 + 2j, 3 - 1j], [0.5j, 2]])
 T = np.array([[0, 0.9], [0, 0]])
 
 
-def unmended(reason):
-    return pytest.mark.xfail(strict=True, reason=reason)
-
-
 def harmless():
     """A non-convex term whose least value is 0."""
     return (cp.Variable(value=1.3) ** 2 - 1) ** 2
@@ -154,11 +150,6 @@ def test_the_answer_is_that_of_cvxpy(make):
         assert solved(cost + extra, constraints) == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.xfail(
-    not cp.__version__.startswith("1.9"),
-    strict=True,
-    reason="subproblem.evaluate calls Variable.project, which refuses two attributes",
-)
 def test_a_complex_semidefinite_variable():
     values = np.linalg.eigvalsh(hermitian := (Z + Z.conj().T) / 2)
     expected = np.linalg.norm(Z - hermitian) ** 2 + np.sum(values.clip(max=0) ** 2)
@@ -177,7 +168,7 @@ def test_the_duals_of_complex_cones_make_the_lagrangian_stationary():
 @pytest.mark.parametrize(
     "target",
     [
-        pytest.param([-3, -3, 1], marks=unmended("a bound holds only within a shrinking unit")),
+        [-3, -3, 1],
         [1, 1, 1],
         [-1, 2, -1],
     ],
@@ -189,7 +180,6 @@ def test_the_dual_of_the_exponential_cone_has_every_multiplier(target):
     assert np.ravel(cone.dual_value) == pytest.approx(2 * (v.value - target), abs=1e-4)
 
 
-@unmended("a verdict on an LP is checked by steps that need a QP")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_an_infeasible_lp_on_a_solver_of_lps_alone():
     x = cp.Variable(3)

@@ -23,7 +23,7 @@ from ..._solvers.log import SolveLog
 from ..graph import algebra
 from ..graph.compiler import Condition
 from ..graph.formula import Formula, Point
-from ..graph.kinks import Hinge
+from ..graph.kinks import Hinge, Norm
 from ..graph.nodes import Constant
 from ..step.model import Multipliers
 from ..step.work import LARGEST_DENSE, Work
@@ -31,8 +31,10 @@ from . import optimality
 from .examination import Examination
 from .residuals import Residuals
 from .search import Search, is_plateau
+from .units import DUST
 
 _CHEAP = 1e5  # entries of derivatives that cost less than any solve
+_BLURRED = 1e-4  # entries below this many units may be zeros of a kink
 _TIGHT = 1e-9  # the tolerance of the solve that finds multipliers
 _INFINITE = 1e20  # a fall of this many times the first objective, or of 1, has no limit
 _FAR = 1e8  # a point this many times its first size away may be on a ray
@@ -178,6 +180,25 @@ class Judge:
             return verdict
         is_proved = not found or found.status is Status.OPTIMAL
         return replace(verdict, status=Status.INFEASIBLE, note="" if is_proved else _LOCAL)
+
+    def cleared(self, verdict: Verdict) -> Verdict:
+        """With exact zeros where a kink holds entries at zero, if the point is then as good."""
+        point = verdict.point
+        if not any(isinstance(node, Hinge | Norm) for node in self.formula.nodes):
+            return verdict
+        bar, slope = point.objective + verdict.negligible / 10, np.sqrt(self.tol / 10)
+        for threshold in (_BLURRED, DUST):
+            kept = np.abs(point.x) > threshold * verdict.units
+            if not point.x[~kept].any():
+                break
+            clean = point.moved(point.moved(point.x * kept).x * kept)
+            if clean.objective > bar:
+                continue
+            found = self.measure(clean, verdict.multipliers)
+            is_level = verdict.status is Status.OPTIMAL or found.residuals.stationarity <= slope
+            if found.is_feasible and is_level:
+                return replace(verdict, point=clean, bound=min(verdict.bound, clean.objective))
+        return verdict
 
     def is_unbounded(self, point: Point, start: Point) -> bool:
         """Whether the way from the ``start`` to this point shows that there is no minimum."""

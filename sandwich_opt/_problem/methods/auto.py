@@ -43,7 +43,8 @@ def _for_convex(run: Run) -> Method:
     largest = max(node.size for node in [formula.variables.x, *formula.nodes])
     if run.log.is_free and largest <= WORKING_ROWS and not formula.has_kinks:
         return Then(SQP(), Convex())  # Newton's steps end before CVXPY has compiled it
-    if Work(formula).affords_hessian or run.log.solver.refusal(run.convex):
+    can_go_on = Work(formula).affords_hessian and not run.builder.refusal("QP")
+    if can_go_on or run.log.solver.refusal(run.convex):
         return Then(Convex(), SQP())
     return Convex()
 

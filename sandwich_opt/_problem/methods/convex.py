@@ -9,12 +9,11 @@ import numpy as np
 
 from ..._modeling.checks import TooLargeError, UnsupportedError
 from ..._modeling.result import Solution, Status
+from ..._solvers.log import SolveLog
 from ..._solvers.nlp import solve_nlp
 from ..convexity import copied, whole
 from ..graph.formula import Point, Written
-from ..graph.kinks import Hinge, Norm
 from ..judge.examination import FEASIBLE
-from ..judge.units import DUST
 from ..manifolds import Manifold
 from ..transforms import with_named_data
 from .base import Compiled, Method, Treatment, formula_of
@@ -43,6 +42,11 @@ class Convex(Compiled):
                     raise TooLargeError(str(error)) from None
                 run.log.note(str(error).split(". ")[0])
                 return None
+            is_pointless = solution.status in (Status.INFEASIBLE, Status.UNBOUNDED)
+            if is_pointless and not (solution.certified or run.builder.is_auto):
+                audit = SolveLog("auto", deadline=run.deadline).solve(run.convex)
+                is_shown = audit.certified and audit.status is solution.status
+                solution = replace(solution, certified=is_shown)
             if solution.certified and solution.status is Status.UNBOUNDED:  # if there is a point
                 sizes = sum(0 * cp.sum(cp.abs(each)) for each in run.convex.variables)
                 found = run.log.solve(replace(run.convex, objective=sizes), solver)
@@ -59,15 +63,6 @@ class Convex(Compiled):
             values = {v: found[f"x{index}"] for index, v in enumerate(run.written.variables)}
             point = point.moved(run.formula.variables.pack(values))
         iterate = run.iterate(point, "convex", FEASIBLE)
-        assert iterate.scaling
-        dust = np.abs(point.x) <= DUST * iterate.scaling.units
-        if dust.any() and any(isinstance(node, Hinge | Norm) for node in run.formula.nodes):
-            clean = point.moved(point.x * ~dust)  # a kink may hold those entries at zero
-            is_as_low = clean.objective <= point.objective + run.tol * abs(point.objective)
-            if is_as_low and iterate.scaling.violation(clean) <= max(
-                iterate.scaling.violation(point), run.tol
-            ):
-                iterate = replace(iterate, point=clean)
         is_cut_short = claim.status in (Status.MAX_ITER, Status.TIME_LIMIT)
         return replace(iterate, is_settled=not is_cut_short, solution=claim)
 

@@ -53,7 +53,8 @@ class Answer:
         left = np.array(at.gradient(self.rows))  # the bounds that hold take up what is left
         for bound in (each for each in formula.bounds if each.condition.constraints):
             index = bound.index
-            holds = np.abs(self.x[index] - bound.edges) <= 1e-6 * self.units[index]
+            share = np.where(formula.is_open[:, index].any(axis=0), 0.1, 1e-6)  # no step reaches it
+            holds = np.abs(self.x[index] - bound.edges) <= share * self.units[index]
             y = holds * np.maximum(-left[index] / bound.slopes, 0)
             y /= np.bincount(index, y > 0, len(left))[index].clip(1)
             left += np.bincount(index, y * bound.slopes, len(left))

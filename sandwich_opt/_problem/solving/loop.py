@@ -59,7 +59,8 @@ class Supervised:
 
     def _judged(self, iterate: Iterate) -> Verdict:
         self.run.deadline.check()
-        return self.run.judge(iterate.point, iterate.multipliers, iterate.solution)
+        verdict = self.run.judge(iterate.point, iterate.multipliers, iterate.solution)
+        return self.run.judge.cleared(verdict) if verdict.status and verdict.status.ok else verdict
 
     def _descent(self, method: Method, run: Run, start: Iterate) -> Judging:
         """Until a point earns a status, or the method ends. From a saddle it may begin again."""

@@ -9,7 +9,6 @@ import numpy as np
 from ...._modeling.result import Status
 from ...graph.formula import Point
 from ...judge.residuals import ROUND_OFF, residuals
-from ...judge.units import DUST
 from ...step.active import ActiveSet
 from ...step.curvature import predicted_residuals
 from ...step.model import Multipliers
@@ -21,7 +20,6 @@ _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e6
 _REFUTED = 4  # times that the judge may send back a run that gains nothing
 _CRAWL = 3  # undamped steps that all prove too short, after which whitening is tried
 _EXACT = 1e-13  # a distance from the rows, in units, that is not worth mending
-_BLURRED = 1e-4  # entries below this many units may be zeros of a kink
 
 Ending = Generator[Iterate, None, tuple[Point, Status | None]]
 
@@ -40,7 +38,7 @@ class Iteration(Proposer):
             else:
                 ending, claim = proposal.direction.status, self._solution(proposal)
                 if claim:
-                    yield self._iterate(self._cleared(self._corrected(claim)), is_settled=True)
+                    yield self._iterate(self._corrected(claim), is_settled=True)
                 state, spent = self._advanced(state, proposal)
                 if spent and not claim:
                     yield self._iterate(self._corrected(spent), is_settled=True)
@@ -166,18 +164,6 @@ class Iteration(Proposer):
         active = ActiveSet(point, state.multipliers, scaling.units * (state.held == 0))
         closer = point.moved(point.x + active.correction(point))
         return replace(state, point=closer) if scaling.violation(closer) < violation else state
-
-    def _cleared(self, state: State) -> State:
-        """With exact zeros where a kink holds entries at zero, if it then still is a solution."""
-        point, scaling = state.point, state.scaling
-        bar = point.objective + self._negligible(state)
-        for threshold in (_BLURRED, DUST) if state.multipliers.kinks else ():
-            kept = np.abs(point.x) > threshold * scaling.units
-            if point.x[~kept].any():
-                clean = replace(state, point=point.moved(point.moved(point.x * kept).x * kept))
-                if clean.point.objective <= bar and self._is_stationary(clean):
-                    return clean
-        return state
 
 
 def _tightened(state: State) -> State:
