@@ -14,7 +14,9 @@ pca = np.linalg.svd(X, full_matrices=False)[2][:2].T
 def solve(solver="auto"):
     W, c = so.Orthonormal((13, 2), value=pca), cp.Variable((1, 13), value=np.zeros((1, 13)))
     R = (X - c) - (X - c) @ W @ W.T
-    result = so.Problem(cp.Minimize(cp.max(cp.abs(R)))).solve(solver)
+    smoothed = so.methods.AugmentedLagrangian(inner_steps=1)  # it passes over poor local minima
+    method = so.methods.Then(smoothed, "sqp", after=10, tol=1e-3)
+    result = so.Problem(cp.Minimize(cp.max(cp.abs(R)))).solve(solver, method=method)
     return result, W.value, c.value
 
 

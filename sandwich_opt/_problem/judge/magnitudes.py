@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._modeling.checks import Array
 from ..graph.formula import Point
+from ..graph.kinks import Spectral
 from ..graph.nodes import Add, Constant, MatMul, Multiply, Node, SparseProduct
 from ..graph.smooth import Atom, Elementwise
 
@@ -62,6 +63,8 @@ def _inherited(node: Node, point: Point, found: dict[Node, Any]) -> Any:
     arg = node.args[0]
     if isinstance(node, Elementwise):  # just beside the argument, where a root's slope is finite
         return np.abs(node.function.slope(point[arg] + _ROUND_OFF * found[arg])) * found[arg]
+    if isinstance(node, Spectral):  # an eigenvalue is only as exact as the largest entry (Weyl)
+        return found[arg].reshape(node.size, -1).max(axis=1).reshape(node.shape)
     if isinstance(node, Atom):
         slopes = np.abs(node.slopes(point)).reshape(node.size, -1)
         return np.vecdot(slopes, found[arg].reshape(node.size, -1)).reshape(node.shape)
