@@ -23,12 +23,8 @@ def lift(points: Array) -> Array:
 def widths(points: Array, normals: Array) -> Array:
     """(R² − r²)/(R + r) for each normal, a form that keeps its digits as the centre recedes."""
     heights = lift(points) @ normals.mT
-    high, low, A, B = (
-        heights.max(axis=-2),
-        heights.min(axis=-2),
-        normals[..., -1],
-        normals[..., :-1],
-    )
+    high, low = heights.max(axis=-2), heights.min(axis=-2)
+    A, B = normals[..., -1], normals[..., :-1]
     squares = sum(B[..., j] ** 2 for j in range(B.shape[-1])) / 4
     outer, inner = (np.sqrt(np.maximum(A * h + squares, 0)) for h in (high, low))
     return np.divide(high - low, outer + inner, np.full(A.shape, np.inf), where=outer + inner > 0)

@@ -1,4 +1,4 @@
-"""Whether points determine the feature that is fitted to them. Each doubt is a sentence."""
+"""Whether points outline the feature that is meant, and no other. Each doubt is a sentence."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +17,8 @@ TILT, OVERSIZE = np.radians(15), 0.1
 _SHAPES = {2: "along one line", 3: "in one plane"}
 
 
-def spread_doubts(
-    principal: Array, least: int, narrow: float = NARROW, first: int = 2
-) -> list[str]:
-    """Points must lie at ``least`` separate places, and extend along each row of ``principal``.
+def spread_doubts(principal: Array, narrow: float = NARROW, first: int = 2) -> list[str]:
+    """Points must extend along each row of ``principal``.
 
     Rows before the ``first`` (counting from 1) may be any amount shorter, as for a long shaft.
     """
@@ -31,22 +29,16 @@ def spread_doubts(
                 f"they lie nearly {_SHAPES[rank]}, and spread across it by only {share:.2%} of "
                 "their extent. Measure more of the surface"
             ]
-    for some in (principal[:, :: 1 + principal.shape[1] // 1000], principal):
-        if (count := _places(some / extents[:, None], least)) == least:
-            return []
-    return [
-        f"they lie at only {count} separate places, which cannot show a form error. Measure at "
-        f"{least} or more"
-    ]
+    return []
 
 
-def plane_doubts(principal: Array, least: int) -> list[str]:
+def plane_doubts(principal: Array) -> list[str]:
     """As ``spread_doubts``, and the points' breadth must not be the bow of one scan line.
 
     On a single curve, each point lies near the chord between its neighbours along the length.
     """
     length, breadth = np.ptp(principal[:2], axis=1)
-    if (doubts := spread_doubts(principal[:2], least)) or breadth > FAULTY * length:
+    if (doubts := spread_doubts(principal[:2])) or breadth > FAULTY * length:
         return doubts
     x, y = principal[:2, np.argsort(principal[0])]
     shares = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
@@ -56,16 +48,6 @@ def plane_doubts(principal: Array, least: int) -> list[str]:
         f"they lie along one line, whose bow of {breadth / length:.1%} of its length may be the "
         "form error itself. Measure more of the surface"
     ]
-
-
-def _places(columns: Array, most: int) -> int:
-    """How many of the points lie apart, up to ``most``, by farthest-point traversal."""
-    apart = np.full(columns.shape[1], np.inf)
-    for count in range(most):
-        if apart.max() <= NARROW:
-            return count
-        apart = np.minimum(apart, np.abs(columns - columns[:, [apart.argmax()]]).max(axis=0))
-    return most
 
 
 def angle(a: Array, b: Array) -> float:

@@ -12,7 +12,8 @@ from .._modeling.linalg import complete, leading_signs, row_squares
 from .._sandwich.data.geometry import Flat
 from .._sandwich.fitting.search import GAP
 from ._annulus import lift, widths
-from ._coverage import FAULTY, NARROW, TILT, Nominal, angle, spread_doubts
+from ._coverage import FAULTY, TILT, Nominal, angle, spread_doubts
+from ._errors import cylinder_errors
 from ._shell import Shell, algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone
 
@@ -63,14 +64,15 @@ def cylindricity(
             "A flat slab fits the points better than any cylinder that was found. For a single "
             "ring, measure roundness."
         )
-    doubts = differences(shell.core) or spread_doubts(scan.principal, 6, first=3)
+    doubts = differences(shell.core) or spread_doubts(scan.principal, first=3)
     doubts = doubts or _rivals(scan, sample, shell, [core for core, _ in fits])
-    doubts = doubts or _free_tilt(points[:: 1 + len(points) // 20_000], shell.core)
+    doubts = doubts or cylinder_errors(scan, shell.core, shell.radii.mean())
     along, center = scan.axes.T @ shell.core.basis, shell.core.center @ scan.axes
+    plain = radii(points, starts[0])
     return scan.zone(
         shell.radii,
         shell.bound,
-        np.ptp(plain := radii(points, starts[0])),
+        np.ptp(plain),
         center - along @ (center @ along),
         shell.status,
         doubts,
@@ -81,22 +83,6 @@ def cylindricity(
 
 def _is_cylinder(r: Array) -> bool:
     return bool(np.ptp(r) <= FAULTY * r.mean())
-
-
-def _free_tilt(points: Array, core: Flat) -> list[str]:
-    """A doubt if some tilt of the axis hardly changes the radii, beyond what a shift can undo.
-
-    With outward normals n at heights z, the radii's Jacobian is (1, n) for the size and a shift,
-    and zn for a tilt.
-    """
-    heights, offsets = core.split(points)
-    normals = offsets @ complete(core.basis, 3)[:, 1:] / np.sqrt(row_squares(offsets))[:, None]
-    shifts, tilts = np.column_stack([normals, np.ones(len(points))]), heights * normals
-    left = tilts - shifts @ np.linalg.lstsq(shifts, tilts)[0]
-    weakest = left @ np.linalg.svd(left, full_matrices=False)[2][-1]
-    if np.ptp(weakest) > NARROW * np.ptp(heights):
-        return []
-    return ["they leave the axis free to tilt. Measure a second section at three or more places"]
 
 
 def _rivals(scan: Scan, sample: Array, shell: Shell, cores: list[Flat]) -> list[str]:
@@ -195,9 +181,8 @@ def _search_axes(
     width, order = float(np.ptp(r)), np.argsort(-np.abs(r - (r.max() + r.min()) / 2))
     working = np.union1d(order[:24], np.append(local.argmin(axis=0), local.argmax(axis=0)))
     held = 6 + (len(points) < 2 * _FEW)  # points behind a box's bound; few points often tie
-    middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * (
-        half := np.array([cone / 2, np.pi / 4])
-    )
+    half = np.array([cone / 2, np.pi / 4])
+    middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * half
     boxes, noise = Boxes(middles, half, np.resize(order, held)), 1e-14 * r.max()
     while boxes.bound < (enough := width * (1 - GAP / 2) - noise):
         if (boxes.visited > _MAX_BOXES and next(spare, None) is None) or not deadline.allows(0):
@@ -210,14 +195,14 @@ def _search_axes(
         rows = _exchange(
             rows, working, *((lift(each) @ normals.mT)[..., 0] for each in (own, seen))
         )
-        i = (reached := widths(seen, normals)[:, 0]).argmin()
-        if (
-            reached[i] < width
-            and abs((u := normals[i, 0])[2]) * r.max() > 1e-9 * np.abs(u[:2]).max()
-        ):
+        reached = widths(seen, normals)[:, 0]
+        i = reached.argmin()
+        u = normals[i, 0]
+        if reached[i] < width and abs(u[2]) * r.max() > 1e-9 * np.abs(u[:2]).max():
             frame = world @ frames[i]
             core = Flat(frame[:, 2:], origin - frame[:, :2] @ u[:2] / (2 * u[2]))
-            working = np.union1d(working, [(trial := radii(points, core)).argmin(), trial.argmax()])
+            trial = radii(points, core)
+            working = np.union1d(working, [trial.argmin(), trial.argmax()])
             if np.ptp(trial) < width:
                 best, width = core, float(np.ptp(trial))
         boxes.split(least - 2 * moved, rows, costs, enough)
@@ -251,10 +236,8 @@ def _movement(points: Array, frames: Array, polar: Array, halves: Array) -> tupl
     """How far the points seem to move within each box; and the share due to each of its sides."""
     points = points - points.mean(axis=1, keepdims=True)
     seen = points @ frames
-    depth, breadth = (
-        np.ptp(seen[..., 2], axis=1) / 2,
-        np.sqrt(row_squares(seen[..., :2]).max(axis=1)),
-    )
+    depth = np.ptp(seen[..., 2], axis=1) / 2
+    breadth = np.sqrt(row_squares(seen[..., :2]).max(axis=1))
 
     def tilted(angle: Array) -> Array:
         return depth * angle + breadth * angle**2 / 2

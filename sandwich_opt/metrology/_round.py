@@ -10,6 +10,7 @@ from .._modeling.linalg import leading_signs
 from .._sandwich.data.geometry import Flat
 from ._annulus import thinnest_annulus
 from ._coverage import Nominal, spread_doubts
+from ._errors import round_errors
 from ._shell import algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone
 
@@ -73,7 +74,8 @@ def _zone(
     points, starts = principal.T, _starts(principal.T)
     plain = radii(points, starts[0])
     shell = thinnest_shell(points, principal, starts, solver, thinnest_annulus, deadline)
-    doubts = doubts + spread_doubts(principal, size + 2)
+    doubts = doubts or spread_doubts(principal)
+    doubts = doubts or round_errors(scan, shell.core.center, shell.radii.mean())
     doubts += nominal.doubts(more.get("normal", np.eye(3)[2]), 2 * shell.radii.mean() * scan.unit)
     proof = shell.bound, np.ptp(plain), shell.core.center @ scan.axes[:size], shell.status
     diameter = 2 * float(plain.mean())

@@ -47,9 +47,8 @@ def radii(points: Array, core: Flat) -> Array:
 
 def algebraic_centers(points: Array) -> Array:
     """For stacks of centred points: the c for which ‖x‖² − 2c·x varies least."""
-    return (np.linalg.pinv(points.mT @ points) @ points.mT @ row_squares(points)[..., None])[
-        ..., 0
-    ] / 2
+    moments = points.mT @ row_squares(points)[..., None]
+    return (np.linalg.pinv(points.mT @ points) @ moments)[..., 0] / 2
 
 
 def least_squares(points: Array, core: Flat, steps: int = 100) -> tuple[Flat, float]:
@@ -175,7 +174,8 @@ def _extremes(cells: Array, values: Array) -> Array:
     """The rows of the least and the largest value in each cell."""
     found = []
     for signed in (values, -values):
-        np.maximum.at(top := np.full(_GRID**3, -np.inf), cells, signed)
+        top = np.full(_GRID**3, -np.inf)
+        np.maximum.at(top, cells, signed)
         rows = np.flatnonzero(signed == top[cells])
         found.append(rows[np.unique(cells[rows], return_index=True)[1]])
     return np.concatenate(found)

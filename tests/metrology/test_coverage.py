@@ -85,9 +85,9 @@ def test_one_place_too_few_never_passes_however_often_it_is_probed(kind, seed, r
             assert zone.doubts and zone.verdict(1e3) == "undecided"
 
 
-@pytest.mark.parametrize("kind", ["flatness", "straightness", "roundness", "sphericity"])
+@pytest.mark.parametrize("kind", ["flatness", "straightness", "roundness"])
 def test_barely_enough_points_pass(kind):
-    points = ball(14)[[0, 1, 2, 7, 8]] if kind == "sphericity" else known(kind, 0.04, 1)[0]
+    points = known(kind, 0.04, 1)[0]
     assert len(points) == LEAST[kind] and getattr(metrology, kind)(points).verdict(0.05) == "pass"
 
 
@@ -123,7 +123,7 @@ RING = rings(24, [0]) + np.outer(np.sin(np.arange(24) ** 2), [0, 0, 0.02])
             "cylindricity",
             [np.vstack([rings(20, [0]), [10.05, 0, 30]])],
             {"time_limit": 0.3},
-            "tilt",
+            "taper",
         ),
         ("parallelism", [LINE, BASE], {}, "along one line"),
         ("perpendicularity", [LINE[:, ::-1], BASE], {}, "along one line"),
@@ -138,6 +138,86 @@ RING = rings(24, [0]) + np.outer(np.sin(np.arange(24) ** 2), [0, 0, 0.02])
 def test_points_that_do_not_cover_the_feature(kind, surfaces, nominal, message):
     with pytest.warns(UserWarning, match=message):
         assert getattr(metrology, kind)(*surfaces, **nominal).verdict(1) == "undecided"
+
+
+def lines(degrees, count=8, length=60):
+    """Scan lines along a shaft of radius 10."""
+    turns, heights = np.meshgrid(np.radians(degrees), np.linspace(0, length, count))
+    return np.c_[10 * np.cos(turns.ravel()), 10 * np.sin(turns.ravel()), heights.ravel()]
+
+
+def latitudes(count, *heights):
+    return rings(count, heights, np.sqrt(100 - np.square(heights)))
+
+
+def plate(*points):
+    return np.pad(np.vstack(points), [(0, 0), (0, 1)])
+
+
+def probed(points, seed):
+    """With a probe's noise, in any position."""
+    return moved([points + np.random.default_rng(seed).normal(0, 1e-3, points.shape)], seed)[0]
+
+
+ALONG, ACROSS = np.c_[X, 0 * X], np.c_[0 * X, X]
+CORNERS = np.array(list(product((0.0, 100), repeat=2)))
+BLIND = [
+    ("flatness", plate(ALONG, [30, 2]), "twist"),
+    ("flatness", plate(ALONG[::13], [30, 60]), "twist"),
+    ("flatness", plate(ALONG, ACROSS), "twist"),
+    ("flatness", plate(ALONG + [0, 50], ACROSS + [50, 0]), "twist"),
+    ("flatness", plate(ALONG, ALONG + [0, 60]), "bow"),
+    ("straightness", np.c_[np.repeat([0, 0.5, 99, 100], 2), np.zeros(8)], "bow"),
+    ("roundness", lines([0, 2, 120, 122, 240, 242], 1), "ovality"),
+    ("sphericity", latitudes(12, -5, 5), "flattening"),
+    ("sphericity", latitudes(20, 1, 3), "flattening"),
+    ("sphericity", np.vstack([latitudes(4, 0), [0, 0, 10]]), "flattening"),
+    ("cylindricity", np.vstack([rings(24, [0]), lines([0, 90])]), "taper"),
+    ("cylindricity", np.vstack([rings(12, [20]), lines([10, 140])]), "taper"),
+    ("cylindricity", lines([0, 120, 240]), "ovality"),
+    ("cylindricity", lines([0, 90, 180, 270]), "ovality"),
+    ("cylindricity", np.vstack([rings(24, [0]), lines([0, 180])]), "tilt"),
+    ("cylindricity", np.vstack([rings(24, [0]), lines([0, 180]), [0, 10, 60]]), "own error"),
+]
+
+
+@pytest.mark.parametrize(("kind", "points", "error"), BLIND, ids=range(len(BLIND)))
+def test_points_that_could_not_show_an_error_do_not_pass(kind, points, error):
+    points = probed(points, 1) if points.shape[1] == 3 else points
+    with warnings.catch_warnings(action="ignore"):
+        zone = getattr(metrology, kind)(points, time_limit=0.1)
+    assert zone.verdict(1) == "undecided"
+    assert re.search(f"could not show.*{error}.*Probe", zone.doubts[0])
+
+
+@pytest.mark.parametrize(("kind", "points"), [BLIND[i][:2] for i in (4, 7, 10)], ids=range(3))
+def test_the_advised_point_mends_the_plan(kind, points):
+    measure = getattr(metrology, kind)
+    with warnings.catch_warnings(action="ignore"):
+        advised = re.search(r"near \((.*)\)", measure(points, time_limit=0.1).doubts[0])[1]
+        mended = np.vstack([points, np.array(advised.split(","), float)])
+        assert not measure(mended, time_limit=0.1).doubts
+
+
+ORDINARY = [
+    ("flatness", plate(CORNERS)),
+    ("flatness", plate(CORNERS, [50, 50])),
+    ("flatness", plate(CORNERS, [50, 0], [50, 100])),
+    ("flatness", plate(ALONG, ACROSS, ALONG + [0, 100], ACROSS + [100, 0])),
+    ("flatness", rings(24, [0])),
+    ("roundness", rings(5, [0])),
+    ("roundness", rings(9, [0], arc=0.6)),
+    ("sphericity", latitudes(9, -2, 0, 2)),
+    ("sphericity", np.vstack([latitudes(4, 0, 7), [0, 0, 10]])),
+    *(("cylindricity", rings(count, [0, 30, 60])) for count in (3, 4, 5, 24)),
+    ("cylindricity", rings(6, [0, 30, 60], arc=1.5)),
+]
+
+
+@pytest.mark.parametrize(("kind", "points"), ORDINARY, ids=range(len(ORDINARY)))
+def test_ordinary_plans_get_a_verdict(kind, points):
+    with warnings.catch_warnings(action="ignore"):
+        assert getattr(metrology, kind)(probed(points, 3), time_limit=0.1).verdict(0.02) == "pass"
 
 
 def test_a_narrow_strip_passes_with_its_nominal_normal():
