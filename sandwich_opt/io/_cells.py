@@ -17,7 +17,7 @@ MISSING = frozenset(
 _NUMBER = re.compile(
     r"[+\-−]?(\d[\d.,'’ \xa0\u202f]*|[.,]\d+)([eE][+\-−]?\d+|D[+\-]\d+)?", re.ASCII
 )
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?", re.ASCII)
 _EITHER = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
 _TORN = re.compile(r"^[-+\d.,eE]*\d,?[\s;,|]+[-+\d.][-+\d.,eE\s;|]*$|^\d+,$")
@@ -29,14 +29,20 @@ _SWAP = str.maketrans(",.", ".,")
 def to_number(cell: str, decimal: str) -> float | None:
     cell = cell.translate(_TIDY).replace("D+", "e+").replace("D-", "e-")
     cell = cell.translate(_SWAP) if decimal == "," else cell
-    if _PLAIN.fullmatch(cell):
+    if PLAIN.fullmatch(cell):
         return float(cell)
     return float(re.sub("[,' ]", "", cell)) if _GROUPED.fullmatch(cell) else None
 
 
+def either_number(cell: str) -> float:
+    """Taking any comma for a decimal mark; NaN if it is no number."""
+    number = to_number(cell.replace(",", "."), ".")
+    return float("nan") if number is None else number
+
+
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
-    if _PLAIN.fullmatch(cell):
+    if PLAIN.fullmatch(cell):
         return True
     return bool(_NUMBER.fullmatch(cell)) and any(to_number(cell, mark) is not None for mark in ".,")
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._modeling.checks import Array, InputError
 from ._arrays import as_text
-from ._cells import MISSING, is_number, to_number
+from ._cells import MISSING, either_number, is_number, to_number
 
 LABEL_NAMES = frozenset({"label", "labels", "class", "target", "species", "category"})
 GROUP_NAMES = frozenset({"group", "set", "set_id", "group_id", "clip", "video", "sequence"})
@@ -27,9 +27,11 @@ _ANSWER = re.compile(  # a word in the name of a column of 0 and ±1
 REMARKS = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|median|mittelwert|range|count"
-    r"|min(imum)?|max(imum)?|std?\.? ?dev|std):?"
+    r"|min(imum)?|max(imum)?|std?\.? ?dev|std|all|overall):?"
 )
 _COORDINATE = re.compile(r"[xyzuvwt]\d*\b|.*(angle|theta|phi\b|\bdeg|azimuth|winkel|[θφ°])")
+_MEASURED = re.compile(r"actual|meas|\b[xyzr]?(act|ist)\b")
+_CLASSES = 20  # the most values that a column of classes is taken to have
 _WITH_UNIT = re.compile(r"[$€£<>~]?\s*[+-]?\d+[.,]?\d*\s*([%€$°\"]|[µuncmk]?m|in|[mk]?g|m?s|deg)?")
 
 
@@ -62,43 +64,61 @@ class Choice:
     prefer: Sequence[Sequence[str]] = ()
     categorical: Sequence[int] = ()
 
-    def roles(
-        self, names: list[str] | None, samples: list[list[str]], notes: list[str]
-    ) -> tuple[list[int], list[int]]:
-        """The positions of the coordinates and of the carried columns, from some cells of each."""
-        width, keys = len(samples), [name.lower() for name in names or [""] * len(samples)]
+    def fitted(self, names: list[str] | None, samples: list[list[str]]) -> list[int]:
+        """The positions of the coordinates, from some cells of each column."""
+        width, keys = len(samples), [name.lower() for name in names or ()]
         offered = [list(each) for each in self.prefer if all(keys.count(key) == 1 for key in each)]
         wanted = offered[0] if self.columns is None and offered else self.columns
-        carried = positions(self.carry, names, width)
-        empty = {j for j in range(width) if not keys[j] and not any(samples[j])}
-        marked = {j for j in range(width) if _is_identifier(j, names, samples[j])} - empty
-        marked |= {*self.categorical}
+        carried = set(positions(self.carry, names, width))
         if wanted is None:
-            fitted = sorted(set(range(width)) - {*carried, *marked, *empty})
-        elif clash := set(fitted := positions(wanted, names, width)) & set(carried):
+            fitted = sorted(self._candidates(names, samples) - carried)
+        else:
+            fitted = positions(wanted, names, width)
+        if clash := carried & set(fitted):
             raise InputError(f"column {title(min(clash), names)} is both a coordinate and a label.")
         if not fitted:
             raise InputError("it has no column of coordinates. Choose some with `columns`.")
-        carried = sorted({*carried, *marked} - set(fitted))
-        unused = sorted(set(range(width)) - {*fitted, *carried, *empty})
+        return fitted
+
+    def _candidates(self, names: list[str] | None, samples: list[list[str]]) -> set[int]:
+        used = (j for j in _used(names, samples) if j not in self.categorical)
+        return {j for j in used if not _is_identifier(j, names, samples[j])}
+
+    def roles(
+        self, names: list[str] | None, samples: list[list[str]], notes: list[str]
+    ) -> tuple[list[int], list[int]]:
+        """The positions of the coordinates, and of the other columns, which the notes list."""
+        fitted = self.fitted(names, samples)
+        others = [j for j in _used(names, samples) if j not in fitted]
+        spare = self._candidates(names, samples) - {*positions(self.carry, names, len(samples))}
+        unused = [j for j in others if j in spare]
+        if names and unused and self.columns is None:  # the preferred names were taken
+            varied = {j for j, cells in enumerate(samples) if len(set(cells)) > 1}
+            is_ideal = len(varied & {*fitted}) < min(map(len, self.prefer))
+            for j in unused:
+                if j in varied and (is_ideal or _MEASURED.search(" ".join(_words(names[j])))):
+                    raise InputError(
+                        f"{', '.join(names[i] for i in fitted)} may be nominal values, and column "
+                        f"{title(j, names)} a measured one. Which are measured? Choose `columns`."
+                    )
+        carried = [j for j in others if j not in spare]
         for verb, found in (("carried, not fitted", carried), ("left out", unused)):
             if found:
                 notes.append(f"{verb}: {', '.join(title(j, names) for j in found)}")
-        return fitted, sorted(carried + unused)
+        return fitted, others
 
-    def kept(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The chosen rows."""
-        if self.rows is None:
-            return frame
-        count, mask = len(frame), np.zeros(len(frame), dtype=bool)
-        for part in parts(self.rows) or [""]:
+    def kept_rows(self, count: int) -> Array:
+        mask = np.zeros(count, dtype=bool)
+        for part in ["1-"] if self.rows is None else parts(self.rows) or [""]:
             span = re.fullmatch(r"(\d+)(?:-(\d*))?", part)
             first, last = (int(end or count) for end in span.groups(span[1])) if span else (0, 0)
             if not 1 <= first <= last <= count:
                 raise InputError(f"`rows` takes ranges within 1-{count}; got {part!r}.")
             mask[first - 1 : last] = True
-        span_only = frame.iloc[mask.argmax() : count - mask[::-1].argmax()]  # it needs no copy
-        return span_only if len(span_only) == mask.sum() else frame[mask]
+        return np.flatnonzero(mask)
+
+    def kept(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame if self.rows is None else frame.iloc[self.kept_rows(len(frame))]
 
     def table(
         self, cells: Any, names: Any, notes: list[str], decimal: str = ".", lines: Any = None
@@ -120,15 +140,16 @@ class Choice:
                 f"is {'missing' if missing else 'not a finite number'}. "
                 "Mend it, or choose other `columns` or `rows`."
             )
-        flags = _lone_flag(fitted, values)
+        classes = _classes(values) if self.columns is None else {}
         has_x = any(re.match(r"x\b", name.lower()) for name in names or ())  # else y is an answer
-        for j, column in zip(fitted, values.T, strict=True):
+        for index, (j, column) in enumerate(zip(fitted, values.T, strict=True)):
             coordinate = names is not None and _COORDINATE.match(names[j].lower())
             rest = values[:100, 1:] if j == 0 else values[:0, :0]
-            if j in flags and self.columns is None and not (coordinate and has_x):
+            if index in classes and not (coordinate and has_x):
+                *lower, top = as_text(classes[index])
                 notes.append(
-                    f"column {title(j, names)} holds only {int(column.min())} and 1, and is taken "
-                    "as a coordinate. If it is a label, name it in `carry`"
+                    f"column {title(j, names)} holds only {', '.join(lower)} and {top}, and is "
+                    "taken as a coordinate. If it is a label, name it in `carry`"
                 )
             if coordinate or not _counts(column, rest):
                 continue
@@ -138,11 +159,8 @@ class Choice:
             warnings.warn(f"{doubt}, but it was chosen as a coordinate.", stacklevel=2)
         frame = pd.DataFrame({j: _text(cells[j]) for j in carried}, cells.index)
         frame.index = range(len(frame))
-        for row, last in frame.tail(5).iterrows() if self.rows is None and len(values) > 2 else ():
-            for j, cell in last.items():
-                if _SUMMARY.fullmatch(str(cell).lower()) and (frame[j] == cell).sum() == 1:
-                    advice = f"Choose the `rows` to use, such as 1-{row}."
-                    raise InputError(f"row {row + 1} ({cell}) looks like a summary. {advice}")
+        if self.rows is None and len(values) > 2:
+            _refuse_summaries(values, frame)
         frame.columns = [names[j] if names and names[j] else str(j + 1) for j in carried]
         frame.attrs["positions"] = list(carried)
         return Table(values, names and [names[j] for j in fitted], frame, notes)
@@ -176,13 +194,41 @@ def _counts(column: Array, rest: Array) -> bool:
     return bool((steps == 1).all() or (fractions and (steps > 0).all()))
 
 
-def _lone_flag(fitted: list[int], values: Array) -> list[int]:
-    """The only column of 0 and 1, or of ±1, among measurements: it may be their answer."""
-    head = values[:1000]
-    binary = np.flatnonzero(((head == 0) | (np.abs(head) == 1)).all(axis=0))
-    if len(binary) != 1 or not (head % 1).any():
-        return []
-    return [fitted[binary[0]]] if set(np.unique(values[:, binary])) in ({0, 1}, {-1, 1}) else []
+def _classes(values: Array) -> dict[int, Array]:
+    """By column, the values of the few that repeat a few whole numbers, among measurements."""
+    most = min(_CLASSES, max(len(values) // 2, 2), len(values) - 1)
+    whole = np.flatnonzero(~(values[:1000] % 1).any(axis=0))
+    found = {int(j): np.sort(pd.unique(values[:, j])) for j in whole}
+    found = {j: each for j, each in found.items() if 1 < len(each) <= most and not (each % 1).any()}
+    return found if len(found) <= min(values.shape[1] / 2, 5) else {}
+
+
+def _refuse_summaries(values: Array, carried: pd.DataFrame) -> None:
+    """A row near the end that is labelled as one; or an outer row that sums the others."""
+    count, totals = len(values), values.sum(axis=0)
+    for row, last in carried.tail(5).iterrows():
+        for j, cell in last.items():
+            if _SUMMARY.fullmatch(str(cell).lower()) and (carried[j] == cell).sum() == 1:
+                advice = f"Choose the `rows` to use, such as 1-{row}."
+                raise InputError(f"row {row + 1} ({cell}) looks like a summary. {advice}")
+    # Fewer terms may add up by design, as a plate's corners do. Any cell may have been rounded.
+    telling = np.count_nonzero(values, axis=0) > 3
+    slack = 2e-3 * np.maximum(np.abs(totals) / 2, np.abs(values[1:1000]).mean(axis=0))
+    for row, rest in ((count - 1, f"1-{count - 1}"), (0, "2-")):
+        sums = (np.abs(totals - 2 * values[row]) <= slack) & (np.abs(values[row]) > 10 * slack)
+        if (sums & telling).sum() > max(telling.sum(), min(len(totals), 2)) / 2:
+            raise InputError(
+                f"row {row + 1} holds the sums of the others, so it looks like a summary. "
+                f"Choose the `rows` to use, such as {rest}."
+            )
+
+
+def _used(names: list[str] | None, samples: list[list[str]]) -> list[int]:
+    return [j for j, cells in enumerate(samples) if any(cells) or (names and names[j])]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> bool:
@@ -193,14 +239,13 @@ def _is_identifier(position: int, names: list[str] | None, cells: list[str]) -> 
         return False
     if (name := names[position]).lower() in LABEL_NAMES | REMARKS:
         return True
-    words = re.findall(r"[a-z]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    numbers = (to_number(cell.replace(",", "."), ".") for cell in present)
+    words, numbers = _words(name), map(either_number, present)
     if any(map(_ANSWER.fullmatch, words)) and set(numbers) <= {-1, 0, 1}:
         return True
     numbered = len(words) == 1 and name.lower().rstrip(".") != words[0] != "unnamed"  # as in pt1
     named = bool(_IDENTIFIER.fullmatch(" ".join(words))) and not numbered
     named |= name.lower() in GROUP_NAMES or (position == 0 and not name)
-    return named and not any((to_number(cell.replace(",", "."), ".") or 0) % 1 for cell in present)
+    return named and not any(either_number(cell) % 1 > 0 for cell in present)
 
 
 def title(position: int, names: list[str] | None) -> str:

@@ -2,13 +2,9 @@
 
 import io
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import islice
-from os import cpu_count
 from typing import Any
 
 import pandas as pd
@@ -18,19 +14,23 @@ from ._cells import find_decimal, find_delimiter, is_blank, is_comment, is_numbe
 from ._columns import Choice, Table
 from ._layout import Layout, find_layout
 
-Parsed = tuple[pd.DataFrame, dict[int, list[str]]]  # by line: the rows; those blank or ragged
-#: The options for pandas to read cells as they are written.
-EXACT: dict[str, Any] = {"header": None, "low_memory": False}
-EXACT |= {"na_values": [""], "keep_default_na": False}
+#: The options for pandas to read every line, and cells as they are written.
+_EXACT: dict[str, Any] = {"header": None, "low_memory": False, "skip_blank_lines": False}
+_EXACT |= {"na_values": [""], "keep_default_na": False}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # since then, floats are always exact
-    EXACT["float_precision"] = "round_trip"
-_HEAD_LINES, _HEAD_BYTES, _BLOCK_BYTES = 300, 200_000, 2**22
+    _EXACT["float_precision"] = "round_trip"
+_HEAD_LINES, _HEAD_BYTES = 300, 200_000
 
 
 def find_table(
-    raw: bytes, header: bool | None, skip: int, delimiter: str | None, notes: list[str]
+    raw: bytes,
+    header: bool | None,
+    skip: int,
+    delimiter: str | None,
+    chosen: bool,
+    notes: list[str],
 ) -> Layout:
-    """From the head of the text alone."""
+    """From the head of the text alone. ``chosen`` says that the user chose the rows."""
     start = _offset(raw, skip)
     end = raw.find(b"\n", start + max(_HEAD_BYTES, 6 * (raw.find(b"\n", start) - start)))
     head = "\n" * skip + raw[start : end if end > 0 else None].decode()
@@ -38,7 +38,8 @@ def find_table(
         delimiter, head = delimiter or hint[1], head[hint.end() - 1 :]
     delimiter = delimiter or find_delimiter(head)
     lines = (line for line in split(head, delimiter) if not is_blank(line[1]))
-    return find_layout(list(islice(lines, _HEAD_LINES)), delimiter, header, notes)
+    quoted = [n for n, line in enumerate(head.split("\n"), 1) if re.search(r'"[\d.]+"', line)]
+    return find_layout(list(islice(lines, _HEAD_LINES)), delimiter, header, quoted, chosen, notes)
 
 
 def read_rows(
@@ -46,13 +47,14 @@ def read_rows(
 ) -> Table:
     full = [cells for _, cells in layout.data if len(cells) == layout.width]
     columns = [[cells[j] for cells in full] for j in range(layout.width)]
-    fitted = choice.roles(layout.names, columns, [])[0]
+    fitted = choice.fitted(layout.names, columns)
     numbers, mark = [cell for j in fitted for cell in columns[j] if is_number(cell)], decimal or "."
     with suppress(InputError):  # later rows may settle it
         mark = decimal or find_decimal(numbers, layout.delimiter)
     frame, odd = _parse(raw, layout, fitted, mark)
+    unused = {line for line, cells in odd.items() if is_blank(cells) or is_comment(cells)}
+    frame = frame.drop(list(unused))
     lines, frame = frame.index, choice.kept(frame.reset_index(drop=True))
-    unused = _unused(odd)
     for line in sorted(odd.keys() - unused):
         if (row := lines.get_loc(line)) in frame.index:
             raise InputError(
@@ -72,46 +74,23 @@ def read_rows(
     return replace(choice.table(frame, layout.names, notes, mark, lines), preamble=layout.preamble)
 
 
-def _parse(raw: bytes, layout: Layout, fitted: list[int], decimal: str) -> Parsed:
-    first, texts = layout.data[0][0], set(range(layout.width)) - set(fitted)
-    parse = partial(_block, layout=layout, decimal=decimal, dtype=dict.fromkeys(texts, object))
-    start, frames, odd = _offset(raw, first - 1), [], {}
-    try:
-        with ThreadPoolExecutor(cpu_count()) as threads:
-            for frame, found in threads.map(parse, _blocks(raw, start, layout.width)):
-                used = frame.drop(list(unused)) if (unused := _unused(found)) else frame
-                frames.append(used.set_axis(used.index + first))
-                odd.update({first + line: cells for line, cells in found.items()})
-                first += len(frame)
-    except (InputError, pd.errors.ParserError):
-        list(split(raw[start:].decode(), layout.delimiter, first))  # this names the line
-        raise InputError("a quotation in it is never closed.") from None
-    return pd.concat(frames), odd
-
-
-def _unused(odd: dict[int, list[str]]) -> set[int]:
-    return {line for line, cells in odd.items() if is_blank(cells) or is_comment(cells)}
-
-
-def _blocks(raw: bytes, start: int, width: int) -> Iterator[memoryview]:
-    """Whole lines. An odd line then slows only its own block."""
-    size = len(raw) if raw.find(b'"', start) >= 0 else _BLOCK_BYTES + 2**15 * width
-    while start < len(raw):
-        end = raw.find(b"\n", start + size) + 1 or len(raw)
-        yield memoryview(raw)[start:end]
-        start = end
-
-
-def _block(view: memoryview, layout: Layout, **options: Any) -> Parsed:
-    width, delimiter = layout.width, layout.delimiter
-    text = delimiter.join("0" * width).encode() + b"\n" + view  # a first row sets the width
-    options |= EXACT | {"skip_blank_lines": False, "skipinitialspace": b" " in text}
-    options["sep"] = delimiter.replace(" ", r"\s+")
+def _parse(
+    raw: bytes, layout: Layout, fitted: list[int], decimal: str
+) -> tuple[pd.DataFrame, dict[int, list[str]]]:
+    """By their line's number: the rows, and the cells of those that are blank or ragged."""
+    first, width, delimiter = layout.data[0][0], layout.width, layout.delimiter
+    # A row of zeros comes first, to set the width.
+    text = delimiter.join("0" * width).encode() + b"\n" + raw[_offset(raw, first - 1) :]
+    options = _EXACT | {"sep": delimiter.replace(" ", r"\s+"), "skipinitialspace": b" " in text}
+    options |= {"decimal": decimal, "dtype": dict.fromkeys({*range(width)} - {*fitted}, object)}
     try:
         frame, doubtful = pd.read_csv(io.BytesIO(text), **options), False
-    except pd.errors.ParserError:  # a line is too long
+    except pd.errors.ParserError as error:  # a line is too long, or a quotation runs on
+        if "inside string" in str(error):
+            list(split(text.decode(), delimiter, first - 1))  # this names the line
+            raise InputError("a quotation in it is never closed.") from None
         frame, doubtful = pd.read_csv(io.BytesIO(text), usecols=range(width), **options), True
-    frame = frame.iloc[1:].reset_index(drop=True)
+    frame = frame.iloc[1:].set_axis(range(first, first + len(frame) - 1))
     padded = frame[frame[width - 1].isna()]  # so pandas pads a short line
     odd: dict[int, list[str]] = {line: [] for line in padded.index[padded.isna().all(axis=1)]}
     if len(padded) > len(odd):  # with no long line and no quotation, a count clears them all
@@ -119,7 +98,7 @@ def _block(view: memoryview, layout: Layout, **options: Any) -> Parsed:
         doubtful |= uncounted or text.count(delimiter.encode()) != (len(frame) + 1) * (width - 1)
     doubtful |= width == 1 and frame[0].dtype.kind == "O"  # a rule is as wide as a row
     if doubtful or (b'"' in text and text.rstrip().count(b"\n") > len(frame)):
-        records = dict(islice(split(text.decode(), delimiter, -1), 1, None))
+        records = dict(islice(split(text.decode(), delimiter, first - 1), 1, None))
         odd = {n: c for n, c in records.items() if len(c) < width or any(c[width:]) or is_blank(c)}
         frame.index = list(records)
     return frame, odd

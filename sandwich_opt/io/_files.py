@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 
 from .._modeling.checks import InputError, TooLargeError
 from .._modeling.limits import limits
@@ -20,7 +20,7 @@ from .._modeling.limits import limits
 Source = str | PathLike[str]
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 # A table has too few letters to tell more code pages apart.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+_CODECS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 @contextmanager
@@ -50,27 +50,26 @@ def require_zip_size(path: Source) -> None:
 
 def read_bytes(path: Source) -> bytes:
     """A file, a compressed file, or standard input for ``"-"``."""
-    opener, parts, size = _OPENERS.get(Path(path).suffix.lower(), open), [], 0
+    opener, parts = _OPENERS.get(Path(path).suffix.lower(), open), []
     with nullcontext(sys.stdin.buffer) if path == "-" else opener(path, "rb") as file:
         while part := file.read(2**26):
             parts.append(part)
-            require_size(path, size := size + len(part))
+            require_size(path, sum(map(len, parts)))
     return b"".join(parts)
 
 
 def as_utf8(raw: bytes, encoding: str | None, notes: list[str]) -> bytes:
-    """With plain line ends. Valid UTF-8 stays so, even if another reading looks tidier."""
-    matches: Any = [] if encoding else from_bytes(raw, threshold=2, cp_isolation=_ENCODINGS)
-    codec = min((m.encoding for m in matches), key=lambda name: name != "utf_8", default=encoding)
-    if not codec:
-        raise InputError("it is not text, or not in a usual `encoding`.")
-    notes += [f"read as {codec} text; `encoding` changes that"] * (codec not in (encoding, "utf_8"))
+    """With plain line ends."""
+    if encoding is None:
+        found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_CODECS)
+        encoding = found["encoding"] or "utf-8"
+        if not encoding.lower().startswith(("ascii", "utf-8")):
+            notes.append(f"read as {encoding} text; `encoding` changes that")
     try:
-        raw = raw.decode(codec).encode() if encoding or codec != "utf_8" else raw
+        text = raw.decode(encoding).removeprefix("\ufeff").rstrip("\x1a")
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"it cannot be read as {codec} text ({error}). Set `encoding`.") from None
-    raw = raw.removeprefix("\ufeff".encode()).rstrip(b"\x1a")
-    return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
+        raise InputError(f"it is not text in {encoding} ({error}). Set `encoding`.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n").encode()
 
 
 def library(name: str, extra: str, purpose: str) -> Any:

@@ -2,19 +2,19 @@
 
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from tempfile import TemporaryFile
 from typing import Any
 
+import arff
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.io.arff import loadarff
 
 from .._modeling.checks import InputError
 from ._arrays import as_text
 from ._columns import Choice, Table, parts, positions
-from ._delimited import EXACT
 from ._files import Source, choose, library, require_size
 
 # After any comments, and rows that lack features or labels: labels, and then index:value pairs.
@@ -23,6 +23,17 @@ LIBSVM = re.compile(
     rb"([ \t]+qid:\d+)?([ \t]+\d+:[-+\d.eE]+)+[ \t]*(#|\r|\n|$)"
 )
 ARFF = re.compile(rb"(?>.*\n){0,2000}?[ \t]*@attribute\s", re.IGNORECASE)
+_WEIGHT = r",\s*\{[\d.eE+-]+\}[ \t]*$"
+#: What Weka takes and liac-arff does not, each with a spelling that both take.
+_RESPELT: dict[str, Any] = {
+    r"""%[^'"\n]*$""": "",
+    _WEIGHT: "",
+    r"^[ \t]*@relation\b.*": "@relation data",
+    r"""^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)[ \t]*""": r"@attribute \1 ",
+    r"^(@attribute .*) date\b[^{}\n]*$": r"\1 string",
+    r"^(@attribute .*) integer\s*$": r"\1 real",  # or it would cut off a fraction
+    r"""^[^@,'"{\n]+$""": lambda row: ",".join(row[0].split()),
+}
 
 
 def from_arrays(arrays: dict[str, Any], key: str | None, choice: Choice) -> Table:
@@ -47,11 +58,11 @@ def from_arrays(arrays: dict[str, Any], key: str | None, choice: Choice) -> Tabl
     return table
 
 
-def from_frame(frame: pd.DataFrame, choice: Choice) -> Table:
+def from_frame(frame: pd.DataFrame, choice: Choice, notes: Sequence[str] = ()) -> Table:
     if frame.empty:
         raise InputError("it has no rows.")
     names, frame.columns = list(map(str, frame.columns)), range(frame.shape[1])
-    return choice.table(choice.kept(frame.reset_index(drop=True)), names, [])
+    return choice.table(choice.kept(frame.reset_index(drop=True)), names, list(notes))
 
 
 def from_parquet(raw: bytes, path: Source, choice: Choice) -> Table:
@@ -65,9 +76,7 @@ def from_parquet(raw: bytes, path: Source, choice: Choice) -> Table:
 def _unpacked(column: pd.Series) -> Any:
     """A column of lists of numbers becomes the columns name_1, name_2, ... Other lists are text."""
     cells = column.dropna()
-    if column.dtype != object or not any(
-        isinstance(c, np.ndarray | dict | bytes) for c in cells[:1]
-    ):
+    if cells.empty or not isinstance(cells.iloc[0], np.ndarray | dict | bytes):
         return column
     if not all(isinstance(cell, np.ndarray) and cell.dtype.kind in "fiu" for cell in cells):
         return column.map(str)
@@ -81,34 +90,27 @@ def _unpacked(column: pd.Series) -> Any:
     return pd.DataFrame(np.stack(column.tolist()), column.index, names)
 
 
-def from_arff(raw: bytes, choice: Choice) -> Table:
-    """Only numeric attributes are coordinates.
-
-    SciPy reads the header, and pandas the rows: SciPy takes no strings, and drops extra values.
-    """
-    header, *rest = re.split(r"(?im)^\s*@data\b.*", raw.decode(), maxsplit=1)
-    if not (data := re.sub(r"(?m)^\s*%.*", "", "".join(rest)).strip()):
-        raise InputError("it has no rows after @data.")
-    if re.search(r"(?m)^\s*\{", data):
-        raise InputError("it is sparse ARFF, which is not read. Save it dense, or as LIBSVM text.")
-    attribute = r"""(?im)^(@attribute\s+('.*?'|".*?"|\S+)\s+)(string|date)\b.*"""
-    header = re.sub(attribute, r"\1{text}", re.sub(r"(?m)^\s+", "", header))
-    header = re.sub(r"(?im)^(@attribute\s+[^\s{]+)\{", r"\1 {", header)  # SciPy needs the space
-    declared = loadarff(io.StringIO(f"{header}\n@data\n"))[1]
-    texts = [j for j, kind in enumerate(declared.types()) if kind != "numeric"]
-    quotes = {"quotechar": "'" if re.search(r"(?m)(^|,)\s*'", data) else '"', "escapechar": "\\"}
-    cells = {"dtype": dict.fromkeys(texts, object), "skipinitialspace": True, "comment": "%"}
-    frame = pd.read_csv(
-        io.StringIO(data), sep="," if "," in data else r"\s+", **EXACT | quotes | cells
-    )
-    if frame.shape[1] != len(names := [name.strip("'\"") for name in declared.names()]):
-        raise InputError(f"it declares {len(names)} attributes, but has {frame.shape[1]} columns.")
-    return from_frame(frame.set_axis(names, axis=1), replace(choice, categorical=texts))
+def from_arff(text: str, path: Source, choice: Choice, notes: list[str]) -> Table:
+    """Only numeric attributes are coordinates."""
+    if re.search(f"(?m){_WEIGHT}", text):
+        notes.append("left out: the instances' weights")
+    for pattern, spelling in _RESPELT.items():
+        text = re.sub(f"(?im){pattern}", spelling, text)
+    require_size(path, 8 * text.count("\n{") * text.count("@attribute"))  # sparse rows are filled
+    try:
+        found = arff.loads(text)
+    except arff.ArffException as error:
+        raise InputError(f"it breaks the form of ARFF: {error}") from None
+    names, kinds = zip(*found["attributes"], strict=True)
+    texts = [j for j, kind in enumerate(kinds) if kind not in ("NUMERIC", "REAL")]
+    frame = pd.DataFrame(found["data"], columns=names)
+    return from_frame(frame, replace(choice, categorical=texts), notes)
 
 
 def from_ply(raw: bytes, choice: Choice) -> Table:
     """The vertices. Their other properties, such as normals and colours, are columns too."""
-    plyfile, (header, *rest) = library("plyfile", "ply", "PLY files"), raw.partition(b"end_header")
+    plyfile = library("plyfile", "ply", "PLY files")
+    header, *rest = raw.partition(b"end_header")
     if b"format ascii" in header:  # keep every digit that was written, and any line ends
         header = re.sub(rb"(?m)^property\s+float(32)?\b", b"property double", _tidy(header))
         rest = [_tidy(b"".join(rest))]
@@ -121,20 +123,17 @@ def from_ply(raw: bytes, choice: Choice) -> Table:
             ply = plyfile.PlyData.read(file)
         except plyfile.PlyParseError as error:
             raise InputError(f"its data and its PLY header disagree: {error}.") from None
-        if ply.text:
-            lines = rest[0].count(b"\n") - 1
-            is_longer = lines > sum(element.count for element in ply.elements)
-        else:
-            is_longer = bool(file.read().strip())
-    if is_longer:
-        raise InputError("its data and its PLY header disagree: there is more than it counts.")
+        counted = sum(element.count for element in ply.elements)
+        if rest[0].count(b"\n") - 1 > counted if ply.text else file.read().strip():
+            raise InputError("its data and its PLY header disagree: there is more than it counts.")
     if "vertex" not in ply:
         raise InputError("it has no vertices.")
     vertices = ply["vertex"].data
-    columns = {
-        n: vertices[n].astype(float) for n in vertices.dtype.names if vertices[n].dtype != object
-    }
-    return from_frame(pd.DataFrame(columns), replace(choice, prefer=[*choice.prefer, "xyz"]))
+    scalars = [name for name in vertices.dtype.names if vertices[name].dtype != object]
+    frame = pd.DataFrame({name: vertices[name].astype(float) for name in scalars})
+    if choice.columns is None and not choice.prefer and {*"xyz"} <= set(map(str.lower, scalars)):
+        choice = replace(choice, columns="x,y,z")
+    return from_frame(frame, choice)
 
 
 def _tidy(text: bytes) -> bytes:
@@ -160,8 +159,8 @@ def _from_sparse(matrix: Any, indices: Any, extras: dict[str, Any], choice: Choi
     names, notes = [f"f{index}" for index in indices], []
     if unknown := [part for part in parts(choice.carry) if part.lower() not in extras]:
         raise InputError(f"a sparse table has no column {unknown[0]!r} to carry.")
-    rows = choice.kept(pd.DataFrame(index=range(matrix.shape[0]))).index
-    matrix = matrix[rows.to_numpy()].astype(float)
+    rows = choice.kept_rows(matrix.shape[0])
+    matrix = matrix[rows].astype(float)
     if choice.columns is not None:
         named = [part for part in parts(choice.columns) if re.fullmatch(r"f\d+", part)]
         names = list(dict.fromkeys(names + named))

@@ -4,13 +4,16 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._modeling.checks import InputError
-from ._cells import MISSING, Line, is_comment, is_number, is_rule
+from ._cells import MISSING, Line, either_number, is_comment, is_number, is_rule
 from ._columns import LABEL_NAMES, REMARKS
 
 _UNIT = re.compile(
     r"[\[(].*[\])]|[µuncmk]?m|in|[mk]?g|m?s|deg(rees)?|rad|[a-z]*met(er|re)s?|microns?|inch(es)?|%|°.?|-|"
 )
+_TITLES = LABEL_NAMES | {"id", "name", "sample", "kind", "type"}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,14 @@ class Layout:
     preamble: list[list[str]]
 
 
-def find_layout(lines: list[Line], delimiter: str, header: bool | None, notes: list[str]) -> Layout:
+def find_layout(
+    lines: list[Line],
+    delimiter: str,
+    header: bool | None,
+    quoted: list[int],
+    rows_chosen: bool,
+    notes: list[str],
+) -> Layout:
     """A line before the data is skipped only if it cannot be a damaged row, and is reported."""
     width, numeric = _shape(lines)
     starts = [i for i, line in enumerate(lines) if _is_data(line[1], width, numeric)] or [0]
@@ -35,34 +45,36 @@ def find_layout(lines: list[Line], delimiter: str, header: bool | None, notes: l
     headed = any(sum(map(bool, cells)) == width for _, cells in lines[:first])
     if numeric[1:] and starts[1:] and opening.isdecimal() and not (any(rest) or headed):
         lines, first, count = lines[:first] + lines[first + 1 :], starts[1] - 1, int(opening)
-    before = {
-        i: _as_header(cells, lines[first][1], width) for i, (_, cells) in enumerate(lines[:first])
-    }
+    before = {i: _as_header(lines[i][1], lines[first][1], width) for i in range(first)}
     chosen, worded, units = _best_header(before, width, numeric)
-    titles = {cell for cell in lines[first][1] if cell.lower() in {"id", "name", *LABEL_NAMES}}
-    if header is None and chosen is None and titles - set(lines[-1][1]):
-        header = True  # such as 0,1,2,label
+    titles = {cell for cell in lines[first][1] if cell.lower() in _TITLES} - set(lines[-1][1])
     if header is False:
         first, chosen = first if chosen is None else chosen, None
-    elif header and chosen is None:
-        chosen, before[first], first = first, lines[first][1], first + 1
+    elif chosen is None and (header or titles):  # such as sample,400,410
+        chosen, before[first], first, header = first, lines[first][1], first + 1, True
     elif header is None and chosen is not None and not worded:
         raise InputError(
             f"line {lines[chosen][0]} is half text, half numbers. "
             "Mend it, or set `header=True` or `skip`."
         )
-    elif header is None and chosen is None and _numbers_the_columns(lines[first:]):
-        raise InputError(
-            f"line {lines[first][0]} may be column numbers or data. "
-            "Set `header=True` or `header=False`."
-        )
     if chosen is not None:  # after a header, only units and comments are not data
-        first = next(
-            (i for i in range(chosen + 1, first) if i not in units and not is_comment(lines[i][1])),
-            first,
+        after = (i for i in range(chosen + 1, first) if i not in units)
+        first = next((i for i in after if not is_comment(lines[i][1])), first)
+    while (
+        header
+        and lines[first:]
+        and (_are_units(lines[first][1][1:]) or _is_axis(lines[first:], quoted, False))
+    ):
+        first += 1
+    is_open = header is None and (chosen is None or not rows_chosen)
+    if is_open and _is_axis(lines[first:], quoted, chosen is None):
+        otherwise = "`header=False`" if chosen is None else "`rows` to 1-"
+        raise InputError(
+            f"line {lines[first][0]} may be a header of numbers, such as wavelengths, or data. "
+            f"Set `header=True` or {otherwise}."
         )
     if skipped := [str(lines[i][0]) for i in range(first) if i != chosen]:
-        notes.append(f"skipped as preamble: line{'s' * (len(skipped) > 1)} {', '.join(skipped)}")
+        notes.append(f"skipped as preamble: line{'s' if skipped[1:] else ''} {', '.join(skipped)}")
     if first == len(lines):
         raise InputError("it has a header but no rows.")
     names = None if chosen is None else before[chosen]
@@ -77,13 +89,17 @@ def _best_header(
     units, ranked = [], []
     for index, line in before.items():
         cells = [line[j] for j in numeric] if len(line) == width else []
-        if is_rule(cells) or (set(cells) - {"", "-"} and all(map(_UNIT.fullmatch, cells))):
+        if _are_units(cells):
             units.append(index)
         if 2 * sum(map(bool, cells)) > len(numeric) and not is_rule(cells):
             distinct = index not in units and (len(set(cells)) > 1 or len(cells) == 1)
             ranked.append((not any(map(is_number, cells)), distinct, index))
     worded, _, chosen = max(ranked) if ranked else (False, False, None)
     return chosen, worded, units
+
+
+def _are_units(cells: list[str]) -> bool:
+    return is_rule(cells) or (bool({*cells} - {"", "-"}) and all(map(_UNIT.fullmatch, cells)))
 
 
 def _shape(lines: list[Line]) -> tuple[int, list[int]]:
@@ -108,11 +124,33 @@ def _is_data(cells: list[str], width: int, numeric: list[int]) -> bool:
     return found > 0 and (is_number(cells[0]) or (len(cells) == width and found > 1))
 
 
-def _numbers_the_columns(lines: list[Line]) -> bool:
-    """The header 0, 1, 2, ... that pandas writes for an array."""
-    cells = list(filter(is_number, lines[0][1]))
-    fractions = any("." in cell or "," in cell for _, row in lines[1:] for cell in row)
-    return len(cells) > 2 - fractions and cells == [str(j) for j in range(len(cells))]
+def _is_axis(lines: list[Line], quoted: list[int], headless: bool) -> bool:
+    """Whether the first line numbers the columns, as wavelengths or 1, 2, 3 do.
+
+    Either it alone is written as text, or it rises or falls and shows two more signs.
+    """
+    (number, first), *rest = lines
+    columns = [j for j, cell in enumerate(first) if is_number(cell)]
+    full = [cells for _, cells in lines if len(cells) == len(first)]
+    values = np.array([[either_number(cells[j]) for j in columns] for cells in full])
+    values = values[np.isfinite(values).all(axis=1) | (np.arange(len(full)) == 0)]
+    if len(columns) < 2 or len(values) < 2:
+        return False
+    if number in quoted and 2 * sum(n in quoted for n, _ in rest) < len(rest):
+        return True
+    steps, row, others = np.diff(values), values[0], values[1:]
+    ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    spaced = np.ptp(steps, axis=1) <= 0.01 * np.abs(steps[:, 0])
+    even = (spaced[0] and spaced[1:].mean() < 0.5) or (row == range(len(row))).all()
+    far = np.abs(row - np.median(others, axis=0)) > 2 * np.ptp(others, axis=0)
+    signs = [
+        headless,
+        even and len(row) > 3,
+        even and not (row % 1).any() and (others % 1).any(axis=0).all(),
+        len(row) > 2 and len(others) > 2 and far.mean() > 0.75,
+        len(row) > 7 and ordered[1:].mean() < 0.5,
+    ]
+    return bool(ordered[0]) and sum(map(bool, signs)) >= 2
 
 
 def _as_header(cells: list[str], row: list[str], width: int) -> list[str]:

@@ -10,101 +10,77 @@ import numpy as np
 
 from .._modeling.checks import Array, InputError
 from ._files import library, reading, require_size
+from ._stacks import Sets
 
-_IMAGES = {
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".mpo",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".pgm",
-    ".ppm",
-    ".webp",
-}
+_STACKS = {".gif", ".tif", ".tiff", ".png", ".webp"}  # these can hold several frames
+_IMAGES = _STACKS | {".jpg", ".jpeg", ".mpo", ".bmp", ".pgm", ".ppm"}
 _VIDEOS = {".mp4", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".m4v"}
 PICTURE_SUFFIXES = _IMAGES | _VIDEOS
 _SUBFILE = 254  # the TIFF tag whose lowest bit marks a preview
 _LUMA = np.array([0.299, 0.587, 0.114])  # as Pillow weighs red, green and blue
 
 
-def _natural(path: Path) -> list[list[Any]]:
-    """Sorts frame2 before frame10."""
-    return [
-        [int(s) if i % 2 else s for i, s in enumerate(re.split(r"(\d+)", part.lower()))]
-        for part in path.parts
-    ]
-
-
-def read_pictures(
-    root: Path, size: tuple[int, int] | None
-) -> tuple[list[Array], Any, list[str], None, list[str]]:
-    """The fields of ``Sets``."""
-    files = (
-        [root]
-        if not root.is_dir()
-        else [folder / name for folder, names in _walk(root) for name in names]
-    )
+def read_pictures(root: Path, size: tuple[int, int] | None) -> Sets:
     members: dict[Path, list[Path]] = {}
-    others = []
-    for file in sorted(files, key=lambda file: (_natural(file), file)):
-        if file.suffix.lower() in _IMAGES | _VIDEOS:
+    others, notes = [], []
+    for file in _walk(root):
+        if file.suffix.lower() in PICTURE_SUFFIXES:
             is_clip = file == root or _is_clip(file, len(file.relative_to(root).parts))
             members.setdefault(file if is_clip else file.parent, []).append(file)
         else:
-            others.append(str(file.relative_to(root)))
+            others.append(file.relative_to(root))
     places = [place.relative_to(root) for place in members]
     if not places:
         raise InputError("it holds no images or videos.")
-    if odd := next(
-        (p for p in places if len(p.parts) != len(places[0].parts) or len(p.parts) > 2), None
-    ):
-        raise InputError(f"the sets must all lie as class/set, or all as set; see {str(odd)!r}.")
-    sets, total, shape = [], 0, None
-    for group in members.values():
+    depth = len(places[0].parts)
+    if odd := [str(place) for place in places if len(place.parts) != depth or depth > 2]:
+        raise InputError(f"the sets must all lie as class/set, or all as set; see {odd[0]!r}.")
+    if others:
+        notes = [f"skipped {len(others)} files that are not images or videos, such as {others[0]}"]
+    labels = np.array([place.parts[0] for place in places]) if depth == 2 else None
+    ids = [place.as_posix() if depth else root.name for place in places]
+    return Sets(list(_frames(root, list(members.values()), size)), labels, ids, None, notes)
+
+
+def _frames(root: Path, groups: list[list[Path]], size: tuple[int, int] | None) -> Iterator[Array]:
+    total, first_size = 0, size
+    for group in groups:
         frames = []
         for file in group:
             with reading(file, "an image or a video"):
                 for picture in _pictures(file):
-                    frames.append(np.asarray(picture.resize(size) if size else picture))
-                    require_size(root, total := total + frames[-1].nbytes)
-                    if frames[-1].shape != (shape := shape or frames[-1].shape):
+                    first_size = first_size or picture.size
+                    if not size and picture.size != first_size:
                         raise InputError(
                             f"it is {picture.width}×{picture.height}, but earlier frames are "
-                            f"{shape[1]}×{shape[0]}. Set `size`."
+                            f"{first_size[0]}×{first_size[1]}. Set `size`."
                         )
+                    frames.append(np.asarray(picture.resize(first_size)))
+                    total += frames[-1].nbytes
+                    require_size(root, total)
         if not frames:
             raise InputError(f"{group[0]} has no frames.")
-        sets.append(np.array(frames))
-    labels = np.array([place.parts[0] for place in places]) if len(places[0].parts) == 2 else None
-    notes = (
-        [f"skipped {len(others)} files that are not images or videos, such as {others[0]}"]
-        if others
-        else []
-    )
-    return (
-        sets,
-        labels,
-        [place.as_posix() if place.parts else root.name for place in places],
-        None,
-        notes,
-    )
+        yield np.array(frames)
 
 
-def _walk(folder: Path, depth: int = 0) -> Iterator[tuple[Path, list[str]]]:
-    """Through links too, but no deeper than a wrong layout needs to show itself."""
-    entries = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))]
-    yield folder, [entry.name for entry in entries if not entry.is_dir()]
-    for entry in entries:
-        if entry.is_dir() and depth < 4:
-            yield from _walk(entry, depth + 1)
+def _walk(path: Path, depth: int = 0) -> Iterator[Path]:
+    """The files, also through links, but no deeper than a wrong layout needs to show itself."""
+    if not path.is_dir():
+        yield path
+    elif depth <= 4:
+        for entry in sorted(path.iterdir(), key=lambda entry: (_natural(entry.name), entry)):
+            if not entry.name.startswith((".", "__MACOSX")):
+                yield from _walk(entry, depth + 1)
+
+
+def _natural(name: str) -> list[Any]:
+    """Sorts frame2 before frame10."""
+    return [int(s) if i % 2 else s for i, s in enumerate(re.split(r"(\d+)", name.lower()))]
 
 
 def _is_clip(file: Path, depth: int) -> bool:
     """A video is a set of its own. So is a stack of images, unless it lies in a set's folder."""
-    if file.suffix.lower() in _VIDEOS or depth > 2:
+    if file.suffix.lower() not in _STACKS or depth > 2:
         return file.suffix.lower() in _VIDEOS
     with reading(file, "an image"):
         return len(list(islice(_pictures(file), 2))) > 1

@@ -1,6 +1,7 @@
 """``read_sets``: sets of frames from a long table, arrays, image folders or videos."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +11,11 @@ from scipy import sparse
 
 from .._modeling.checks import Array, InputError, check_integer
 from ._arrays import ARRAY_SUFFIXES, read_arrays
-from ._columns import GROUP_NAMES, LABEL_NAMES, Choice, Table, parts, positions
+from ._columns import GROUP_NAMES, LABEL_NAMES, Table, parts, positions
 from ._files import Source, reading, require_size
 from ._pictures import PICTURE_SUFFIXES, read_pictures
 from ._read_table import read_table
-from ._stacks import read_stack
-
-
-@dataclass(frozen=True, eq=False)
-class Sets:
-    """One array of ``frames`` for each set, with its entry in ``ids`` and in ``labels`` (or None).
-
-    Images are shaped (frames, height, width). ``names`` are a table's feature names, and
-    ``notes`` lists whatever the reader skipped or decided.
-    """
-
-    frames: list[Array] = field(repr=False)
-    labels: Array | None = field(repr=False)
-    ids: list[str] = field(repr=False)
-    names: list[str] | None
-    notes: list[str]
+from ._stacks import Sets, read_stack
 
 
 def read_sets(
@@ -57,30 +43,18 @@ def read_sets(
     with reading(path, "a set of frames"):
         if Path(path).is_dir() or Path(path).suffix.lower() in PICTURE_SUFFIXES:
             _refuse(given, list(given), "images or videos")
-            return Sets(*read_pictures(Path(path), size))
-        if holds_arrays and (
-            found := read_stack(read_arrays(path), options.get("key"), label, axes)
-        ):
+            return read_pictures(Path(path), size)
+        arrays = read_arrays(path) if holds_arrays else {}
+        if found := read_stack(arrays, options.get("key"), label, axes, options.get("rows")):
             _refuse(given, ["columns", "carry", "group"], "arrays of sets")
-            return _chosen(Sets(*found), options.get("rows"))
+            return found
         _refuse(given, ["axes"], "tables")
-        options["carry"] = list(
-            dict.fromkeys(
-                parts(options.get("carry"))
-                + [str(each) for each in (group, label) if each is not None]
-            )
-        )
+        named = [str(each) for each in (group, label) if each is not None]
+        options["carry"] = list(dict.fromkeys(parts(options.get("carry")) + named))
         table = densified(read_table(path, **options), path)
-        return _from_table(
-            table,
-            find_column(table, group, GROUP_NAMES, "groups"),
-            find_column(
-                table,
-                label,
-                LABEL_NAMES | ({"y"} if holds_arrays and not table.names else set()),
-                "labels",
-            ),
-        )
+        usual = LABEL_NAMES | {"y"} if holds_arrays and not table.names else LABEL_NAMES
+        groups = find_column(table, group, GROUP_NAMES, "groups")
+        return _from_table(table, groups, find_column(table, label, usual, "labels"))
 
 
 def densified(table: Table, path: Source) -> Table:
@@ -95,14 +69,6 @@ def _refuse(given: dict[str, Any], names: list[str], source: str) -> None:
         raise InputError(f"`{name}` does not apply to {source}.")
 
 
-def _chosen(sets: Sets, rows: Any) -> Sets:
-    kept = Choice(rows=rows).kept(pd.DataFrame(index=range(len(sets.ids)))).index
-    frames, ids = [sets.frames[i] for i in kept], [sets.ids[i] for i in kept]
-    return replace(
-        sets, frames=frames, ids=ids, labels=None if sets.labels is None else sets.labels[kept]
-    )
-
-
 def find_column(table: Table, choice: Any, usual: frozenset[str], role: str) -> Array | None:
     """The carried column that the user chose, or else the only one with a usual name."""
     names = list(table.carried)
@@ -115,18 +81,15 @@ def find_column(table: Table, choice: Any, usual: frozenset[str], role: str) -> 
     if len(found) != 1:
         return None
     values = table.carried.iloc[:, found[0]].astype(str).str.normalize("NFC").to_numpy(dtype=str)
-    if (values == "").any():
-        raise InputError(
-            f"row {np.argmax(values == '') + 1}, column {names[found[0]]}: the value is missing."
-        )
-    spellings: dict[str, list[str]] = {}
-    for value in np.unique(values).tolist():
-        spellings.setdefault(value.lower(), []).append(value)
-    if clash := next((each for each in spellings.values() if each[1:] and each[0][1:]), None):
-        raise InputError(
-            f"the {role} {clash[0]!r} and {clash[1]!r} differ only in letter case. "
-            "Make them agree, or rename one."
-        )
+    if "" in values:
+        row = np.argmax(values == "") + 1
+        raise InputError(f"row {row}, column {names[found[0]]}: the value is missing.")
+    for one, other in pairwise(sorted(np.unique(values).tolist(), key=str.lower)):
+        if one.lower() == other.lower() and len(one) > 1:
+            raise InputError(
+                f"the {role} {one!r} and {other!r} differ only in letter case. "
+                "Make them agree, or rename one."
+            )
     table.notes.append(f"{role}: column {names[found[0]]}")
     return values
 
@@ -145,10 +108,5 @@ def _from_table(table: Table, groups: Array | None, labels: Array | None) -> Set
                     "Give each set its own name."
                 )
         labels = labels[[rows[0] for rows in members]]
-    return Sets(
-        [table.values[rows] for rows in members],
-        labels,
-        list(map(str, ids)),
-        table.names,
-        table.notes,
-    )
+    frames = [table.values[rows] for rows in members]
+    return Sets(frames, labels, list(map(str, ids)), table.names, table.notes)

@@ -1,19 +1,35 @@
 """``read_table``: which format a file has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._modeling.checks import check_integer
+from .._modeling.checks import InputError, check_integer
 from ._arrays import ARRAY_SUFFIXES, read_arrays
 from ._cells import DELIMITERS
 from ._columns import Choice, Table
 from ._delimited import find_table, read_rows
 from ._files import Source, as_utf8, read_bytes, reading
 from ._formats import ARFF, LIBSVM, from_arff, from_arrays, from_libsvm, from_parquet, from_ply
-from ._unread import naming_the_format, require_text
 from ._workbooks import read_sheet
+
+_READ = "Tables may be delimited text, .xlsx, .npy, .npz, .mat, Parquet, PLY, ARFF or LIBSVM files."
+_NOT_READ = {
+    "an old or binary Excel workbook": ".xls .xlsb",
+    "an OpenDocument or Numbers spreadsheet": ".ods .numbers",
+    "a mesh or a CAD model": ".obj .stl .off .glb .gltf .step .stp .iges .igs .dxf .vtk .qif",
+    "a point cloud": ".las .laz .e57 .pcd .ptx .x3p",
+    "HDF5 or NetCDF": ".h5 .hdf5 .hdf .nc",
+    "JSON, XML or HTML": ".json .jsonl .xml .html .htm",
+    "an archive": ".zip .tar .tgz .7z .rar .zst",
+    "a document": ".pdf .doc .docx",
+    "a file of Python objects": ".pkl .pickle .joblib .pt",
+    "a statistics package's own file": ".rds .rdata .rda .sav .dta .sas7bdat",
+    "a database or an Arrow file": ".db .sqlite .feather .arrow",
+    "a picture or a video": ".png .jpg .jpeg .tif .tiff .gif .bmp .mp4 .avi .mov",
+}
 
 
 def read_table(
@@ -58,23 +74,40 @@ def read_table(
     check_integer("skip", skip, 0)
     choice, suffix = Choice(columns, carry, rows, prefer), Path(path).suffix.lower()
     notes: list[str] = []
-    with reading(path, "a table"), naming_the_format(path):
+    with reading(path, "a table"), _naming_the_format(suffix):
         if suffix in ARRAY_SUFFIXES:
             return from_arrays(read_arrays(path), key, choice)
         if suffix in (".xlsx", ".xlsm"):
             raw, delimiter = read_sheet(path, key, decimal or "."), "\t"
-        elif (raw := read_bytes(path)).startswith(b"PAR1") and b"\0" in raw:
-            return from_parquet(raw, path, choice)
-        elif _is_ply(raw) or _is_ply(raw := require_text(as_utf8(raw, encoding, notes), suffix)):
+        else:
+            raw = read_bytes(path)
+            if raw.startswith(b"PAR1") and b"\0" in raw:
+                return from_parquet(raw, path, choice)
+            raw = raw if _is_ply(raw) else as_utf8(raw, encoding, notes)
+        if _is_ply(raw):
             return from_ply(raw, choice)
-        elif ARFF.match(raw):
-            return from_arff(raw, choice)
-        elif LIBSVM.match(raw) and not delimiter:
+        if b"\0" in raw or (suffix == ".obj" and b"\nf " in raw):  # faces would pass for points
+            raise InputError(f"it is not text that holds a table. {_READ}")
+        if ARFF.match(raw):
+            return from_arff(raw.decode(), path, choice, notes)
+        if LIBSVM.match(raw) and not delimiter:
             return from_libsvm(raw, choice)
-        layout = find_table(raw, header, skip, delimiter, notes)
+        layout = find_table(raw, header, skip, delimiter, rows is not None, notes)
         if suffix == ".pts" and layout.count and layout.width in (4, 6, 7) and columns is None:
             choice = replace(choice, columns="1-3")  # then come the intensity and the colour
         return read_rows(raw, layout, choice, decimal, notes)
+
+
+@contextmanager
+def _naming_the_format(suffix: str) -> Iterator[None]:
+    """Only after a failure, since instruments often save plain text as .xls or the like."""
+    try:
+        yield
+    except InputError:
+        for kind, suffixes in _NOT_READ.items():
+            if suffix in suffixes.split():
+                raise InputError(f"it is {kind} ({suffix}), which is not read. {_READ}") from None
+        raise
 
 
 def _is_ply(raw: bytes) -> bool:

@@ -1,19 +1,33 @@
 """Sets of frames among a file's arrays: a stack, a MATLAB cell array, or frames with offsets."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .._modeling.checks import Array, InputError
 from ._arrays import as_text
-from ._columns import LABEL_NAMES, parts
+from ._columns import LABEL_NAMES, Choice, parts
 from ._files import choose
 
 
-def read_stack(
-    arrays: dict[str, Any], key: str | None, label: Any, axes: Any
-) -> tuple[list[Array], Any, list[str], None, list[str]] | None:
-    """The fields of ``Sets``, or None if the file holds only a table."""
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """One array of ``frames`` for each set, with its entry in ``ids`` and in ``labels`` (or None).
+
+    Images are shaped (frames, height, width). ``names`` are a table's feature names, and
+    ``notes`` lists whatever the reader skipped or decided.
+    """
+
+    frames: list[Array] = field(repr=False)
+    labels: Array | None = field(repr=False)
+    ids: list[str] = field(repr=False)
+    names: list[str] | None
+    notes: list[str]
+
+
+def read_stack(arrays: dict[str, Any], key: Any, label: Any, axes: Any, rows: Any) -> Sets | None:
+    """None if the file holds only a table."""
     order, offsets = [name.lower() for name in parts(axes)], arrays.get("offsets")
     notes: list[str] = []
     stacks = [name for name, each in arrays.items() if _holds_sets(each, offsets)]
@@ -31,17 +45,19 @@ def read_stack(
     usual = [name for name in arrays if name.lower() in {"y", *LABEL_NAMES} - set(stacks)]
     name = choose(list(vectors), label, "vector of labels", "label") if label else None
     fitting = [name for name in usual if name in vectors and len(vectors[name]) == len(sets)]
-    labels = None
-    if (name := name or next(iter(fitting + usual), None)) in vectors:
-        if len(labels := as_text(vectors[name])) != len(sets):
+    name = name or next(iter(fitting + usual), None)
+    labels, kept = None, Choice(rows=rows).kept_rows(len(sets))
+    if name in vectors:
+        if len(vectors[name]) != len(sets):
             raise InputError(
-                f"it has {len(sets)} sets, but {len(labels)} labels in {name}. If the sets lie "
-                "along another axis, set `axes`, such as features,frames,sets."
+                f"it has {len(sets)} sets, but {len(vectors[name])} labels in {name}. If the sets "
+                "lie along another axis, set `axes`, such as features,frames,sets."
             )
+        labels = as_text(vectors[name])[kept]
         notes.append(f"labels: array {name}")
     elif name:
         notes.append(f"not used as labels, since it is not a vector: {name}")
-    return sets, labels, [str(i + 1) for i in range(len(sets))], None, notes
+    return Sets([sets[i] for i in kept], labels, [str(i + 1) for i in kept], None, notes)
 
 
 def _holds_sets(value: Any, offsets: Any) -> bool:

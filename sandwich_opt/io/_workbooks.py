@@ -1,7 +1,5 @@
 """A worksheet as delimited text, so that it is read like any other table."""
 
-import csv
-import io
 import warnings
 from itertools import islice
 from typing import Any
@@ -24,27 +22,26 @@ def read_sheet(path: Source, key: str | None, decimal: str) -> bytes:
         used = [each.title for each in book.worksheets if each.title == key or _has_numbers(each)]
         name, rows, count = choose(used, key, "sheet of numbers"), [], 0
         for row in book[name].values:
-            rows.append(list(row))
-            require_size(path, 8 * (count := count + len(row) + 1))
-        if any(None in row for row in rows):
-            for row, written in zip(rows, formulas[name].values, strict=True):
-                row[:] = [
-                    formula if cell is None else cell
-                    for cell, formula in zip(row, written, strict=True)
-                ]
-    cells, text = [[_cell_text(cell, decimal) for cell in row] for row in rows], io.StringIO()
+            rows.append(row)
+            count += len(row) + 1
+            require_size(path, 8 * count)
+        written = formulas[name].values if any(None in row for row in rows) else rows
+        cells = [
+            [_cell_text(*pair, decimal) for pair in zip(*both, strict=True)]
+            for both in zip(rows, written, strict=True)
+        ]
     width = max((j + 1 for row in cells for j, cell in enumerate(row) if cell), default=0)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-        (row + [""] * width)[:width] for row in cells
-    )
-    return text.getvalue().encode()
+    return "".join("\t".join((row + [""] * width)[:width]) + "\n" for row in cells).encode()
 
 
 def _has_numbers(sheet: Any) -> bool:
     return any(is_number(str(cell)) for row in islice(sheet.values, 1000) for cell in row)
 
 
-def _cell_text(cell: Any, decimal: str) -> str:
-    if isinstance(cell, float):
+def _cell_text(value: Any, formula: Any, decimal: str) -> str:
+    """Text is quoted, so that a header of numbers is still told from the numbers below it."""
+    cell = formula if value is None else value
+    if isinstance(cell, int | float):
         return str(cell).replace(".", decimal)
-    return "" if cell is None else str(cell).strip().replace("\n", " ").replace("\r", "")
+    text = " ".join(str(cell or "").split()).replace('"', '""')
+    return f'"{text}"' if text else ""

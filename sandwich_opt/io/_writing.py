@@ -4,15 +4,16 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 from uuid import uuid4
 
 import pandas as pd
 
+from ._cells import PLAIN
+
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 @contextmanager
@@ -38,7 +39,7 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except OSError as error:
         raise type(error)(f"Cannot write {path}: {error.strerror or error}.") from None
     finally:
-        if draft.exists():
+        with suppress(OSError):
             draft.unlink()
 
 
@@ -60,4 +61,4 @@ def _inert(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     value = re.sub(r"\r\n?", "\n", value)  # a lone CR would not be quoted, and would start a row
-    return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+    return f"'{value}" if _FORMULA.match(value) and not PLAIN.fullmatch(value) else value

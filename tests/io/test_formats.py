@@ -253,8 +253,8 @@ def test_arff_carries_what_is_not_numeric(file):
     ("old", "new", "message"),
     [
         ("0.125", "?", r"row 2, column 3 \(b\).*missing"),
-        ("@attribute b numeric", "", "declares 5 attributes, but has 6"),
-        ("% first", "{1 2.5}", "sparse ARFF"),
+        ("@attribute b numeric", "", "form of ARFF.*line 12"),
+        ("\n2, 2.0", "\n3, 2.0", "value 3 not found"),
     ],
 )
 def test_faults_of_arff_are_named(file, old, new, message):
@@ -267,6 +267,15 @@ def test_libsvm_with_several_labels(file, labels):
     table = read_table(file("a", "{} 1:1 2:3\n{} 2:5\n".format(*labels)))
     assert table.values.toarray().tolist() == [[1, 3], [0, 5]]
     assert table.carried["label"].tolist() == labels
+
+
+def test_arff_as_weka_reads_it(file):
+    header = '@relation a b\n@attribute "it\'s x" integer\n@attribute\tname string\n@data\n'
+    rows = "1.5,'c d',{2}\n2,\"c d\" % the same\n7,'a\\tb'\n{1 '5%'}\n4\tplain\n"
+    table = read_table(file("a.arff", header + rows))
+    assert table.names == ["it's x"] and table.values.ravel().tolist() == [1.5, 2, 7, 0, 4]
+    assert table.carried["name"].tolist() == ["c d", "c d", "a\tb", "5%", "plain"]
+    assert "weights" in table.notes[0]
 
 
 def test_parquet_with_a_list_in_each_row(tmp_path):

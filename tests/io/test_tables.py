@@ -96,6 +96,79 @@ def test_faults_are_located(read, content, message):
         read(content)
 
 
+def as_csv(*rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+SPECTRA = np.random.default_rng(0).random((9, 8)).round(4)
+NAMED = [[f"s{i}", *row] for i, row in enumerate(SPECTRA)]
+WAVES, UNEVEN = range(400, 480, 10), [4001.2, 3950, 3700.5, 3100, 2950, 1700, 1650, 900]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["sample", *WAVES], *NAMED],
+        [["kind", *range(1, 9)], *NAMED],
+        [["Probe", *UNEVEN], *NAMED],
+        [WAVES, *SPECTRA],
+        [np.arange(8) / 8, *SPECTRA],
+        [[f'"{each}"' for each in (0.5, 0.1, 0.7, 0.2, 0.9, 0.3, 0.4, 0.6)], *SPECTRA],
+        [["name", *"abcdefgh"], ["nm", *WAVES], *NAMED],
+        [["", *WAVES], ["", *["nm"] * 8], *NAMED],
+        [["band", *range(1, 9)], ["nm", *UNEVEN], *NAMED],
+        [["sample", *range(1, 9)], ["nm", *WAVES], *NAMED],
+    ],
+    ids=range(10),
+)
+def test_a_header_of_numbers_is_never_fitted(read, rows):
+    try:
+        assert read(as_csv(*rows)).values.tolist() == SPECTRA.tolist()
+    except so.InputError as error:
+        assert "`header=True`" in str(error)
+    assert read(as_csv(*rows), header=True).values.tolist() == SPECTRA.tolist()
+
+
+def test_a_workbooks_header_of_numbers_as_text(tmp_path):
+    frame = pd.DataFrame(SPECTRA[:, :3], columns=["0.7", "0.2", "0.5"])
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(so.InputError, match="`header=True`"):
+        read_table(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("width", [2, 3, 5, 12])
+def test_plain_rows_are_no_header_and_no_total(read, width):
+    for values in np.random.default_rng(width).normal(1, 1, (15, 12, width)).round(2):
+        assert read(as_csv(*values)).values.shape == values.shape
+    assert len(read("0,0,0\n90,0,0.01\n0,90,0.02\n90,90,0.03\n").values) == 4
+
+
+@pytest.mark.parametrize("label", ["", "All", "Σ", None])
+def test_a_row_of_totals_is_refused(read, label):
+    sums = SPECTRA.sum(axis=0).round(3)
+    rows = [*SPECTRA, sums] if label is None else [*NAMED, [label, *sums]]
+    with pytest.raises(so.InputError, match="row 10.*summary.*1-9"):
+        read(as_csv(*rows))
+    assert read(as_csv(*rows), rows="1-9").values.tolist() == SPECTRA.tolist()
+
+
+@pytest.mark.parametrize("name", ["diagnosis", "type", "anomaly_type"])
+@pytest.mark.parametrize("codes", [(1, 2, 3), (2, 4)])
+def test_classes_as_numbers_are_pointed_out(read, name, codes):
+    rows = np.c_[SPECTRA[:, :2], np.resize(codes, 9)]
+    assert f"({name}) holds only {codes[0]}" in read(as_csv(["a", "b", name], *rows)).notes[0]
+
+
+def test_a_measured_column_beside_the_nominal_one_is_asked_for(read):
+    x, y, z = SPECTRA.T[:3]
+    for name, nominal in [("Z actual", 0 * z), ("height", 0 * z), ("ZMeas", x + y)]:
+        text = as_csv([*"XYZ", name], *np.c_[x, y, nominal, z])
+        with pytest.raises(so.InputError, match=rf"nominal.*\({name}\).*`columns`"):
+            read(text, prefer=["xyz"])
+    ring = as_csv("XYZI", *np.c_[x, y, 0 * z, z])
+    assert read(ring, prefer=["xyz", "xy"]).names == list("XYZ")
+
+
 def test_flags_settle_ambiguity(read):
     assert read("x\ty\n1,234\t5\n", decimal=".").values.tolist() == [[1234, 5]]
     assert read("0,1\n1.5,2\n", header=True).values.tolist() == [[1.5, 2]]
@@ -156,8 +229,7 @@ def test_a_long_table_is_read_exactly_and_checked_to_its_end(read, sep, decimal)
             read(text + fault.replace(" ", sep))
 
 
-def test_odd_lines_are_placed_in_any_block(read, monkeypatch):
-    monkeypatch.setattr("sandwich_opt.io._delimited._BLOCK_BYTES", 1000 - 3 * 2**15)
+def test_odd_lines_are_placed_far_down(read):
     rows = [f"{i * i};{i % 7};" for i in range(2000)]
     rows[1500:1500] = [";;", "", "# a pause", "2,5;1;late"]
     table = read(text := "x;y;note\r\n" + "\r\n".join(rows), rows="1500-1502")
