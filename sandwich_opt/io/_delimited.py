@@ -14,23 +14,20 @@ from ._cells import find_decimal, find_delimiter, is_blank, is_comment, is_numbe
 from ._columns import Choice, Table
 from ._layout import Layout, find_layout
 
+Parsed = tuple[pd.DataFrame, dict[int, list[str]]]  # by line: the rows; those blank or ragged
 #: The options for pandas to read every line, and cells as they are written.
 _EXACT: dict[str, Any] = {"header": None, "low_memory": False, "skip_blank_lines": False}
 _EXACT |= {"na_values": [""], "keep_default_na": False}
 if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):  # since then, floats are always exact
     _EXACT["float_precision"] = "round_trip"
-_HEAD_LINES, _HEAD_BYTES = 300, 200_000
+_QUOTED = re.compile(r'"[\d.]+".+"[\d.]+"')  # two numbers that are written as text
+_HEAD_LINES, _HEAD_BYTES, _BLOCK_BYTES = 300, 200_000, 2**20
 
 
 def find_table(
-    raw: bytes,
-    header: bool | None,
-    skip: int,
-    delimiter: str | None,
-    chosen: bool,
-    notes: list[str],
+    raw: bytes, header: bool | None, skip: int, delimiter: str | None, rows: Any, notes: list[str]
 ) -> Layout:
-    """From the head of the text alone. ``chosen`` says that the user chose the rows."""
+    """From the head of the text alone."""
     start = _offset(raw, skip)
     end = raw.find(b"\n", start + max(_HEAD_BYTES, 6 * (raw.find(b"\n", start) - start)))
     head = "\n" * skip + raw[start : end if end > 0 else None].decode()
@@ -38,8 +35,8 @@ def find_table(
         delimiter, head = delimiter or hint[1], head[hint.end() - 1 :]
     delimiter = delimiter or find_delimiter(head)
     lines = (line for line in split(head, delimiter) if not is_blank(line[1]))
-    quoted = [n for n, line in enumerate(head.split("\n"), 1) if re.search(r'"[\d.]+"', line)]
-    return find_layout(list(islice(lines, _HEAD_LINES)), delimiter, header, quoted, chosen, notes)
+    quoted = [n for n, line in enumerate(head.split("\n"), 1) if _QUOTED.search(line)]
+    return find_layout(list(islice(lines, _HEAD_LINES)), delimiter, header, quoted, rows, notes)
 
 
 def read_rows(
@@ -53,7 +50,7 @@ def read_rows(
         mark = decimal or find_decimal(numbers, layout.delimiter)
     frame, odd = _parse(raw, layout, fitted, mark)
     unused = {line for line, cells in odd.items() if is_blank(cells) or is_comment(cells)}
-    frame = frame.drop(list(unused))
+    frame = frame.drop(list(unused)) if unused else frame
     lines, frame = frame.index, choice.kept(frame.reset_index(drop=True))
     for line in sorted(odd.keys() - unused):
         if (row := lines.get_loc(line)) in frame.index:
@@ -74,13 +71,23 @@ def read_rows(
     return replace(choice.table(frame, layout.names, notes, mark, lines), preamble=layout.preamble)
 
 
-def _parse(
-    raw: bytes, layout: Layout, fitted: list[int], decimal: str
-) -> tuple[pd.DataFrame, dict[int, list[str]]]:
-    """By their line's number: the rows, and the cells of those that are blank or ragged."""
-    first, width, delimiter = layout.data[0][0], layout.width, layout.delimiter
-    # A row of zeros comes first, to set the width.
-    text = delimiter.join("0" * width).encode() + b"\n" + raw[_offset(raw, first - 1) :]
+def _parse(raw: bytes, layout: Layout, fitted: list[int], decimal: str) -> Parsed:
+    """In blocks of whole lines, so that an odd line slows only its own."""
+    first, frames, odd = layout.data[0][0], [], {}
+    start = _offset(raw, first - 1)
+    size = len(raw) if raw.find(b'"', start) >= 0 else _BLOCK_BYTES + 2**15 * layout.width
+    while start < len(raw):
+        end = raw.find(b"\n", start + size) + 1 or len(raw)
+        frame, found = _block(raw[start:end], first, layout, fitted, decimal)
+        frames.append(frame)
+        odd |= found
+        start, first = end, first + len(frame)
+    return pd.concat(frames), odd
+
+
+def _block(text: bytes, first: int, layout: Layout, fitted: list[int], decimal: str) -> Parsed:
+    width, delimiter = layout.width, layout.delimiter
+    text = delimiter.join("0" * width).encode() + b"\n" + text  # a first row sets the width
     options = _EXACT | {"sep": delimiter.replace(" ", r"\s+"), "skipinitialspace": b" " in text}
     options |= {"decimal": decimal, "dtype": dict.fromkeys({*range(width)} - {*fitted}, object)}
     try:

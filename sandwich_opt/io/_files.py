@@ -76,9 +76,8 @@ def library(name: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise InputError(
-            f"{purpose} need the {extra!r} extra: pip install 'sandwich-opt[{extra}]'."
-        ) from None
+        advice = f"pip install 'sandwich-opt[{extra}]'"
+        raise InputError(f"{purpose} need the {extra!r} extra: {advice}.") from None
 
 
 def choose(names: list[str], key: str | None, what: str, argument: str = "key") -> str:

@@ -141,7 +141,7 @@ def _tidy(text: bytes) -> bytes:
 
 
 def from_libsvm(raw: bytes, choice: Choice) -> Table:
-    from sklearn.datasets import load_svmlight_file
+    from sklearn.datasets import load_svmlight_file  # slow to import
 
     several = bool(re.search(rb"(?m)^[ \t]*[-+\d.eE]+[,:]", raw))  # or a row has no label
     try:

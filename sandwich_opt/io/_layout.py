@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def find_layout(
     delimiter: str,
     header: bool | None,
     quoted: list[int],
-    rows_chosen: bool,
+    rows: Any,
     notes: list[str],
 ) -> Layout:
     """A line before the data is skipped only if it cannot be a damaged row, and is reported."""
@@ -47,7 +48,8 @@ def find_layout(
         lines, first, count = lines[:first] + lines[first + 1 :], starts[1] - 1, int(opening)
     before = {i: _as_header(lines[i][1], lines[first][1], width) for i in range(first)}
     chosen, worded, units = _best_header(before, width, numeric)
-    titles = {cell for cell in lines[first][1] if cell.lower() in _TITLES} - set(lines[-1][1])
+    below = {cell for _, cells in lines[first + 1 :] for cell in cells}
+    titles = [cell for cell in lines[first][1] if cell.lower() in _TITLES and cell not in below]
     if header is False:
         first, chosen = first if chosen is None else chosen, None
     elif chosen is None and (header or titles):  # such as sample,400,410
@@ -60,13 +62,11 @@ def find_layout(
     if chosen is not None:  # after a header, only units and comments are not data
         after = (i for i in range(chosen + 1, first) if i not in units)
         first = next((i for i in after if not is_comment(lines[i][1])), first)
-    while (
-        header
-        and lines[first:]
-        and (_are_units(lines[first][1][1:]) or _is_axis(lines[first:], quoted, False))
-    ):
+    while header and lines[first:]:  # a header may have further rows
+        if not (_are_units(lines[first][1][1:]) or _is_axis(lines[first:], quoted, False)):
+            break
         first += 1
-    is_open = header is None and (chosen is None or not rows_chosen)
+    is_open = header is None and (chosen is None or rows is None)
     if is_open and _is_axis(lines[first:], quoted, chosen is None):
         otherwise = "`header=False`" if chosen is None else "`rows` to 1-"
         raise InputError(

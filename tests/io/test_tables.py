@@ -229,7 +229,8 @@ def test_a_long_table_is_read_exactly_and_checked_to_its_end(read, sep, decimal)
             read(text + fault.replace(" ", sep))
 
 
-def test_odd_lines_are_placed_far_down(read):
+def test_odd_lines_are_placed_in_any_block(read, monkeypatch):
+    monkeypatch.setattr("sandwich_opt.io._delimited._BLOCK_BYTES", 1000 - 3 * 2**15)
     rows = [f"{i * i};{i % 7};" for i in range(2000)]
     rows[1500:1500] = [";;", "", "# a pause", "2,5;1;late"]
     table = read(text := "x;y;note\r\n" + "\r\n".join(rows), rows="1500-1502")
