@@ -19,13 +19,15 @@ from .proposal import Proposal, Proposer, State, variation
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e6
 _REFUTED = 4  # times that the judge may send back a run that gains nothing
+_CRAWL = 3  # undamped steps that all prove too short, after which whitening is tried
+_EXACT = 1e-13  # a distance from the rows, in units, that is not worth mending
 _BLURRED = 1e-4  # entries below this many units may be zeros of a kink
 
 Ending = Generator[Iterate, None, tuple[Point, Status | None]]
 
 
 class Iteration(Proposer):
-    def steps(self, point: Point) -> Ending:
+    def steps(self, point: Point, may_rescale: bool) -> Ending:
         """Return the last point, and the limit that stopped the solver, if one did."""
         state, refuted, least = self.begin(point), 0, np.inf
         while state.damping <= _MOST_DAMPING and refuted < _REFUTED:
@@ -38,10 +40,11 @@ class Iteration(Proposer):
             else:
                 ending, claim = proposal.direction.status, self._solution(proposal)
                 if claim:
-                    yield self._iterate(self._cleared(claim), is_settled=True)
+                    yield self._iterate(self._cleared(self._corrected(claim)), is_settled=True)
                 state, spent = self._advanced(state, proposal)
                 if spent and not claim:
-                    yield self._iterate(claim := spent, is_settled=True)
+                    yield self._iterate(self._corrected(spent), is_settled=True)
+                    claim = spent
             if claim:
                 small = state.scaling.negligible(state.point.objective, self.run.tol)
                 refuted = 0 if state.point.objective < least - 100 * small else refuted + 1
@@ -49,6 +52,8 @@ class Iteration(Proposer):
             if ending is Status.TIME_LIMIT:
                 break
             yield self._iterate(state)
+            if may_rescale and state.crawled > _CRAWL:
+                break
         return state.point, ending if ending in (Status.MAX_ITER, Status.TIME_LIMIT) else None
 
     def _iterate(self, state: State, is_settled: bool = False) -> Iterate:
@@ -132,7 +137,8 @@ class Iteration(Proposer):
             here = replace(here, dual_scale=min(here.dual_scale, before.dual_scale))
         if reached is None:
             return _tightened(here), spent
-        is_stiff = task.quadratic.exact is not None and here.damping <= _LEAST_DAMPING
+        is_undamped = here.damping <= _LEAST_DAMPING
+        is_stiff = task.quadratic.exact is not None and is_undamped
         is_straight = length == 1 and actual > (1 - method.agreement) * predicted
         if is_stiff and is_straight and here.multipliers.rows.any():
             active = ActiveSet(here.point, here.multipliers, task.units * (here.held == 0))
@@ -141,6 +147,7 @@ class Iteration(Proposer):
             factor = max(method.tighten, 1 / length)
         else:
             factor = method.relax if actual >= method.agreement * predicted else 1
+        here = replace(here, crawled=(here.crawled + 1) * (is_undamped and is_straight and not is_stiff))
         damping = min(max(here.damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         old, new = before.multipliers.rows, here.multipliers.rows
         y = (old + length * (new - old)) * (new != 0)
@@ -150,6 +157,15 @@ class Iteration(Proposer):
         return replace(
             here, point=reached, multipliers=multipliers, damping=damping, has_multipliers=True
         ), spent
+
+    def _corrected(self, state: State) -> State:
+        """Back on its active rows. A short distance can be a large error where terms cancel."""
+        point, scaling = state.point, state.scaling
+        if (violation := scaling.violation(point)) < _EXACT:
+            return state
+        active = ActiveSet(point, state.multipliers, scaling.units * (state.held == 0))
+        closer = point.moved(point.x + active.correction(point))
+        return replace(state, point=closer) if scaling.violation(closer) < violation else state
 
     def _cleared(self, state: State) -> State:
         """With exact zeros where a kink holds entries at zero, if it then still is a solution."""
