@@ -92,7 +92,7 @@ def read_table(
             return from_arff(raw.decode(), path, choice, notes)
         if LIBSVM.match(raw) and not delimiter:
             return from_libsvm(raw, choice)
-        layout = find_table(raw, header, skip, delimiter, rows is not None, notes)
+        layout = find_table(raw, header, skip, delimiter, rows, notes)
         if suffix == ".pts" and layout.count and layout.width in (4, 6, 7) and columns is None:
             choice = replace(choice, columns="1-3")  # then come the intensity and the colour
         return read_rows(raw, layout, choice, decimal, notes)
