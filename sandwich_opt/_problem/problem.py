@@ -322,6 +322,17 @@ class Problem:
             for holder, scale in scales.items():
                 holder.scale = scale
 
+    def _stationarity(self, points: Iterable[dict[Any, Array]], seconds: float) -> Iterator[float]:
+        """The judge's measure at each point, with the multipliers that suit it best."""
+        run = self._start("auto", time_limit=seconds).prepared()
+        for values in points:
+            run.deadline.check()
+            point = Point(run.formula, run.formula.variables.pack(values))
+            exam = run.judge._examined(point, None, run.judge._is_exact).bounded()
+            if exam.formula.has_kinks or not exam.formula.of_origin("manifold").all():
+                exam = exam.fitted(run.log)
+            yield exam.residuals.stationarity
+
     def _violation(self) -> float:
         return max(map(constraint_violation, self.constraints), default=0.0)
 
