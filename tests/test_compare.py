@@ -110,14 +110,81 @@ def test_an_interrupted_study_resumes(tmp_path, started):
         so.compare(MODEL, X, **settings)
 
 
-def test_a_study_on_a_dask_cluster():
+# At the top of a module, so that a worker that imported it afresh would get other variables.
+COEFFICIENTS = cp.Variable(X.shape[1])
+CONVEX = cp.sum_squares(X @ COEFFICIENTS - X[:, 0] ** 2) + 20 * cp.norm1(COEFFICIENTS)
+CONCAVE = 20 * cp.norm(COEFFICIENTS - 0.01)
+SPARSE = so.Problem(cp.Minimize(CONVEX - CONCAVE))
+
+
+def dca(problem, solve):
+    while True:
+        solve(cp.Problem(cp.Minimize(CONVEX - so.linearize(CONCAVE)), problem.constraints))
+        yield
+
+
+def test_a_study_of_methods_runs_on_a_dask_cluster_and_resumes(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
+    journal = tmp_path / "rows.jsonl"
+    settings = {"methods": ["ccp", dca], "solvers": ["CLARABEL"], "journal": journal, "n_jobs": 2}
     with (
         distributed.Client(n_workers=2, threads_per_worker=1, dashboard_address=None),
         joblib.parallel_config("dask"),
     ):
-        frame = so.compare(MODEL, X, solvers=["direct"], repeats=2, n_jobs=2).to_frame()
-    assert frame["seed"].tolist() == [0, 1] and (frame["status"] == "CONVERGED").all()
+        first = so.compare(SPARSE, **settings).to_frame()
+        assert first["method"].tolist() == ["ccp", "dca"] and first["success"].all()
+        journal.write_text(journal.read_text()[:-20])
+        with SPARSE._borrowed():
+            SPARSE.solve(method=dca)
+            second = so.compare(SPARSE, **settings).to_frame()
+    assert (first["total_time"] == second["total_time"]).sum() == 1
+    assert second["objective"].tolist() == pytest.approx(first["objective"].tolist())
+
+
+def test_methods_are_crossed_with_solvers_under_their_labels(started, tmp_path):
+    solvers = {"SCS": so.get_solver("scs", max_iter=2), "exact": "CLARABEL"}
+    methods = {"mine": dca, "Newton": so.methods.SQP(), "reweighted": "irls"}
+    study = so.compare(SPARSE, methods=methods, solvers=solvers, repeats=2, grid={"max_iter": [30]})
+    frame = study.to_frame().set_index(["method", "solver"]).query("seed == 0")
+    assert frame["success"].tolist() == [False, True, False, True, False, False]
+    refused = frame.loc["reweighted", "exact"]
+    assert refused["status"] == "UNSUPPORTED" and "cannot take" in refused["reason"]
+    study.to_html(tmp_path / "report.html")
+    for text in (repr(study), study.to_latex(), (tmp_path / "report.html").read_text("utf-8")):
+        assert all(label in text for label in [*methods, *solvers])
+    start = study.iterates().query("name == 'mine on exact' and seed == 0")
+    assert start["stationarity"].iloc[0] > 1e-3 > 1e-5 > start["stationarity"].iloc[-1]
+    line = so.plots.progress(study, of="stationarity", against="seconds").get_legend().texts[1]
+    assert line.get_text() == "mine on exact"
+
+
+def test_recorded_steps_and_plain_problems_are_compared(started):
+    steps = so.record(leading(X))[:2]
+    frame = so.compare(steps, solvers=["SCS", "CLARABEL"]).to_frame()
+    assert len(frame) == 4 and frame["success"].all()
+    x, limit = cp.Variable(2), cp.Parameter(value=3.0)
+    plain = cp.Problem(cp.Maximize(cp.sum(x)), [cp.norm(x) <= limit])
+    frame = so.compare(plain, solvers=["CLARABEL", "OSQP"], references=[3 * 2**0.5]).to_frame()
+    assert frame["status"].tolist() == ["OPTIMAL", "UNSUPPORTED"] and x.value is None
+    assert frame["objective"][0] == pytest.approx(3 * 2**0.5) and frame["success"][0]
+    with pytest.raises(ValueError, match="take no methods"):
+        so.compare(steps, methods=["sqp"])
+
+
+def test_ranking_by_the_solvers_own_time():
+    rows = timings(A=[1, 1], B=[3, 3])._rows
+    rows = [row | {"solve_time": 0.9 if row["solver"] == "A" else 0.1} for row in rows]
+    for clock, winner in [("total_time", "A"), ("solve_time", "B")]:
+        study = so.Study(rows, {"accuracy": 1e-5, "rank_by": clock})
+        assert study.recommendation.startswith(f"Use {winner}.")
+        assert (study.time_ratios()[winner] == 1).all()
+
+
+def test_the_command_takes_methods(started, tmp_path, capsys):
+    (path := tmp_path / "mine.py").write_text("from test_compare import SPARSE, dca\n")
+    main(["compare", "problem", str(path), "--methods", "sqp,dca", "--solvers", "scs", "--json"])
+    rows = json.loads(capsys.readouterr().out)["rows"]
+    assert [(row["method"], row["success"]) for row in rows] == [("sqp", True), ("dca", True)]
 
 
 def test_a_study_starts_one_process_and_one_more_after_each_abort(monkeypatch):

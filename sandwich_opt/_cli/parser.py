@@ -52,9 +52,8 @@ def make_parser() -> ArgumentParser:
             sub.add_argument("--plot", metavar="FILE", help="write a picture (.png, .svg or .pdf)")
         return sub
 
-    command(
-        "demo", "solve both models and a formula, on three solvers", "--plot demo.png"
-    ).set_defaults(plot="sandwich-demo.png")
+    demo = command("demo", "solve one formula by two methods, and both models", "--plot demo.png")
+    demo.set_defaults(plot="sandwich-demo.png")
 
     fit = command("fit", "fit a model to a file", "slab points.csv --save slab.model")
     _model(fit)
@@ -105,26 +104,17 @@ def make_parser() -> ArgumentParser:
 
     compare = command(
         "compare",
-        "compare solvers on a model, or on the Problems of a Python file",
+        "compare methods and solvers on a model, or on the Problems of a Python file",
         "sandwich a.csv b.csv --tols 1e-4,1e-7 --repeats 5 --html report.html",
     )
     _model(compare, "problem")
     add = compare.add_argument
     add("more", nargs="*", metavar="input", help="further data sets")
     add("--solvers", default="SCS,OSQP,CLARABEL", help="default: %(default)s")
-    add(
-        "--mode",
-        choices=["fit", "replay"],
-        default="fit",
-        help="whole fits, or the same subproblems",
-    )
-    add(
-        "--grid",
-        action="append",
-        default=[],
-        metavar="NAME=A,B",
-        help="try each value of a parameter",
-    )
+    add("--methods", metavar="A,B", help="such as sqp,ccp, or the names of the file's own")
+    add("--mode", choices=["fit", "replay"], default="fit", help="whole fits, or the same steps")
+    add("--rank-by", choices=["total-time", "solve-time"], default="total-time")
+    add("--grid", action="append", default=[], metavar="NAME=A,B", help="try each of the values")
     add("--tols", metavar="A,B", help="try each solver at each of these tolerances")
     add("--accuracy", type=float, default=1e-5, help="residuals that every answer must meet")
     add("--repeats", type=int, default=1, help="runs with successive seeds, for a spread")

@@ -3,7 +3,6 @@
 from base64 import b64encode
 from datetime import datetime
 from html import escape
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from .. import __version__
 from ..io._writing import atomic
 from .inspection import Inspection
-from .report import as_text, figure_of
+from .report import as_text
 
 _STYLE = """
 body { font-family: sans-serif; max-width: 52em; margin: 2em auto; padding: 0 1em }
@@ -83,6 +82,8 @@ def write_record(parts: list[Inspection], path: str) -> None:
 
 
 def _section(part: Inspection) -> str:
+    from ..plots._style import figure_of, rendered  # slow to import
+
     verdict = part.verdict or "no tolerance given"
     title = f'<h2>{escape(part.path)}: <span class="{part.verdict}">{verdict}</span></h2>'
     if part.error:
@@ -99,10 +100,10 @@ def _section(part: Inspection) -> str:
         [row + 1, *(_fixed(c, decimals(part)) if isinstance(c, float) else c for c in cells)]
         for row, *cells in contacts.itertuples(name=None)
     ]
-    figure_of(part.draw, polar=part.zone.kind == "roundness").savefig(png := BytesIO(), dpi=130)
+    png = rendered(figure_of(part.draw, polar=part.zone.kind == "roundness"), "png")
     return (
         f"<section>{title}{_table([['item', 'value'], *rows, *notes])}"
-        f'<img alt="deviations" src="data:image/png;base64,{b64encode(png.getvalue()).decode()}">'
+        f'<img alt="deviations" src="data:image/png;base64,{b64encode(png).decode()}">'
         f"<h3>Contact points ({len(contacts)} of {len(part.zone.contacts)})</h3>"
         f"{_table([['point', *contacts.columns], *listed])}</section>"
     )

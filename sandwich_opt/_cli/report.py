@@ -71,24 +71,12 @@ def check_outputs(args: Namespace) -> None:
             taken.append(path)
 
 
-def figure_of(*panels: Callable[[Any], Any], in_3d: bool = False, polar: bool = False) -> Any:
-    """Draw each panel on Axes of its own, up to three in a row. ``in_3d`` applies to the first."""
-    from matplotlib.figure import Figure
-
-    down = math.ceil(len(panels) / 3)
-    across = math.ceil(len(panels) / down)
-    figure = Figure((5.5 * across, (5.6 if polar else 4.4) * down), layout="constrained")
-    for index, draw in enumerate(panels):
-        projection = "polar" if polar else "3d" if in_3d and not index else None
-        draw(figure.add_subplot(down, across, index + 1, projection=projection))
-    return figure
-
-
 def picture(path: str | None, *panels: Callable[[Any], Any], **layout: bool) -> None:
     if not path:
         return
     from ..io._writing import atomic
+    from ..plots._style import figure_of, rendered
 
-    figure = figure_of(*panels, **layout)
+    content = rendered(figure_of(*panels, **layout), Path(path).suffix[1:].lower())
     with atomic(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)
+        file.write(content)

@@ -50,13 +50,11 @@ def check_solver(solver: str | Solver, tol: float = 1e-3) -> list[str]:
     for kind, subproblem in specimens().items():
         if solver.refusal(subproblem) is None:
             found, best = solve(subproblem, solver), solve(subproblem, "CLARABEL").objective
-            if not (
-                found.violation <= tol and abs(found.objective - best) <= tol * max(1, abs(best))
-            ):
+            is_near = abs(found.objective - best) <= tol * max(1, abs(best))
+            if not (found.violation <= tol and is_near):
                 raise ValueError(
                     f"{solver.name} claims {found.raw_status} on {kind}, but its point has "
-                    "objective "
-                    f"{found.objective:.6g} (the optimum is {best:.6g}) and violation "
+                    f"objective {found.objective:.6g} (the optimum is {best:.6g}) and violation "
                     f"{found.violation:.2g}."
                 )
             taken.append(kind)

@@ -10,26 +10,28 @@ from tqdm import tqdm
 from .._modeling.checks import check_choice, check_integer, check_number
 from .._solvers.base import Solver
 from .fingerprint import fingerprint
-from .isolation import isolated
+from .isolation import isolated, packed, unpacked
 from .journal import Journal
 from .plan import entrants, instances, labelled, targets
 from .runs import Run
 from .study import ACCURACY, Study
-from .works import Row, replays
+from .works import Row, Steps, replays
 
 
 def compare(
     estimator: Any,
     X: Any = None,
     y: Any = None,
-    solvers: Sequence[str | Solver] = ("SCS", "OSQP", "CLARABEL"),
+    solvers: Sequence[str | Solver] | Mapping[str, str | Solver] = ("SCS", "OSQP", "CLARABEL"),
     *,
+    methods: Sequence[Any] | Mapping[str, Any] | None = None,
     mode: str = "fit",
     grid: Mapping[str, Sequence[Any]] | None = None,
     repeats: int = 1,
     tol: float | None = None,
     tols: Sequence[float] | None = None,
     accuracy: float = ACCURACY,
+    rank_by: str = "total_time",
     references: Mapping[Any, Any] | Sequence[Any] | None = None,
     n_subproblems: int = 10,
     timeout: float = 600.0,
@@ -37,18 +39,19 @@ def compare(
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Study:
-    """Run a model or a ``Problem`` on several solvers, and say which to use, at what tolerance.
+    """Run a model or a ``Problem`` by several methods and solvers, and say which to use.
 
     Parameters
     ----------
     estimator
-        A model, a pipeline that holds one, a ``Problem``, a function from data to a ``Problem``,
-        or a list of these, or a dict from labels to them.
+        A model, a pipeline that holds one, a ``Problem``, a ``cvxpy.Problem``, a function from
+        data to either, or the steps from ``record``. Or a list of these, or a dict by label.
     X, y
         The data, which a ``Problem`` does not need. For several data sets, ``X`` is a dict from
         names to ``X`` or to ``(X, y)``.
-    solvers
-        Names, or ``Solver`` objects. A ``Problem`` can also go to ``"nlp"``.
+    solvers, methods
+        Each a list, or a dict by label; every method runs on every solver. A solver is a name or
+        a ``Solver``, or ``"nlp"`` for a ``Problem``. A method is whatever ``method`` takes.
     mode
         ``"fit"`` compares whole fits. ``"replay"`` records one fit, and gives every solver the
         same ``n_subproblems`` of each kind, spread evenly over it.
@@ -61,6 +64,8 @@ def compare(
         model's own, or 1e-7 in a replay.
     accuracy
         The residuals and gap that every answer must meet, whatever its solver's tolerance.
+    rank_by
+        ``"total_time"``; or ``"solve_time"``, the solver's own, without CVXPY's and ours.
     references
         Known objective values, in a dict by label or by data set, or in a list beside a list of
         problems. A run succeeds only if it does as well, to within ``accuracy`` times the value's
@@ -78,38 +83,36 @@ def compare(
         "mode": check_choice("mode", mode, ("fit", "replay")),
         "repeats": check_integer("repeats", repeats, 1),
         "accuracy": check_number("accuracy", accuracy, positive=True),
+        "rank_by": check_choice("rank_by", rank_by, ("total_time", "solve_time")),
         "timeout": check_number("timeout", timeout, positive=True),
         "n_jobs": effective_n_jobs(n_jobs),
     }
     check_integer("n_subproblems", n_subproblems, 1)
     if references is not None and mode != "fit":
         raise ValueError('references are values of whole problems, so they need mode="fit".')
-    models, field = labelled(estimator), entrants(solvers, tol, tols)
+    if methods is not None and mode != "fit":
+        raise ValueError("Methods pose different steps. Replay those of one: record(method=...).")
+    models, field = labelled(estimator), entrants(methods, solvers, tol, tols)
     known, log = targets(references, models, X, accuracy), Journal(journal)
     shown: list[Run] = []
     timed: list[Run] = []
     wanted: dict[str, Row] = {}  # not in the journal, so that a new reference repeats no run
-    for model, names, work in instances(models, X, y, grid, repeats):
-        key = fingerprint(names, work, timeout)
-        parts: Mapping[str, Any] = {"fit": work} if mode == "fit" else replays(work, n_subproblems)
-        table = [
-            [
-                Run(
-                    names | {"solver": name, "tol": each, "problem": problem},
-                    fingerprint(key, name, solver, each, problem),
-                    part,
-                    solver,
-                    each,
-                )
-                for problem, part in parts.items()
-            ]
-            for name, solver, each in field
-        ]
-        shown += [run for runs in table for run in runs]
-        target = known.get(model) or known.get(names["data"], {})
-        wanted |= {run.key: target for runs in table for run in runs}
-        # The solvers take turns, so that a drift in the machine's speed touches all alike.
-        timed += [run for runs in zip(*table, strict=True) for run in runs]
+    for model, names, work in instances(models, X, y, grid, repeats, methods is not None):
+        parts: Mapping[str, Any]
+        if isinstance(work, Steps):
+            parts = work
+        else:
+            parts = {"fit": work} if mode == "fit" else replays(work, n_subproblems)
+        key, runs = fingerprint(names, work, timeout), []
+        for columns, method, solver in field:
+            for problem, part in parts.items():
+                row = names | columns | {"problem": problem}
+                own_key = fingerprint(key, row, method, solver)
+                runs.append(Run(row, own_key, part, solver, row["tol"], method))
+                wanted[own_key] = known.get(model) or known.get(names["data"], {})
+        shown += runs
+        # The entrants take turns, so that a drift in the machine's speed touches all alike.
+        timed += [run for first in range(len(parts)) for run in runs[first :: len(parts)]]
     waiting = [run for run in timed if run.key not in log.rows]
     rows = _rows(waiting, timeout, effective_n_jobs(n_jobs))
     for row in tqdm(rows, total=len(waiting), unit=" runs", leave=False, disable=not verbose):
@@ -123,8 +126,9 @@ def _rows(runs: list[Run], timeout: float, n_jobs: int) -> Iterator[Row]:
     count = min(2 * n_jobs, len(runs))  # few batches, since each starts a process
     batches = [runs[i * len(runs) // count : (i + 1) * len(runs) // count] for i in range(count)]
     parallel = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-    return (row for rows in parallel(delayed(_batch)(b, timeout) for b in batches) for row in rows)
+    jobs = (delayed(_batch)(packed(batch), timeout) for batch in batches)
+    return (row for rows in parallel(jobs) for row in rows)
 
 
-def _batch(runs: list[Run], timeout: float) -> list[Row]:
-    return list(isolated(runs, timeout))
+def _batch(job: bytes, timeout: float) -> list[Row]:
+    return list(isolated(unpacked(job), timeout))

@@ -41,7 +41,12 @@ def _parts(value: Any) -> Any:
         return sorted(value.items(), key=lambda item: str(item[0]))
     if isinstance(value, Problem):
         with value._borrowed():  # at its start, whether it has been solved or not
-            return value.real_powers, _formula(value)
+            roots = [value.objective, *value.constraints]
+            return value.real_powers, _formula(roots, value._values())
+    if isinstance(value, cp.Problem):
+        return value.objective, value.constraints
+    if isinstance(value, cp.Expression | cp.Constraint | cp.Minimize | cp.Maximize):
+        return _formula([value], {})  # as in a user's method, which must not vary with a solve
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
     if isinstance(value, partial):
@@ -52,27 +57,24 @@ def _parts(value: Any) -> Any:
         return (value.__name__,)
     if isinstance(value, FunctionType):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        read = _names(value.__code__) & set(value.__globals__) if _is_users(value) else ()
+        read = _names(value.__code__) & set(value.__globals__) if is_users(value) else ()
         known = {name: value.__globals__[name] for name in read}
         return value.__code__, value.__defaults__, value.__kwdefaults__, cells, known
     if isinstance(value, type):
-        own = [vars(cls) for cls in value.__mro__ if _is_users(cls)]
+        own = [vars(cls) for cls in value.__mro__ if is_users(cls)]
         kept = FunctionType | float | int | str
-        return value.__qualname__, [
-            {k: v for k, v in d.items() if isinstance(v, kept)} for d in own
-        ]
+        members = [{k: v for k, v in each.items() if isinstance(v, kept)} for each in own]
+        return value.__qualname__, members
     if hasattr(value, "get_params"):
         return type(value), value.get_params(deep=False)
     if is_dataclass(value):
         return type(value), [getattr(value, each.name) for each in fields(value) if each.init]
-    return (
-        (type(value), vars(value))
-        if _is_users(type(value)) and hasattr(value, "__dict__")
-        else None
-    )
+    if is_users(type(value)) and hasattr(value, "__dict__"):
+        return type(value), vars(value)
+    return None
 
 
-def _is_users(code: Any) -> bool:
+def is_users(code: Any) -> bool:
     package = str(code.__module__).partition(".")[0]
     return package not in _LIBRARIES and package not in sys.stdlib_module_names
 
@@ -82,14 +84,14 @@ def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-def _formula(problem: Problem) -> list[Any]:
+def _formula(roots: list[Any], starts: dict[Any, Any]) -> list[Any]:
     """Its nodes in order. CVXPY's own identifiers differ from process to process."""
-    nodes = list(walk([problem.objective, *problem.constraints]))
-    starts = problem._values()
+    nodes = list(walk(roots))
     places, found = {id(node): index for index, node in enumerate(nodes)}, []
     for node in nodes:
         if not node.args:
-            details = [starts.get(node, node.value), node.shape, node.attributes]
+            value = starts.get(node) if isinstance(node, cp.Variable) else node.value
+            details = [value, node.shape, node.attributes]
         elif isinstance(node, cp.Constraint):
             details = [getattr(node, name, None) for name in ("axis", "alpha", "vec")]
             details = [getattr(each, "value", each) for each in details]

@@ -25,7 +25,8 @@ class Journal:
             with suppress(ValueError, KeyError, TypeError):  # a line cut short is run again
                 row = json.loads(line)
                 self.rows[row["key"]] = row
-        self._append("\n" * (not text.endswith("\n")) if text else _FIRST_LINE)
+        if not text.endswith("\n"):
+            self._append("\n" if text else _FIRST_LINE)
 
     def add(self, row: Row) -> None:
         self.rows[row["key"]] = row

@@ -55,13 +55,8 @@ def specimens(n: int = 24, size: int = 4, steps: int = 3) -> dict[str, Subproble
     X = rng.standard_normal((n, size)) * np.geomspace(2, 0.5, size) + np.eye(size)[y]
     sets, rank = X[:, None] + 0.3 * rng.standard_normal((n, 3, size)), max(size // 4, 1)
     sandwich: dict[str, Any] = {"n_init": 1, "schedule": (), "max_iter": steps}
-    metric: dict[str, Any] = {
-        "strength": 0.01,
-        "whiten": 0,
-        "n_impostors": 4,
-        "tol": 1e-6,
-        "max_iter": steps,
-    }
+    metric: dict[str, Any] = {"strength": 0.01, "whiten": 0, "n_impostors": 4, "tol": 1e-6}
+    metric["max_iter"] = steps
     fits = [
         (Sandwich(rank, certificate="sdp", solver="SCS", **sandwich), X),
         (Sandwich(rank, nu=0.2, **sandwich), X),
@@ -76,10 +71,8 @@ def specimens(n: int = 24, size: int = 4, steps: int = 3) -> dict[str, Subproble
     found: dict[str, Subproblem] = {}
     with warnings.catch_warnings(action="ignore"):
         for model, data in fits:
-            found |= {
-                type(each).__name__: each
-                for each in sorted(record(model, data, y), key=_entries, reverse=True)[::-1]
-            }
+            for step in sorted(record(model, data, y), key=_entries, reverse=True)[::-1]:
+                found[type(step).__name__] = step
     return dict(sorted(found.items()))
 
 

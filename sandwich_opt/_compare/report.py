@@ -2,8 +2,8 @@
 
 import re
 from base64 import b64encode
+from functools import partial
 from html import escape
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ _STYLE = (
 _MEANINGS = {
     "label, data, problem, seed": "The formulation, the data set, the whole fit or the recorded "
     "step, and the random seed. Runs that share these were given the same work.",
-    "solver, tol": "Who ran, and the tolerance it was asked for. Empty is the model's own.",
+    "method, solver, tol": "Who ran, and the solver's tolerance. Empty is the model's own.",
     "status, reason": "Our own verdict, and why.",
     "success": "The status is OPTIMAL or CONVERGED, and the objective meets any reference.",
     "objective, violation": "Recomputed from the data. The violation is the primal residual.",
@@ -33,14 +33,8 @@ _MEANINGS = {
     "warm_time": "Seconds for a second run, from the first one's answer.",
     "peak_mb": "How far the process's memory rose, on Linux.",
 }
-_TEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\~{}",
-    "^": r"\^{}",
-    "±": r"$\pm$",
-    "<": "$<$",
-    ">": "$>$",
-}
+_TEX = {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$"}
+_TEX |= {"<": "$<$", ">": "$>$"}
 
 
 def page(study: Any) -> str:
@@ -64,18 +58,18 @@ def page(study: Any) -> str:
 
 
 def figures(study: Any, kind: str) -> bytes:
-    from matplotlib.figure import Figure
-
     from .. import plots
+    from ..plots._style import figure_of, rendered
 
-    drawings = [plots.accuracy_against_time, plots.performance_profile]
-    if len({key[0] for key in study.histories()}) == 1:  # other objectives share no axis
+    drawings: list[Any] = [plots.performance_profile, plots.accuracy_against_time]
+    is_one_problem = len({key[0] for key in study.histories()}) == 1  # others share no axis
+    if is_one_problem and len(study.iterates()):
+        of, against = ("distance", "stationarity"), ("iterations", "seconds")
+        curves = [partial(plots.progress, of=y, against=x) for y in of for x in against]
+        drawings = [*curves[:2], drawings[0], *curves[2:], drawings[1]]
+    elif is_one_problem:
         drawings.append(plots.objective_against_time)
-    figure, picture = Figure((5.5 * len(drawings), 4.8), layout="constrained"), BytesIO()
-    for draw, ax in zip(drawings, figure.subplots(1, len(drawings)), strict=True):
-        draw(study, ax)
-    figure.savefig(picture, format=kind)
-    return picture.getvalue()
+    return rendered(figure_of(*(partial(draw, study) for draw in drawings)), kind)
 
 
 def readable(summary: pd.DataFrame) -> pd.DataFrame:
@@ -83,11 +77,14 @@ def readable(summary: pd.DataFrame) -> pd.DataFrame:
     shown = summary.copy()
     for name in ("solve", "compile", "total"):
         pairs = zip(shown[f"{name}_time"], shown.pop(f"{name}_spread"), strict=True)
-        shown[f"{name}_time"] = [
-            "-" if np.isnan(time) else f"{time:.3g}" + f" ± {spread / 2:.2g}" * bool(spread >= 0)
-            for time, spread in pairs
-        ]
+        shown[f"{name}_time"] = [_with_spread(*pair) for pair in pairs]
     return shown
+
+
+def _with_spread(time: float, spread: float) -> str:
+    if np.isnan(time):
+        return "-"
+    return f"{time:.3g}" if np.isnan(spread) else f"{time:.3g} ± {spread / 2:.2g}"
 
 
 def latex(summary: pd.DataFrame) -> str:
@@ -98,7 +95,8 @@ def latex(summary: pd.DataFrame) -> str:
     shown = readable(summary)
     rows = [[name.replace("_", " ") for name in shown], *shown.itertuples(index=False)]
     head, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
-    opening = rf"\begin{{tabular}}{{ll{'r' * (shown.shape[1] - 2)}}}"
+    sides = "".join("l" if name in ("label", "method", "solver") else "r" for name in shown)
+    opening = rf"\begin{{tabular}}{{{sides}}}"
     lines = [opening, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
     return "\n".join(lines) + "\n"
 

@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,18 +24,24 @@ class Run:
     work: Fit | Formulation | Replay
     solver: str | Solver
     tol: float | None
+    method: Any = None
+
+    def _require_solver(self) -> None:
+        if str(self.solver).lower() == "nlp":
+            if not isinstance(self.work, Formulation) or self.method not in (None, "auto"):
+                raise UnsupportedError('it takes only a whole Problem, in mode="fit", and no method')
+            return
+        try:
+            as_solver(self.solver)
+        except ValueError as error:
+            raise UnsupportedError(str(error)) from None
 
     def measure(self) -> Row:
         try:
-            if not (isinstance(self.work, Formulation) and str(self.solver).lower() == "nlp"):
-                as_solver(self.solver)
-        except ValueError as error:
-            whole = 'it takes only a whole Problem, with mode="fit"'
-            is_nlp = str(self.solver).lower() == "nlp"
-            return {"status": Status.UNSUPPORTED, "reason": whole if is_nlp else str(error)}
-        try:
+            self._require_solver()
             with warnings.catch_warnings(action="ignore"):
-                return self.work.measure(self.solver, self.tol) | {"size": self.work.size}
+                row = self.work.measure(self.solver, self.tol, self.method)
+            return row | {"size": self.work.size}
         except (UnsupportedError, TooLargeError) as error:
             return {"status": Status.UNSUPPORTED, "reason": str(error)}
         except Exception as error:

@@ -14,7 +14,7 @@ from .verdict import INSTANCE, recommend
 from .works import Row
 
 ACCURACY = 1e-5
-_NAMES = ["label", "solver", "problem", "seed", "status"]
+_NAMES = ["label", "method", "solver", "problem", "seed", "status"]
 _NUMBERS = [
     *("objective", "violation", "excess", "iterations", "compile_time", "solve_time"),
     *("total_time", "warm_time", "peak_mb", "tol"),
@@ -46,10 +46,12 @@ class Study:
 
     def _frame(self) -> pd.DataFrame:
         texts = ["reason", "data", "size"]
+        clock = self.settings.get("rank_by", "total_time")
         numbers = [*_NUMBERS, *_ADDED, "sense", "height", "reference", "slack"]
         frame = pd.DataFrame(self._rows).reindex(columns=[*_NAMES, *numbers, *texts, "choices"])
         frame = frame.astype(dict.fromkeys(numbers, float) | {"status": str})
-        frame[texts] = frame[texts].astype(object).fillna("")
+        frame[["method", *texts]] = frame[["method", *texts]].astype(object).fillna("")
+        frame["time"] = frame[clock]
         replayed, accuracy = frame["problem"] != "fit", self.settings["accuracy"]
         cost = frame["objective"] * frame["sense"].fillna(1)
         residuals, work = frame[["violation", "dual_residual", "gap"]], [frame[n] for n in INSTANCE]
@@ -79,11 +81,13 @@ class Study:
         frame.loc[worse, "reason"] = "its objective is worse than the reference"
         frame["success"] = (claimed | proved) & ~missed & ~worse
         # For a Problem, which has a sense, a method that needs no solver is the entrant's own.
-        frame["idle"] = frame["success"] & (frame["solves"] == 0) & frame["sense"].isna()
+        needs_solver = frame["sense"].isna() | (clock == "solve_time")
+        frame["idle"] = frame["success"] & (frame["solves"] == 0) & needs_solver
         tols = frame["tol"].map(lambda tol: "default tol" if np.isnan(tol) else f"tol {tol:g}")
-        frame["entrant"] = frame["solver"] + ", " + tols
-        varied = frame.groupby("solver")["entrant"].transform("nunique") > 1
-        frame["name"] = frame["entrant"].where(varied, frame["solver"])
+        pair = (frame["method"] + " on " + frame["solver"]).where(frame["method"] != "", frame["solver"])
+        frame["entrant"] = pair + ", " + tols
+        varied = frame.groupby(pair)["entrant"].transform("nunique") > 1
+        frame["name"] = frame["entrant"].where(varied, pair)
         return frame
 
     @property
@@ -92,7 +96,7 @@ class Study:
         return recommend(self._frame(), self.settings["accuracy"])
 
     def summary(self, pooled: bool = False) -> pd.DataFrame:
-        """One row for each label, solver and tolerance: successes, accuracy and times.
+        """One row for each label, method, solver and tolerance: successes, accuracy and times.
 
         If ``pooled``, the labels are taken together, as a suite's are in the reports.
         ``mean_time`` is a geometric mean shifted by 10 ms, in which a run that did not succeed
@@ -102,15 +106,16 @@ class Study:
         frame = self._frame()
         if pooled:
             frame["all"] = f"{frame['label'].nunique()} problems"
-        slowest = frame.groupby(INSTANCE)["total_time"].transform("max")
-        charged = frame["total_time"].where(frame["success"], 10 * slowest).mask(frame["idle"])
+        slowest = frame.groupby(INSTANCE)["time"].transform("max")
+        charged = frame["time"].where(frame["success"], 10 * slowest).mask(frame["idle"])
         frame["log"] = np.log(charged + _SHIFT)
         times: dict[str, Any] = {}
         for name in ("solve", "compile", "total"):
             frame[name] = frame[f"{name}_time"].where(frame["success"] & ~frame["idle"])
             times |= {f"{name}_time": (name, "median"), f"{name}_spread": (name, _spread)}
         label = frame["all" if pooled else "label"].rename("label")
-        table = frame.groupby([label, "solver", "tol"], sort=False, dropna=False).agg(
+        keys = ["method", "solver", "tol"] if frame["method"].any() else ["solver", "tol"]
+        table = frame.groupby([label, *keys], sort=False, dropna=False).agg(
             runs=("success", "size"),
             success_rate=("success", "mean"),
             mean_time=("log", lambda logs: np.exp(logs.mean()) - _SHIFT),
@@ -125,22 +130,37 @@ class Study:
         A fit that never called its solver is no success for that solver.
         """
         frame = self._frame()
-        frame["time"] = frame["total_time"].where(frame["success"] & ~frame["idle"])
+        frame["time"] = frame["time"].where(frame["success"] & ~frame["idle"])
         index = [name for name in INSTANCE if name != "data" or frame["data"].any()]
-        times = frame.pivot(index=index, columns="name", values="time").rename_axis(
-            columns="solver"
-        )
+        times = frame.pivot(index=index, columns="name", values="time")
+        times.columns.name = "solver"
         return times.div(times.min(axis=1), axis=0).fillna(np.inf)[frame["name"].unique()]
 
     def histories(self) -> dict[tuple[str, str, int], np.ndarray]:
         """Rows (seconds, objective) of each whole fit, by label, solver and seed."""
-        return {
-            (" on ".join(filter(None, [run.label, run.data])), run.name, run.seed): np.array(
-                history
-            )
-            for run, row in zip(self._frame().itertuples(), self._rows, strict=True)
-            if (history := row.get("history"))
-        }
+        found = {}
+        for run, row in zip(self._frame().itertuples(), self._rows, strict=True):
+            if row.get("history"):
+                label = " on ".join(filter(None, [run.label, run.data]))
+                found[label, run.name, run.seed] = np.array(row["history"])
+        return found
+
+    def iterates(self) -> pd.DataFrame:
+        """One row for each iterate of each method on a ``Problem``.
+
+        ``distance`` is from the best objective of any start. ``stationarity`` is the judge's
+        measure, at up to 30 iterates of a run.
+        """
+        frame, tables = self._frame(), []
+        costs = (frame["objective"] * frame["sense"]).where(frame["violation"] <= self.settings["accuracy"])
+        best = costs.groupby([frame["label"], frame["data"]]).transform("min") * frame["sense"]
+        for index, row in enumerate(self._rows):
+            if "path" in row:
+                table = pd.DataFrame(row["path"], columns=["seconds", "objective", "stationarity"])
+                table["distance"] = (table["objective"] - best[index]).abs()
+                names = frame.loc[index, ["label", "data", "method", "solver", "name", "seed"]]
+                tables.append(table.reset_index(names="iterations").assign(**names))
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write the frame, with the versions. No text in it can act as a formula."""
@@ -161,7 +181,7 @@ class Study:
         return text
 
     def save_figures(self, path: str | PathLike[str]) -> None:
-        """Write the report's figures side by side, as SVG, PDF or PNG by the path's ending."""
+        """Write the report's figures, as SVG, PDF or PNG by the path's ending."""
         kind = str(path).rpartition(".")[2].lower()
         if kind not in ("svg", "pdf", "png"):
             raise ValueError(f"path must end in .svg, .pdf or .png, got {str(path)!r}.")
@@ -178,8 +198,9 @@ class Study:
         if self._is_suite or (frame["problem"] != "fit").any() or frame["seed"].nunique() > 1:
             return report.readable(self.summary(self._is_suite))
         varied = [name for name in ("label", "data") if frame[name].nunique() > 1]
-        names = ["solver", *(["tol"] if frame["tol"].notna().any() else []), "status", "objective"]
-        return frame[[*varied, *names, "excess", "solves", "solve_time", "total_time"]]
+        given = [name for name in ("method", "solver", "tol") if frame[name].any()]
+        numbers = ["objective", "excess", "solves", "solve_time", "total_time"]
+        return frame[[*varied, *given, "status", *numbers]]
 
     def _reasons(self) -> list[str]:
         if self._is_suite:

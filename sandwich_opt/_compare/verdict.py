@@ -34,9 +34,9 @@ def _sentences(frame: pd.DataFrame, accuracy: float) -> list[str]:
         return [f"No solver ran, so none is ranked: {never}."]
     idle = frame.groupby(INSTANCE)[["idle", "solves"]].transform("max")
     unused = idle["idle"] & ~(idle["solves"] > 0)
-    said = [f"No solver ran in {unused.sum()} runs, which are left out: {never}."] * bool(
-        unused.any()
-    )
+    said = []
+    if unused.any():
+        said.append(f"No solver ran in {unused.sum()} runs, which are left out: {never}.")
     frame = frame[~unused].assign(success=lambda rest: rest["success"] & ~rest["idle"])
     rates = frame.groupby("entrant", sort=False)["success"].mean()
     if not rates.any():
@@ -46,7 +46,7 @@ def _sentences(frame: pd.DataFrame, accuracy: float) -> list[str]:
     over = done["excess"].where(done["reference"].isna(), 0)
     excess = over.groupby(done["entrant"], sort=False).mean().fillna(0)
     good = excess.index[excess <= excess.min() + _AS_GOOD]
-    logs = np.log(done.pivot(index=INSTANCE, columns="entrant", values="total_time")[good])
+    logs = np.log(done.pivot(index=INSTANCE, columns="entrant", values="time")[good])
     leader = logs.sub(logs.mean(axis=1), axis=0).mean().idxmin()
     ratios = {name: _ratio((logs[name] - logs[leader]).dropna().to_numpy()) for name in good}
     tied = [name for name, (_, clear) in ratios.items() if not clear]
@@ -76,13 +76,13 @@ def _sentences(frame: pd.DataFrame, accuracy: float) -> list[str]:
 
 def _ratio(differences: np.ndarray) -> tuple[float, bool]:
     """The geometric mean of paired ratios of times, and whether it is clear of the noise."""
-    if not (count := len(differences)):
+    count = len(differences)
+    if not count:
         return np.nan, False
     mean, noise = differences.mean(), np.log(_UNREPEATED)
     if count > 1:  # half the width of the 95% interval
-        noise = max(
-            stdtrit(count - 1, 0.975) * differences.std(ddof=1) / count**0.5, np.log(_DRIFT)
-        )
+        interval = stdtrit(count - 1, 0.975) * differences.std(ddof=1) / count**0.5
+        noise = max(interval, np.log(_DRIFT))
     return float(np.exp(mean)), bool(mean > noise or differences.min() > np.log(_UNREPEATED))
 
 

@@ -4,7 +4,7 @@ from ._landscape import landscape
 from ._metric import embedding, fitted_weights, neighbors, roc, weight_functions
 from ._runs import animate, convergence
 from ._sandwich import contours, sandwich, selection
-from ._study import accuracy_against_time, objective_against_time, performance_profile
+from ._study import accuracy_against_time, objective_against_time, performance_profile, progress
 from ._zones import deviations
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "neighbors",
     "objective_against_time",
     "performance_profile",
+    "progress",
     "roc",
     "sandwich",
     "selection",

@@ -1,31 +1,53 @@
-"""Figures of a comparison. A solver has one colour in all of them, and a tolerance one style."""
+"""Figures of a comparison. A method, or else a solver, has one colour in all of them."""
 
 from typing import Any
-from zlib import crc32
 
 import numpy as np
-from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
+from .._modeling.checks import check_choice
 from ._style import GREY, axes, dots, legend_below, line, plain
 
-_ORDER = ("SCS", "OSQP", "CLARABEL", "PIQP", "HIGHS", "DIRECT", "NLP")
-_AUTO = "#7B3FC4"  # the palette has no eighth colour
 _FLOOR = 1e-12  # of a logarithmic axis of errors
 
 
 def _styles(frame: Any) -> dict[str, dict[str, Any]]:
     """By the entrants' short names."""
-    styles = {}
-    for solver, rows in frame.drop_duplicates("name").groupby("solver", sort=False):
-        known = solver.upper() in _ORDER
-        hue = np.random.default_rng(crc32(solver.encode())).uniform(0.1, 0.75, 3)
-        color = line(_ORDER.index(solver.upper()))["color"] if known else tuple(hue)
-        color = _AUTO if solver == "auto" else color
+    styles, family = {}, "method" if frame["method"].nunique() > 1 else "solver"
+    for rank, (_, rows) in enumerate(frame.drop_duplicates("name").groupby(family, sort=False)):
         for index, row in enumerate(rows.itertuples()):
-            label = row.entrant.removesuffix(", default tol")
-            style = line(index) | dots(index) | {"color": color, "label": plain(label)}
-            styles[row.name] = style
+            own = {"color": line(rank)["color"], "label": plain(row.entrant.removesuffix(", default tol"))}
+            styles[row.name] = line(index + rank // 7) | dots(index + rank) | own
     return styles
+
+
+def progress(
+    study: Any, ax: Any = None, *, of: str = "distance", against: str = "iterations"
+) -> Any:
+    """How each method of a Study converges: each start, faint, and their median.
+
+    ``of`` is ``"distance"`` from the best objective, or ``"stationarity"``. ``against`` is
+    ``"iterations"`` or ``"seconds"``. A start that has ended stays at its last value.
+    """
+    check_choice("of", of, ("distance", "stationarity"))
+    check_choice("against", against, ("iterations", "seconds"))
+    table, styles = study.iterates(), _styles(study._frame())
+    if table.empty:
+        raise ValueError("study has no iterates. Compare a Problem with methods=[...].")
+    ax = axes(ax, against, "distance from the best objective" if of == "distance" else of)
+    floor = _FLOOR * (table["objective"].abs().median() if of == "distance" else 1)
+    table = table[np.isfinite(table[of])]
+    for name, rows in table.assign(y=table[of].clip(floor)).groupby("name", sort=False):
+        grid, curves = np.unique(rows[against]), []
+        for _, start in rows.groupby(["label", "data", "seed"]):
+            ax.plot(start[against], start["y"], color=styles[name]["color"], lw=0.6, alpha=0.25)
+            curves.append(np.exp(np.interp(grid, start[against], np.log(start["y"] + 1e-300))))
+        ax.plot(grid, np.median(curves, axis=0), **styles[name], lw=1.8, markevery=[-1])
+    if table.empty:
+        return _blank(ax)
+    ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=against == "iterations"))
+    return legend_below(ax, 3)
 
 
 def accuracy_against_time(study: Any, ax: Any = None) -> Any:
@@ -36,13 +58,13 @@ def accuracy_against_time(study: Any, ax: Any = None) -> Any:
     frame = study._frame()
     styles, replayed = _styles(frame), (frame["problem"] != "fit").any()
     what = "worst residual or gap" if replayed else "objective above the best (relative)"
-    ax, frame["error"] = axes(ax, "seconds", what), frame["error"].clip(_FLOOR)
-    frame = frame[np.isfinite(frame["error"] + frame["total_time"]) & ~frame["idle"]]
-    for _, runs in frame.groupby("solver", sort=False):
-        middles = runs.groupby("name", sort=False)[["total_time", "error"]].median()
+    ax, frame["error"] = axes(ax, _clock(study), what), frame["error"].clip(_FLOOR)
+    frame = frame[np.isfinite(frame["error"] + frame["time"]) & ~frame["idle"]]
+    for _, runs in frame.groupby(["method", "solver"], sort=False):
+        middles = runs.groupby("name", sort=False)[["time", "error"]].median()
         for name, middle in middles.iterrows():
             style, own = styles[name] | {"linestyle": ""}, runs[runs["name"] == name]
-            ax.plot(own["total_time"], own["error"], **style | {"label": None}, ms=3, alpha=0.25)
+            ax.plot(own["time"], own["error"], **style | {"label": None}, ms=3, alpha=0.25)
             ax.plot(*middle, **style, ms=8)
         ax.plot(*middles.to_numpy().T, color=style["color"], linewidth=1)
     if frame.empty:
@@ -58,7 +80,8 @@ def accuracy_against_time(study: Any, ax: Any = None) -> Any:
 
 def performance_profile(study: Any, ax: Any = None) -> Any:
     """The share of a Study's problems that each solver finishes within a factor of the fastest."""
-    ratios, ax = study.time_ratios(), axes(ax, "time over the fastest", "share of problems solved")
+    ratios = study.time_ratios()
+    ax = axes(ax, f"{_clock(study)}, over the fastest", "share of runs solved")
     values, styles = ratios.to_numpy(), _styles(study._frame())
     if not np.isfinite(values).any():
         return _blank(ax)
@@ -82,10 +105,15 @@ def objective_against_time(study: Any, ax: Any = None) -> Any:
     named = set()
     for (label, name, _), history in histories.items():
         style = styles[name] | {"marker": dots(labels.index(label))["marker"], "markevery": [-1]}
-        text = f"{plain(label)}: " * (len(labels) > 1) + str(style.pop("label"))
+        text = style.pop("label")
+        text = f"{plain(label)}: {text}" if len(labels) > 1 else text
         ax.step(*history.T, where="post", label=None if text in named else text, **style)
         named.add(text)
     return legend_below(ax, 2 if len(labels) > 1 else 3)
+
+
+def _clock(study: Any) -> str:
+    return "seconds in the solver" if study.settings.get("rank_by") == "solve_time" else "seconds"
 
 
 def _blank(ax: Any) -> Any:

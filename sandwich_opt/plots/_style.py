@@ -1,20 +1,18 @@
 """Colours, markers and axes that all the figures share."""
 
+import math
+from collections.abc import Callable
+from io import BytesIO
 from typing import Any
 
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED, PINK, SKY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
+_COLORS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
+BLUE, ORANGE, GREEN, RED = _COLORS[:4]
 GREY = "#777777"
-_COLORS = (BLUE, ORANGE, GREEN, RED, PINK, SKY, "#000000")
 _MARKERS, _LINES = "os^DvP*X<>", ("-", "--", "-.", ":")
 
 
@@ -26,10 +24,28 @@ def axes(ax: Any, xlabel: str, ylabel: str, zlabel: str | None = None) -> Any:
         ax = figure.add_subplot(projection="3d" if zlabel else None)
     if zlabel and not hasattr(ax, "set_zlabel"):
         raise ValueError("ax must be made with projection='3d' for data of three features.")
-    ax.set(
-        xlabel=plain(xlabel), ylabel=plain(ylabel), **{"zlabel": plain(zlabel)} if zlabel else {}
-    )
+    ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
+    if zlabel:
+        ax.set_zlabel(plain(zlabel))
     return ax
+
+
+def figure_of(*panels: Callable[[Any], Any], in_3d: bool = False, polar: bool = False) -> Figure:
+    """Draw each panel on Axes of its own, up to three in a row. ``in_3d`` applies to the first."""
+    down = math.ceil(len(panels) / 3)
+    across = math.ceil(len(panels) / down)
+    figure = Figure((5.5 * across, (5.6 if polar else 4.6) * down), layout="constrained")
+    for index, draw in enumerate(panels):
+        projection = "polar" if polar else "3d" if in_3d and not index else None
+        draw(figure.add_subplot(down, across, index + 1, projection=projection))
+    return figure
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    picture = BytesIO()
+    with rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+        figure.savefig(picture, format=kind, dpi=110)
+    return picture.getvalue()
 
 
 def plain(label: Any) -> str:
