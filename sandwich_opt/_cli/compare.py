@@ -94,7 +94,7 @@ def _components(model: Any) -> float:
 
 
 def _problems(paths: list[str], accuracy: float) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """Run each Python file, and take the Problems that it leaves, any ``references``, and its names.
+    """Run each Python file, and take its Problems, any ``references``, and all its names.
 
     They are those of its dict or list ``problems``, or else all that have a name.
     """

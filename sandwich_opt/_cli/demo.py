@@ -1,4 +1,4 @@
-"""``sandwich-opt demo``: one formula by two methods, and both models, on data that scikit-learn ships."""
+"""``sandwich-opt demo``: one formula by two methods, and both models, on scikit-learn's data."""
 
 import warnings
 from argparse import Namespace
@@ -64,8 +64,9 @@ def _formula(say: Any) -> Part:
 
     def draw(ax: Any) -> None:
         for index, row in enumerate(rows[:: len(_SOLVERS)]):
-            ax.semilogy(row["objectives"], label=row["method"], **dots(index))
-        ax.set(title="One formula, two methods", xlabel="step", ylabel="objective")
+            above = np.array(row["objectives"][:-1]) - row["objective"]
+            ax.semilogy(above, label=row["method"], **dots(index))
+        ax.set(title="One formula, two methods", xlabel="step", ylabel="objective above its last")
         ax.legend(frameon=False)
 
     return {"formula": rows, "cut_short": cut}, [draw]

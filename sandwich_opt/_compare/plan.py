@@ -37,7 +37,7 @@ def entrants(methods: Any, solvers: Any, tol: Any, tols: Any) -> list[tuple[Row,
 
 
 def _by_label(given: Any, argument: str) -> dict[str, Any]:
-    """A dict keeps its labels. Anything else goes by its name, and a second of a name is numbered."""
+    """A dict keeps its labels. A list goes by names, and a second of one name is numbered."""
     if isinstance(given, Mapping):
         pairs = [(str(label), each) for label, each in given.items()]
     else:
@@ -52,7 +52,9 @@ def _by_label(given: Any, argument: str) -> dict[str, Any]:
 
 
 def _name(entrant: Any) -> str:
-    return entrant.name if isinstance(entrant, Solver) else getattr(entrant, "__name__", str(entrant))
+    return (
+        entrant.name if isinstance(entrant, Solver) else getattr(entrant, "__name__", str(entrant))
+    )
 
 
 def labelled(estimator: Any) -> Mapping[Any, Any]:

@@ -61,15 +61,23 @@ def figures(study: Any, kind: str) -> bytes:
     from .. import plots
     from ..plots._style import figure_of, rendered
 
-    drawings: list[Any] = [plots.performance_profile, plots.accuracy_against_time]
+    drawings: list[Any] = [plots.accuracy_against_time, plots.performance_profile]
     is_one_problem = len({key[0] for key in study.histories()}) == 1  # others share no axis
     if is_one_problem and len(study.iterates()):
         of, against = ("distance", "stationarity"), ("iterations", "seconds")
         curves = [partial(plots.progress, of=y, against=x) for y in of for x in against]
-        drawings = [*curves[:2], drawings[0], *curves[2:], drawings[1]]
+        drawings = [*curves[:2], drawings[1], *curves[2:], drawings[0]]
     elif is_one_problem:
         drawings.append(plots.objective_against_time)
-    return rendered(figure_of(*(partial(draw, study) for draw in drawings)), kind)
+    figure = figure_of(*(partial(draw, study) for draw in drawings))
+    entries: dict[str, Any] = {}  # one legend serves all the panels
+    for ax in filter(lambda ax: ax.get_legend(), figure.axes):
+        ax.get_legend().remove()
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
+            entries.setdefault(label, handle)
+    style: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "handlelength": 3}
+    figure.legend(entries.values(), entries.keys(), ncols=4, **style)
+    return rendered(figure, kind)
 
 
 def readable(summary: pd.DataFrame) -> pd.DataFrame:

@@ -29,7 +29,7 @@ class Run:
     def _require_solver(self) -> None:
         if str(self.solver).lower() == "nlp":
             if not isinstance(self.work, Formulation) or self.method not in (None, "auto"):
-                raise UnsupportedError('it takes only a whole Problem, in mode="fit", and no method')
+                raise UnsupportedError('it takes only a whole Problem, mode="fit", and no method')
             return
         try:
             as_solver(self.solver)

@@ -84,7 +84,9 @@ class Study:
         needs_solver = frame["sense"].isna() | (clock == "solve_time")
         frame["idle"] = frame["success"] & (frame["solves"] == 0) & needs_solver
         tols = frame["tol"].map(lambda tol: "default tol" if np.isnan(tol) else f"tol {tol:g}")
-        pair = (frame["method"] + " on " + frame["solver"]).where(frame["method"] != "", frame["solver"])
+        pair = (frame["method"] + " on " + frame["solver"]).where(
+            frame["method"] != "", frame["solver"]
+        )
         frame["entrant"] = pair + ", " + tols
         varied = frame.groupby(pair)["entrant"].transform("nunique") > 1
         frame["name"] = frame["entrant"].where(varied, pair)
@@ -148,11 +150,13 @@ class Study:
     def iterates(self) -> pd.DataFrame:
         """One row for each iterate of each method on a ``Problem``.
 
-        ``distance`` is from the best objective of any start. ``stationarity`` is the judge's
-        measure, at up to 30 iterates of a run.
+        ``distance`` is from the best objective of any start. ``stationarity`` is the largest
+        relative residual of the first-order conditions, at up to 30 iterates of a run.
         """
         frame, tables = self._frame(), []
-        costs = (frame["objective"] * frame["sense"]).where(frame["violation"] <= self.settings["accuracy"])
+        costs = (frame["objective"] * frame["sense"]).where(
+            frame["violation"] <= self.settings["accuracy"]
+        )
         best = costs.groupby([frame["label"], frame["data"]]).transform("min") * frame["sense"]
         for index, row in enumerate(self._rows):
             if "path" in row:
@@ -213,9 +217,11 @@ class Study:
                 f"{name}, {status}: {'; '.join(labels[:_LISTED])}{'; …' * (len(labels) > _LISTED)}"
                 for (name, status), labels in groups.items()
             ]
-        frame = self._frame().query("reason != ''").drop_duplicates(["name", "reason"])
+        frame = self._frame().query("reason != '' or not success")
+        frame = frame.drop_duplicates(["name", "status", "reason"])
         shared = frame.groupby(["status", "reason"], sort=False)["name"].agg("; ".join)
-        return [f"{names}, {status}: {reason}" for (status, reason), names in shared.items()]
+        lines = (f"{names}, {status}: {reason}" for (status, reason), names in shared.items())
+        return [line.removesuffix(": ") for line in lines]
 
     def __repr__(self) -> str:
         table = self._brief().to_string(index=False, na_rep="-", float_format="{:.5g}".format)

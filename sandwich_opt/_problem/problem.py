@@ -323,7 +323,7 @@ class Problem:
                 holder.scale = scale
 
     def _stationarity(self, points: Iterable[dict[Any, Array]], seconds: float) -> Iterator[float]:
-        """The judge's measure at each point, with the multipliers that suit it best."""
+        """The judge's largest relative residual at each point, with multipliers fitted to it."""
         run = self._start("auto", time_limit=seconds).prepared()
         for values in points:
             run.deadline.check()
@@ -331,7 +331,7 @@ class Problem:
             exam = run.judge._examined(point, None, run.judge._is_exact).bounded()
             if exam.formula.has_kinks or not exam.formula.of_origin("manifold").all():
                 exam = exam.fitted(run.log)
-            yield exam.residuals.stationarity
+            yield max(exam.residuals[:3])
 
     def _violation(self) -> float:
         return max(map(constraint_violation, self.constraints), default=0.0)

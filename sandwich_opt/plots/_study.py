@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from .._modeling.checks import check_choice
 from ._style import GREY, axes, dots, legend_below, line, plain
@@ -16,8 +16,9 @@ def _styles(frame: Any) -> dict[str, dict[str, Any]]:
     styles, family = {}, "method" if frame["method"].nunique() > 1 else "solver"
     for rank, (_, rows) in enumerate(frame.drop_duplicates("name").groupby(family, sort=False)):
         for index, row in enumerate(rows.itertuples()):
-            own = {"color": line(rank)["color"], "label": plain(row.entrant.removesuffix(", default tol"))}
-            styles[row.name] = line(index + rank // 7) | dots(index + rank) | own
+            label = row.entrant.removesuffix(", default tol")
+            own = {"color": line(rank)["color"], "label": plain(label)}
+            styles[row.name] = line(index + rank // 7) | dots(index) | own
     return styles
 
 
@@ -46,8 +47,15 @@ def progress(
     if table.empty:
         return _blank(ax)
     ax.set_yscale("log")
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=against == "iterations"))
-    return legend_below(ax, 3)
+    if against == "seconds":
+        _log_seconds(ax)
+    elif table[against].max() > 30:  # or a slow method would crowd the others
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+        ax.set_xlim(left=0)
+        ax.xaxis.set_major_formatter("{x:g}")
+    else:
+        ax.locator_params("x", integer=True)
+    return legend_below(ax, 2)
 
 
 def accuracy_against_time(study: Any, ax: Any = None) -> Any:
@@ -71,17 +79,15 @@ def accuracy_against_time(study: Any, ax: Any = None) -> Any:
         return _blank(ax)
     if replayed:
         ax.axhline(study.settings["accuracy"], color=GREY, linestyle=":", label="accuracy asked")
-    ax.set(xscale="log", yscale="log")
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=12))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())  # their labels would overlap
-    return legend_below(ax, 3)
+    ax.set_yscale("log")
+    _log_seconds(ax)
+    return legend_below(ax, 2)
 
 
 def performance_profile(study: Any, ax: Any = None) -> Any:
     """The share of a Study's problems that each solver finishes within a factor of the fastest."""
     ratios = study.time_ratios()
-    ax = axes(ax, f"{_clock(study)}, over the fastest", "share of runs solved")
+    ax = axes(ax, f"{_clock(study)}, as a multiple of the fastest", "share of runs solved")
     values, styles = ratios.to_numpy(), _styles(study._frame())
     if not np.isfinite(values).any():
         return _blank(ax)
@@ -91,9 +97,9 @@ def performance_profile(study: Any, ax: Any = None) -> Any:
         shares = np.mean(values[:, index, None] <= factors, axis=0)
         ax.step(factors, shares, where="post", **styles[name] | {"marker": ""})
     ax.set_xscale("log", base=2)
-    ax.xaxis.set_major_formatter(ScalarFormatter())
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.set_ylim(-0.03, 1.03)
-    return legend_below(ax, 3)
+    return legend_below(ax, 2)
 
 
 def objective_against_time(study: Any, ax: Any = None) -> Any:
@@ -109,11 +115,18 @@ def objective_against_time(study: Any, ax: Any = None) -> Any:
         text = f"{plain(label)}: {text}" if len(labels) > 1 else text
         ax.step(*history.T, where="post", label=None if text in named else text, **style)
         named.add(text)
-    return legend_below(ax, 2 if len(labels) > 1 else 3)
+    return legend_below(ax, 2)
 
 
 def _clock(study: Any) -> str:
     return "seconds in the solver" if study.settings.get("rank_by") == "solve_time" else "seconds"
+
+
+def _log_seconds(ax: Any) -> None:
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=12))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())  # their labels would overlap
 
 
 def _blank(ax: Any) -> Any:

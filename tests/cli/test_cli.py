@@ -246,7 +246,9 @@ def test_the_demo(run):
     thickness = [row["thickness"] for row in facts["rows"][:3]]
     accuracy = [row["accuracy"] for row in facts["rows"][3:]]
     objectives = [row["objective"] for row in facts["formula"]]
-    assert objectives == pytest.approx(objectives[:1] * 6) and facts["formula"][5]["method"] == "ccp"
+    assert (
+        objectives == pytest.approx(objectives[:1] * 6) and facts["formula"][5]["method"] == "ccp"
+    )
     assert facts["cut_short"]["status"] not in ("CONVERGED", "OPTIMAL")
     assert max(thickness) < min(1.01 * min(thickness), 0.7 * facts["pca_thickness"])
     assert min(accuracy) > facts["unlearned_accuracy"] + 0.4 and Path(facts["plot"]).exists()
