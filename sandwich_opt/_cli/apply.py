@@ -69,9 +69,8 @@ def _matching_samples(args: Namespace, whole: Any) -> Samples:
             f"{width}. Choose them with --columns."
         )
     if hasattr(whole, "feature_names_in_"):
-        values = pd.DataFrame(
-            values.toarray() if sparse.issparse(values) else values, columns=names
-        )
+        dense = values.toarray() if sparse.issparse(values) else values
+        values = pd.DataFrame(dense, columns=names)
     return replace(samples, X=values)
 
 
@@ -85,7 +84,6 @@ def _draw(model: Any, samples: Samples, frame: pd.DataFrame, ax: Any) -> None:
         ax.set(xlabel="row", ylabel="distance")
         ax.legend()
     else:
-        labels = (
-            frame.get("predicted", ["samples"] * len(frame)) if samples.y is None else samples.y
-        )
+        guessed = frame.get("predicted", ["samples"] * len(frame))
+        labels = guessed if samples.y is None else samples.y
         plots.embedding(model, samples.X, labels, ax)

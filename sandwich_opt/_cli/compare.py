@@ -115,7 +115,7 @@ def _problems(paths: list[str], accuracy: float) -> tuple[Any, dict[str, Any], d
     return found, references, everything
 
 
-def _problems_in(holder: Any) -> dict[Any, Problem]:
+def _problems_in(holder: Any) -> dict[Any, Any]:
     pairs = labelled(holder).items() if isinstance(holder, dict | list | tuple) and holder else ()
     found = {name: each for name, each in pairs if isinstance(each, Problem | cp.Problem)}
     # Beside a Problem of ours, a cvxpy.Problem is only a step of some method.

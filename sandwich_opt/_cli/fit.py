@@ -35,24 +35,17 @@ def run(args: Namespace) -> int:
         write_csv(results(model, samples)[0], args.output)
     if args.plot:
         _draw(args.plot, model, samples)
-    facts = {
-        "model": args.model,
-        "status": result.status,
-        "samples": len(samples.carried),
-        "columns": samples.names,
-    }
-    facts |= model._facts() | {
-        name: getattr(model, f"{name}_")
-        for name in ("normal", "center")
-        if hasattr(model, f"{name}_")
-    }
-    facts |= {
-        "objective": result.objective,
-        "iterations": result.iterations,
-        "seconds": round(result.total_time, 3),
-    }
+    facts = {"model": args.model, "status": result.status, "samples": len(samples.carried)}
+    facts |= {"columns": samples.names} | model._facts()
+    for name in ("normal", "center"):
+        if hasattr(model, f"{name}_"):
+            facts[name] = getattr(model, f"{name}_")
+    facts |= {"objective": result.objective, "iterations": result.iterations}
+    facts["seconds"] = round(result.total_time, 3)
     show(facts | {"notes": [*samples.notes, *result.notes]}, args.json)
-    return 0 if result.status.ok else INTERRUPTED if result.status == "INTERRUPTED" else UNFINISHED
+    if result.status.ok:
+        return 0
+    return INTERRUPTED if result.status == "INTERRUPTED" else UNFINISHED
 
 
 def _draw(path: str, model: Any, samples: Samples) -> None:

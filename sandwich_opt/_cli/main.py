@@ -15,18 +15,18 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: print(
-                printable(f"warning: {text}"), file=sys.stderr
-            )
+            warnings.showwarning = lambda text, *_, **__: _complain(f"warning: {text}")
             return int(import_module(f".{args.command}", __package__).run(args))
     except BrokenPipeError:  # the reader has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return CLOSED_PIPE
     except (ValueError, OSError, MemoryError) as error:
-        print(
-            printable(with_flags(f"sandwich-opt: {str(error) or 'out of memory'}")), file=sys.stderr
-        )
+        _complain(with_flags(f"sandwich-opt: {str(error) or 'out of memory'}"))
         return MISTAKE
     except KeyboardInterrupt:
-        print("sandwich-opt: interrupted", file=sys.stderr)
+        _complain("sandwich-opt: interrupted")
         return INTERRUPTED
+
+
+def _complain(text: str) -> None:
+    print(printable(text), file=sys.stderr)

@@ -1,11 +1,7 @@
 """The commands' arguments and help."""
 
-from argparse import (
-    ArgumentParser,
-    ArgumentTypeError,
-    BooleanOptionalAction,
-    RawDescriptionHelpFormatter,
-)
+import argparse
+from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from .. import __version__
@@ -32,7 +28,7 @@ def make_parser() -> ArgumentParser:
         "sandwich-opt",
         description="Minimum-margin sandwiches, minimum zones and robust metric learning.",
         epilog=f"example:\n  sandwich-opt demo\n\n{_EXIT_CODES}",
-        formatter_class=RawDescriptionHelpFormatter,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -44,7 +40,7 @@ def make_parser() -> ArgumentParser:
             help=purpose,
             description=purpose,
             epilog=epilog,
-            formatter_class=RawDescriptionHelpFormatter,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
         sub.add_argument("--json", action="store_true", help="print one JSON object")
@@ -62,21 +58,13 @@ def make_parser() -> ArgumentParser:
     fit.add_argument("--output", "-o", metavar="FILE", help="write each sample's result as CSV")
     _reading(fit)
 
-    apply = command(
-        "apply",
-        "project, score or classify new data with a saved model",
-        "slab.model new.csv -o scores.csv",
-    )
+    apply = command("apply", "score or classify new data", "slab.model new.csv -o scores.csv")
     apply.add_argument("saved", help="a file written by fit --save")
     apply.add_argument("input", help="the new data; columns are matched by name")
-    apply.add_argument(
-        "--output", "-o", metavar="FILE", help="write the CSV here, not to standard output"
-    )
+    apply.add_argument("--output", "-o", metavar="FILE", help="default: standard output")
     _reading(apply)
 
-    zone = command(
-        "zone", "measure a minimum zone", "flatness scan.csv --columns x,y,z --tolerance 0.15"
-    )
+    zone = command("zone", "measure a minimum zone", "flatness scan.csv --tolerance 0.15")
     add = zone.add_argument
     add("kind", choices=ZONES)
     add("input", nargs="+", help="tables of points, one for each part; - is standard input")
@@ -127,12 +115,7 @@ def make_parser() -> ArgumentParser:
     add("--export", metavar="FOLDER", help="write one run's steps as MPS files and SCS's data")
     _reading(compare)
 
-    command(
-        "solvers",
-        "list the installed solvers and the subproblems that each takes",
-        "--json",
-        plot=False,
-    )
+    command("solvers", "list the solvers, and the steps that each takes", "--json", plot=False)
     return parser
 
 
@@ -150,12 +133,7 @@ def _model(parser: ArgumentParser, *others: str) -> None:
     )
     add("--nu", type=float, help="the share of points that may lie outside (sandwich, slab)")
     add("--trim", type=float, help="the share of outliers to ignore (sandwich, slab)")
-    add(
-        "--contamination",
-        type=float,
-        metavar="SHARE",
-        help="the share of new normal points to flag, such as 0.05 (sandwich, slab)",
-    )
+    add("--contamination", type=float, help="the share of normal points to flag (sandwich, slab)")
     add("--kernel", choices=["linear", "poly", "rbf"], help="(sandwich, slab)")
     add("--subspace-dim", type=int, metavar="P", help="directions of each set (rlmnn)")
     add(
@@ -168,13 +146,7 @@ def _model(parser: ArgumentParser, *others: str) -> None:
     )
     add("--time-limit", type=float, metavar="SECONDS")
     add("--seed", dest="random_state", type=int, metavar="SEED")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="any other parameter, such as gamma=0.5",
-    )
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="any other parameter")
 
 
 def _reading(parser: ArgumentParser, sets: bool = True) -> None:
@@ -182,7 +154,7 @@ def _reading(parser: ArgumentParser, sets: bool = True) -> None:
     add("--columns", help="the coordinates, by name or by position from 1: x,y,z or 2-4")
     add("--carry", metavar="COLUMNS", help="identifiers, to copy to the output and not fit")
     add("--rows", help="the rows of data to use, such as 1-26")
-    add("--header", action=BooleanOptionalAction, help="whether there is a row of names")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether there is a row of names")
     add("--skip", type=int, default=0, metavar="LINES", help="ignore the first lines")
     add("--delimiter", help="one character, or tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal point or comma")

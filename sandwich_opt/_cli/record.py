@@ -1,6 +1,5 @@
 """The inspection record: one HTML file that needs no other."""
 
-from base64 import b64encode
 from datetime import datetime
 from html import escape
 from typing import Any
@@ -37,9 +36,8 @@ def decimals(part: Inspection) -> int:
     zone, limit = part.zone, part.tolerance
     size = max(zone.width, (limit or 0) / 10, 1e7 * zone.resolution)
     count = max(3 - int(np.floor(np.log10(size))), 0)
-    while (
-        limit and part.verdict == "fail" and round(zone.lower_bound, count) <= round(limit, count)
-    ):
+    is_failure = limit is not None and part.verdict == "fail"
+    while is_failure and round(zone.lower_bound, count) <= round(limit or 0, count):
         count += 1
     return count
 
@@ -82,7 +80,7 @@ def write_record(parts: list[Inspection], path: str) -> None:
 
 
 def _section(part: Inspection) -> str:
-    from ..plots._style import figure_of, rendered  # slow to import
+    from ..plots._style import figure_of, html_image  # slow to import
 
     verdict = part.verdict or "no tolerance given"
     title = f'<h2>{escape(part.path)}: <span class="{part.verdict}">{verdict}</span></h2>'
@@ -100,10 +98,9 @@ def _section(part: Inspection) -> str:
         [row + 1, *(_fixed(c, decimals(part)) if isinstance(c, float) else c for c in cells)]
         for row, *cells in contacts.itertuples(name=None)
     ]
-    png = rendered(figure_of(part.draw, polar=part.zone.kind == "roundness"), "png")
+    image = html_image(figure_of(part.draw, polar=part.zone.kind == "roundness"), "deviations")
     return (
-        f"<section>{title}{_table([['item', 'value'], *rows, *notes])}"
-        f'<img alt="deviations" src="data:image/png;base64,{b64encode(png).decode()}">'
+        f"<section>{title}{_table([['item', 'value'], *rows, *notes])}{image}"
         f"<h3>Contact points ({len(contacts)} of {len(part.zone.contacts)})</h3>"
         f"{_table([['point', *contacts.columns], *listed])}</section>"
     )

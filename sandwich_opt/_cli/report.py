@@ -28,9 +28,10 @@ def show(facts: dict[str, Any], as_json: bool, file: Any = None) -> None:
         print(json.dumps(facts, allow_nan=False), file=file)
         return
     for name, value in facts.items():
-        for line in value if name == "notes" else [] if value is None else [value]:
-            label = "note" if name == "notes" else name.replace("_", " ")
-            print(printable(f"{label:<22} {as_text(line)}"), file=file)
+        label, lines = ("note", value) if name == "notes" else (name.replace("_", " "), [value])
+        for line in lines:
+            if line is not None:
+                print(printable(f"{label:<22} {as_text(line)}"), file=file)
 
 
 def _plain(value: Any) -> Any:
@@ -72,11 +73,7 @@ def check_outputs(args: Namespace) -> None:
 
 
 def picture(path: str | None, *panels: Callable[[Any], Any], **layout: bool) -> None:
-    if not path:
-        return
-    from ..io._writing import atomic
-    from ..plots._style import figure_of, rendered
+    if path:
+        from ..plots._style import figure_of, save_picture  # slow to import
 
-    content = rendered(figure_of(*panels, **layout), Path(path).suffix[1:].lower())
-    with atomic(path) as file:
-        file.write(content)
+        save_picture(figure_of(*panels, **layout), path)

@@ -19,17 +19,8 @@ from ..io._read_sets import densified, find_column
 from .parser import MODELS, REPRESENTATIONS
 
 _READING = ("columns", "carry", "rows", "header", "skip", "delimiter", "decimal", "encoding", "key")
-_SETTINGS = (
-    "n_components",
-    "nu",
-    "trim",
-    "contamination",
-    "kernel",
-    "subspace_dim",
-    "time_limit",
-    "random_state",
-    "solver",
-)
+_SETTINGS = ("n_components", "nu", "trim", "contamination", "kernel", "subspace_dim")
+_CONTROLS = ("time_limit", "random_state", "solver")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +55,7 @@ def read_samples(args: Namespace, whole: Any, labelled: bool) -> Samples:
     if isinstance(model, _public.RLMNN):
         options |= {name: getattr(args, name) for name in ("group", "label", "size", "axes")}
         sets = read_sets(args.input, **options)
-        carried = pd.DataFrame(
-            {"set": sets.ids} | ({} if sets.labels is None else {"label": sets.labels})
-        )
+        carried = pd.DataFrame({"set": sets.ids, "label": sets.labels}).dropna(axis=1)
         samples = Samples(sets.frames, sets.labels, sets.names, carried, sets.notes)
     else:
         if args.group or args.size or args.axes:
@@ -100,35 +89,28 @@ def literal(text: str) -> Any:
 def assignments(texts: list[str], flag: str) -> dict[str, str]:
     if bad := [text for text in texts if "=" not in text]:
         raise ValueError(f"{flag} takes NAME=VALUE, got {bad[0]!r}.")
-    return {
-        name.strip().replace("-", "_"): value.strip()
-        for name, _, value in (text.partition("=") for text in texts)
-    }
+    pairs = (text.split("=", 1) for text in texts)
+    return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
 
 
 def model_and_samples(args: Namespace) -> tuple[Any, Samples]:
     model = getattr(_public, MODELS[args.model])()
-    settings = {
-        name: value for name in _SETTINGS if (value := getattr(args, name, None)) is not None
-    }
+    given = {name: getattr(args, name, None) for name in _SETTINGS + _CONTROLS}
+    settings = {name: value for name, value in given.items() if value is not None}
     settings |= {name: literal(value) for name, value in assignments(args.set, "--set").items()}
     if args.representation and args.model != "rlmnn":
         raise ValueError("--representation applies only to rlmnn.")
-    steps = [
-        (name.replace("-", "_"), getattr(_public, REPRESENTATIONS[name])())
-        for name in args.representation
-    ]
+    kinds = [(name.replace("-", "_"), REPRESENTATIONS[name]) for name in args.representation]
+    steps = [(name, getattr(_public, kind)()) for name, kind in kinds]
     whole = Pipeline([*steps, (args.model, model)]) if steps else model
-    whole.set_params(
-        **{name: settings.pop(name) for name in list(settings) if steps and "__" in name}
-    )
+    nested = [name for name in settings if steps and "__" in name]
+    whole.set_params(**{name: settings.pop(name) for name in nested})
     if unknown := set(settings) - set(model.get_params()):
         raise ValueError(
             f"{args.model} has no setting {min(unknown)}. It has {', '.join(model.get_params())}."
         )
-    samples = read_samples(
-        args, model.set_params(**settings), labelled=args.model in ("rlmnn", "lmnn")
-    )
+    model.set_params(**settings)
+    samples = read_samples(args, model, labelled=args.model in ("rlmnn", "lmnn"))
     if args.model == "sandwich" and model.kernel == "linear" and "n_components" not in settings:
         model.n_components = min(model.n_components, samples.X.shape[1] - 1)
     return whole, samples
@@ -149,15 +131,11 @@ def results(model: Any, samples: Samples) -> tuple[pd.DataFrame, dict[str, Any]]
         if hasattr(model, "distance"):
             found["distance"] = model.distance(samples.X)
             found["inside"] = found["distance"] <= -model.offset_
-            facts |= {
-                "outside": int(np.sum(~found["inside"])),
-                "largest_distance": found["distance"].max(),
-            }
+            facts["outside"] = int(np.sum(~found["inside"]))
+            facts["largest_distance"] = found["distance"].max()
         if hasattr(model, "transform"):
-            found |= {
-                f"component_{j + 1}": column
-                for j, column in enumerate(np.asarray(model.transform(samples.X)).T)
-            }
+            for j, column in enumerate(np.asarray(model.transform(samples.X)).T):
+                found[f"component_{j + 1}"] = column
     return beside(samples.carried, found), facts
 
 

@@ -108,7 +108,7 @@ def compare(
             for problem, part in parts.items():
                 row = names | columns | {"problem": problem}
                 own_key = fingerprint(key, row, method, solver)
-                runs.append(Run(row, own_key, part, solver, row["tol"], method))
+                runs.append(Run(row, own_key, part, solver, columns["tol"], method))
                 wanted[own_key] = known.get(model) or known.get(names["data"], {})
         shown += runs
         # The entrants take turns, so that a drift in the machine's speed touches all alike.

@@ -1,7 +1,6 @@
 """A study on paper: a page of HTML, a table in LaTeX, and figures."""
 
 import re
-from base64 import b64encode
 from functools import partial
 from html import escape
 from typing import Any
@@ -38,13 +37,15 @@ _TEX |= {"<": "$<$", ">": "$>$"}
 
 
 def page(study: Any) -> str:
-    frame, picture = study.to_frame(), b64encode(figures(study, "png")).decode()
+    from ..plots._style import html_image  # slow to import
+
+    frame = study.to_frame()
     sizes = frame.query("size != ''")[["label", "data", "problem", "size"]].drop_duplicates()
     setting = {"settings": listed(study.settings), "hardware": study.hardware}
     sections = {
         "Recommendation": f"<p>{escape(study.recommendation)}",
         "Summary": table(readable(study.summary(study._is_suite))),
-        "Figures": f'<p><img alt="Accuracy and times" src="data:image/png;base64,{picture}">',
+        "Figures": html_image(figure(study), "Accuracy and times"),
         "What the columns mean": _definitions(_MEANINGS),
         "Setting": _definitions(setting | {"versions": listed(study.versions)}),
         "Sizes": table(sizes),
@@ -57,9 +58,9 @@ def page(study: Any) -> str:
     )
 
 
-def figures(study: Any, kind: str) -> bytes:
+def figure(study: Any) -> Any:
     from .. import plots
-    from ..plots._style import figure_of, rendered
+    from ..plots._style import figure_of
 
     drawings: list[Any] = [plots.accuracy_against_time, plots.performance_profile]
     is_one_problem = len({key[0] for key in study.histories()}) == 1  # others share no axis
@@ -69,7 +70,7 @@ def figures(study: Any, kind: str) -> bytes:
         drawings = [*curves[:2], drawings[1], *curves[2:], drawings[0]]
     elif is_one_problem:
         drawings.append(plots.objective_against_time)
-    figure = figure_of(*(partial(draw, study) for draw in drawings))
+    figure: Any = figure_of(*(partial(draw, study) for draw in drawings))
     entries: dict[str, Any] = {}  # one legend serves all the panels
     for ax in filter(lambda ax: ax.get_legend(), figure.axes):
         ax.get_legend().remove()
@@ -77,7 +78,7 @@ def figures(study: Any, kind: str) -> bytes:
             entries.setdefault(label, handle)
     style: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "handlelength": 3}
     figure.legend(entries.values(), entries.keys(), ncols=4, **style)
-    return rendered(figure, kind)
+    return figure
 
 
 def readable(summary: pd.DataFrame) -> pd.DataFrame:

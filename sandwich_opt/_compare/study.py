@@ -186,12 +186,9 @@ class Study:
 
     def save_figures(self, path: str | PathLike[str]) -> None:
         """Write the report's figures, as SVG, PDF or PNG by the path's ending."""
-        kind = str(path).rpartition(".")[2].lower()
-        if kind not in ("svg", "pdf", "png"):
-            raise ValueError(f"path must end in .svg, .pdf or .png, got {str(path)!r}.")
-        picture = report.figures(self, kind)
-        with atomic(path) as file:
-            file.write(picture)
+        from ..plots._style import save_picture  # slow to import
+
+        save_picture(report.figure(self), path)
 
     @property
     def _is_suite(self) -> bool:

@@ -81,6 +81,7 @@ class Formulation:
         problem, settings = self.problem, self.settings
         seen: list[tuple[float, Step]] = []
         watched: Row = {}
+        began = 0.0
         if method is not None:
             settings = settings | {"method": method}
             watched = {"callback": lambda step: seen.append((perf_counter() - began, step))}

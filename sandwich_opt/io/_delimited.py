@@ -73,7 +73,8 @@ def read_rows(
 
 def _parse(raw: bytes, layout: Layout, fitted: list[int], decimal: str) -> Parsed:
     """In blocks of whole lines, so that an odd line slows only its own."""
-    first, frames, odd = layout.data[0][0], [], {}
+    first, frames = layout.data[0][0], []
+    odd: dict[int, list[str]] = {}
     start = _offset(raw, first - 1)
     size = len(raw) if raw.find(b'"', start) >= 0 else _BLOCK_BYTES + 2**15 * layout.width
     while start < len(raw):

@@ -55,9 +55,8 @@ def cylindricity(
     fits = [fit for fit in fits if admits(fit[0])] or fits
     starts = _starts(points, fits)
     spare = iter(range(_SPARE if len(points) < _LARGE else 0))  # else keep pace with flatness
-    prove = partial(
-        _search_axes, cone=TILT if nominal else np.pi / 2, deadline=deadline, spare=spare
-    )
+    cone = TILT if nominal else np.pi / 2
+    prove = partial(_search_axes, cone=cone, deadline=deadline, spare=spare)
     shell = thinnest_shell(points, scan.principal, starts, solver, prove, deadline, admits)
     if np.ptp(scan.principal[2]) < np.ptp(shell.radii):
         raise ValueError(
@@ -180,7 +179,7 @@ def _search_axes(
     local, r = (points - origin) @ world, radii(points, best)
     width, order = float(np.ptp(r)), np.argsort(-np.abs(r - (r.max() + r.min()) / 2))
     working = np.union1d(order[:24], np.append(local.argmin(axis=0), local.argmax(axis=0)))
-    held = 6 + (len(points) < 2 * _FEW)  # points behind a box's bound; few points often tie
+    held = 7 if len(points) < 2 * _FEW else 6  # points behind a box's bound; few points often tie
     half = np.array([cone / 2, np.pi / 4])
     middles = np.column_stack([np.ones(4), np.arange(1, 8, 2)]) * half
     boxes, noise = Boxes(middles, half, np.resize(order, held)), 1e-14 * r.max()
@@ -192,9 +191,8 @@ def _search_axes(
         moved, costs = _movement(local[rows], frames, angles[:, 0], halves)
         own, seen = local[rows] @ frames[:, :, :2], local[working] @ frames[:, :, :2]
         normals, least = _annuli(own)
-        rows = _exchange(
-            rows, working, *((lift(each) @ normals.mT)[..., 0] for each in (own, seen))
-        )
+        heights, others = ((lift(each) @ normals.mT)[..., 0] for each in (own, seen))
+        rows = _exchange(rows, working, heights, others)
         reached = widths(seen, normals)[:, 0]
         i = reached.argmin()
         u = normals[i, 0]

@@ -63,7 +63,7 @@ class Plan:
         for name, shape in errors.items():
             if self.shares(shape[:, None])[0] < _SHOWN:
                 absorbed = np.linalg.lstsq(self.fit[: self.count], shape[: self.count])[0]
-                spot = np.abs(shape - self.fit @ absorbed).argmax()
+                spot = int(np.abs(shape - self.fit @ absorbed).argmax())
                 return [f"they could not show {name}. Probe also near {self._position(spot)}"]
         return [
             f"the one at {self._position(spot)} alone fixes a tilt or a size, so it could not "

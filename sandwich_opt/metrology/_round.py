@@ -34,7 +34,8 @@ def roundness(
     scan.require_span(2)
     if len(scan.origin) == 2:
         return _zone(scan, 2, nominal, [], None, deadline)
-    (_, narrow, off), doubts = np.ptp(scan.principal, axis=1), []
+    _, narrow, off = np.ptp(scan.principal, axis=1)
+    doubts = []
     if off > 0.1 * narrow:
         doubts.append(
             f"they stray over {off * scan.unit:.3g} from one plane, onto which they were "
@@ -87,4 +88,4 @@ def _starts(points: Array) -> list[Flat]:
     algebraic = Flat(np.zeros((points.shape[1], 0)), algebraic_centers(points))
     fitted, variance = least_squares(points, algebraic)
     apart = np.linalg.norm(fitted.center - algebraic.center) > np.sqrt(variance)
-    return [fitted, algebraic][: 1 + apart]
+    return [fitted, algebraic] if apart else [fitted]

@@ -126,11 +126,8 @@ class _Scene:
         true, worst, *equalities = self.true
         # Levels by rank, so that they crowd where the objective is flat.
         levels = np.unique(np.quantile(true.compressed(), np.linspace(0.01, 0.99, 9)))
-        ax.clabel(
-            ax.contour(*self.grid, true, levels, colors=BLUE, linewidths=0.8, linestyles="-"),
-            fmt="%.3g",
-            fontsize=7,
-        )
+        lines = ax.contour(*self.grid, true, levels, colors=BLUE, linewidths=0.8, linestyles="-")
+        ax.clabel(lines, fmt="%.3g", fontsize=7)
         ax.plot([], color=BLUE, label="true objective")
         if (worst > 0).filled(False).any():
             ax.contourf(*self.grid, worst, [0, np.inf], colors=GREY, alpha=0.3)

@@ -19,12 +19,8 @@ def weight_functions(
     ax, costs = axes(ax, "cost / scale", "weight"), np.linspace(0, 5, 300)
     for index, loss in enumerate(map(as_loss, losses)):
         loss = loss.fixed(costs)
-        ax.plot(
-            costs,
-            loss.weight(costs * loss.scale_for(costs)),
-            label=plain(name_of(loss.shape)),
-            **line(index),
-        )
+        weights = loss.weight(costs * loss.scale_for(costs))
+        ax.plot(costs, weights, label=plain(name_of(loss.shape)), **line(index))
     return legend_below(ax, 3)
 
 
@@ -56,7 +52,8 @@ def embedding(model: Any, X: Any, y: Any, ax: Any = None) -> Any:
     embedded, y = np.asarray(model.transform(X)), np.asarray(y)
     spots = PCA(2, random_state=0).fit_transform(np.pad(embedded, [(0, 0), (0, 1)]))
     ax = axes(ax, "first principal coordinate", "second principal coordinate")
-    for index, label in enumerate(classes := np.unique(y)):
+    classes = np.unique(y)
+    for index, label in enumerate(classes):
         ax.scatter(*spots[y == label].T, s=16, label=plain(label), **dots(index))
     return legend_below(ax, 5) if len(classes) <= 10 else ax
 
@@ -66,10 +63,8 @@ def neighbors(
 ) -> Any:
     """The training sets that RLMNN retrieves for each query, by distance, right or wrong."""
     distances, indices = model.kneighbors(X, n_neighbors)
-    right, rows = (
-        np.asarray(train_y)[indices] == np.asarray(y)[:, None],
-        np.indices(indices.shape)[0],
-    )
+    right = np.asarray(train_y)[indices] == np.asarray(y)[:, None]
+    rows = np.indices(indices.shape)[0]
     ax = axes(ax, "learned distance", "query")
     ax.scatter(distances[right], rows[right], color=BLUE, marker="o", label="same class")
     ax.scatter(distances[~right], rows[~right], color=RED, marker="x", label="another class")
@@ -80,9 +75,8 @@ def neighbors(
 def roc(curves: Any, ax: Any = None) -> Any:
     """The ROC curve of a Verification, or of each in a dict from labels to them."""
     ax = axes(ax, "false accept rate", "true accept rate")
-    for index, (name, curve) in enumerate(
-        (curves if isinstance(curves, dict) else {"model": curves}).items()
-    ):
+    curves = curves if isinstance(curves, dict) else {"model": curves}
+    for index, (name, curve) in enumerate(curves.items()):
         label = f"{plain(name)}, 1 − EER = {1 - curve.eer:.2f}"
         ax.plot(curve.false_accepts, curve.true_accepts, label=label, **line(index))
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.5)

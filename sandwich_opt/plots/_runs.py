@@ -18,16 +18,9 @@ def convergence(result: Any, ax: Any = None) -> Any:
     """
     result, ax = getattr(result, "result_", result), axes(ax, "step", "objective")
     for history in (*result.earlier, result.history):
-        steps, values = zip(
-            *((record.iteration, record.objective) for record in history), strict=True
-        )
-        ax.plot(
-            steps,
-            values,
-            ".-",
-            color=BLUE,
-            label="objective" if history is result.history else None,
-        )
+        steps, values = np.transpose([(each.iteration, each.objective) for each in history])
+        label = "objective" if history is result.history else None
+        ax.plot(steps, values, ".-", color=BLUE, label=label)
     if np.isfinite(result.lower_bound):
         ax.axhline(result.lower_bound, color=GREY, linestyle="--", label="lower bound")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -44,14 +44,8 @@ def _draw(ax: Any, flat: Flat, half: float, points: Array, **style: Any) -> None
 
 def _scatter(ax: Any, points: Array, support: Array) -> None:
     ax.scatter(*points[:: 1 + len(points) // 5000].T, s=8, color=GREY, linewidths=0)
-    ax.scatter(
-        *points[support].T,
-        s=55,
-        facecolors="none",
-        edgecolors=RED,
-        linewidths=1.5,
-        label="support points",
-    )
+    rings = {"s": 55, "facecolors": "none", "edgecolors": RED, "linewidths": 1.5}
+    ax.scatter(*points[support].T, label="support points", **rings)
 
 
 def sandwich(model: Any, X: Any, ax: Any = None) -> Any:
@@ -76,10 +70,8 @@ def sandwich(model: Any, X: Any, ax: Any = None) -> Any:
         ax.set_aspect("equal", adjustable="datalim")
         if points.shape[1] == 3:  # look nearly along the flat, where its thickness shows
             x, y, z = flat.basis[:, -1] if flat.basis.size else np.ones(3)
-            ax.view_init(
-                np.degrees(np.arcsin(z / np.linalg.norm([x, y, z]))) + 12,
-                np.degrees(np.arctan2(y, x)) + 25,
-            )
+            elevation, azimuth = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+            ax.view_init(elevation + 12, azimuth + 25)
             ax.locator_params(nbins=3)
     else:
         ax = axes(ax, "distance from PCA's subspace", "distance from the sandwich's")
@@ -109,11 +101,8 @@ def contours(model: Any, X: Any, ax: Any = None) -> Any:
 
 def selection(X: Any, schedule: Any = None, random_state: Any = 0, ax: Any = None) -> Any:
     """Each point's selection variable as the temperature falls, for a line through the origin."""
-    schedule = (
-        np.geomspace(50, SCHEDULE[-1], 30)
-        if schedule is None
-        else check_schedule("schedule", schedule)
-    )
+    schedule = np.geomspace(50, SCHEDULE[-1], 30) if schedule is None else schedule
+    schedule = check_schedule("schedule", schedule)
     points, rng = longest(check_array("X", X, 2)), make_rng(random_state)
     found = np.array([each for each, _ in mean_field(points, schedule, SolveLog("auto"), rng)[1:]])
     ax = axes(ax, "temperature (falling)", "selection variable σ")

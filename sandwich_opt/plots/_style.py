@@ -1,6 +1,7 @@
 """Colours, markers and axes that all the figures share."""
 
 import math
+from base64 import b64encode
 from collections.abc import Callable
 from io import BytesIO
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
+
+from ..io._writing import atomic
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLORS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
@@ -41,11 +44,19 @@ def figure_of(*panels: Callable[[Any], Any], in_3d: bool = False, polar: bool = 
     return figure
 
 
-def rendered(figure: Figure, kind: str) -> bytes:
+def save_picture(figure: Figure, path: Any) -> None:
+    """As SVG, PDF or PNG, by the path's ending."""
+    kind = str(path).rpartition(".")[2].lower()
+    if kind not in ("svg", "pdf", "png"):
+        raise ValueError(f"path must end in .svg, .pdf or .png, got {str(path)!r}.")
+    with atomic(path) as file, rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+        figure.savefig(file, format=kind, dpi=110)
+
+
+def html_image(figure: Figure, alt: str) -> str:
     picture = BytesIO()
-    with rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
-        figure.savefig(picture, format=kind, dpi=110)
-    return picture.getvalue()
+    figure.savefig(picture, format="png", dpi=110)
+    return f'<img alt="{alt}" src="data:image/png;base64,{b64encode(picture.getvalue()).decode()}">'
 
 
 def plain(label: Any) -> str:
