@@ -28,9 +28,10 @@ def show(facts: dict[str, Any], as_json: bool, file: Any = None) -> None:
         print(json.dumps(facts, allow_nan=False), file=file)
         return
     for name, value in facts.items():
-        for line in value if name == "notes" else [] if value is None else [value]:
-            label = "note" if name == "notes" else name.replace("_", " ")
-            print(printable(f"{label:<22} {as_text(line)}"), file=file)
+        label, lines = ("note", value) if name == "notes" else (name.replace("_", " "), [value])
+        for line in lines:
+            if line is not None:
+                print(printable(f"{label:<22} {as_text(line)}"), file=file)
 
 
 def _plain(value: Any) -> Any:
@@ -71,24 +72,8 @@ def check_outputs(args: Namespace) -> None:
             taken.append(path)
 
 
-def figure_of(*panels: Callable[[Any], Any], in_3d: bool = False, polar: bool = False) -> Any:
-    """Draw each panel on Axes of its own, up to three in a row. ``in_3d`` applies to the first."""
-    from matplotlib.figure import Figure
-
-    down = math.ceil(len(panels) / 3)
-    across = math.ceil(len(panels) / down)
-    figure = Figure((5.5 * across, (5.6 if polar else 4.4) * down), layout="constrained")
-    for index, draw in enumerate(panels):
-        projection = "polar" if polar else "3d" if in_3d and not index else None
-        draw(figure.add_subplot(down, across, index + 1, projection=projection))
-    return figure
-
-
 def picture(path: str | None, *panels: Callable[[Any], Any], **layout: bool) -> None:
-    if not path:
-        return
-    from ..io._writing import atomic
+    if path:
+        from ..plots._style import figure_of, save_picture  # slow to import
 
-    figure = figure_of(*panels, **layout)
-    with atomic(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)
+        save_picture(figure_of(*panels, **layout), path)
