@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._modeling.checks import Array
 from ..._solvers.log import SolveLog
-from ..graph.derivatives import scaled
 from ..graph.formula import Point
 from ..graph.kinks import Kink
 from ..step.active import least_norm
@@ -32,6 +31,7 @@ from .residuals import (
 FEASIBLE = 1e-6
 _MENDING = 100  # the most that mending a row may change the objective, in negligible amounts
 _LEAST = 1e-13  # a distance, in units, that always counts as none
+_TERMS = 1e12  # a row's largest term is at least this many times its round-off
 _ZERO = 1e-2  # the share of its terms below which an objective is as good as 0
 _ON_BOUND = 1e-4  # the distance, in units, within which a bound can hold a coordinate
 _HUGE = 1e3  # multipliers' terms, beside the objective's, that may only be cancelling each other
@@ -49,12 +49,12 @@ class Examination:
         self.at, y = multipliers.applied(point), multipliers.rows
         self.gradient = lagrangian_gradient(self.at, y)
         self.room = room_downhill(point, self.gradient)
+        self.noise, self.row_noise = round_off(point)
         self.derivatives: Derivatives | None = None
         scaling = self._exact_scaling() if exact else self._probed_scaling()
         slope = max(scaling.slope, kink_terms(self.at, scaling.units, self.rng))
         self.scaling = replace(scaling, slope=slope)
         self.units, self.level = scaling.units, self.scaling.level(point.objective)
-        self.noise, self.row_noise = round_off(point)
         self._terms = term_sizes(point, self.units)
 
     def _exact_scaling(self) -> Scaling:
@@ -65,8 +65,8 @@ class Examination:
         is_error = point.violations[rows] > 0.1 * (abs(found.jacobian) @ np.abs(point.x))
         if is_error.any():
             is_error &= self.formula.rows_at_zero[rows] == 0
-        sizing = replace(found, jacobian=scaled(found.jacobian, 1.0 - is_error))
-        scale = units.coordinate_scale(point, sizing, self.natural)
+        terms = np.where(is_error, np.inf, _TERMS * self.row_noise[rows])
+        scale = units.coordinate_scale(point, found, self.natural, terms)
         unit = units.units_at(point, scale, found)
         is_whole = len(rows) == len(point.rows)
         sizes = np.zeros(len(rows)) if is_whole else probed_sizes(point, unit, self.rng)

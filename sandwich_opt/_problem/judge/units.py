@@ -151,17 +151,18 @@ def block_units(formula: Formula, x: Array, natural: Array, relative: Array) -> 
     )
 
 
-def coordinate_scale(point: Point, found: Derivatives, natural: Array) -> Array:
+def coordinate_scale(point: Point, found: Derivatives, natural: Array, terms: Any = 0) -> Array:
     """Each coordinate's own size, unless that says nothing since it is zero or nearly so.
 
     Then the Jacobian's columns decide, as in Moré's scaling: the unit is the move that changes
-    some row by as much as another coordinate's whole value does.
+    some row by as much as another coordinate's whole value does, or as its other ``terms`` are.
     """
     formula, sizes = point.formula, np.abs(point.x)
     roots = np.sqrt(np.abs(found.hessian.diagonal()))
     rows = Adjoint.of(stacked([np.array([roots, found.gradient * (roots == 0)]), found.jacobian]))
     slopes, largest = np.abs(rows.weights), np.zeros(found.jacobian.shape[0] + 2)
     np.maximum.at(largest, rows.rows, slopes * sizes[rows.entries])
+    largest[2:] = np.fmax(largest[2:], terms)
     value = abs(point.objective - constant_term(formula.objective))
     largest[1] = max(largest[1], largest[0] ** 2, value)  # all are terms of the objective
     radius, used = np.full(formula.size, np.inf), largest[rows.rows] > 0

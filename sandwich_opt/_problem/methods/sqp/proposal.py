@@ -207,6 +207,8 @@ class Proposer:
                 is_seen and merit(trial) < merit.now - self.method.agreement * predicted
             ):
                 break
+        if task.penalties is not None:  # those multipliers would feed the penalties that made them
+            by_row[1 : 1 + len(rows)] = 0
         dual_scale = _dual_scale(state, task, direction, by_row)
         slopes = np.abs(task.gradient * task.units) * np.where(direction.held, 1e-8, 1)
         here = replace(
