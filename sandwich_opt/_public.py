@@ -39,7 +39,7 @@ from ._problem.atoms import (
     subspace_distances,
     trimmed,
 )
-from ._problem.manifolds import Manifold, Orthonormal, Rotation, UnitRows
+from ._problem.sets.manifolds import Manifold, Orthonormal, Rotation, UnitRows
 from ._problem.problem import Problem
 from ._problem.transforms import fix, linearize, refresh
 from ._sandwich.certificates.moments import SandwichMoments, SlabMoments

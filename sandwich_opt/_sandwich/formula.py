@@ -12,7 +12,7 @@ from .._modeling.result import Status
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import robust_atoms, trimmed
 from .._problem.bounds.weights import ConvexCost
-from .._problem.manifolds import Orthonormal
+from .._problem.sets.manifolds import Orthonormal
 from .._problem.problem import Problem
 from .data.geometry import Cloud, Flat
 from .data.task import Outcome, Task, require_feasible

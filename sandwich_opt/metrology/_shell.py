@@ -19,7 +19,7 @@ from .._modeling.checks import Array
 from .._modeling.deadline import Deadline
 from .._modeling.linalg import complete, row_squares
 from .._modeling.result import Status
-from .._problem.manifolds import Orthonormal
+from .._problem.sets.manifolds import Orthonormal
 from .._problem.problem import Problem
 from .._sandwich.data.geometry import Flat
 

@@ -63,6 +63,9 @@ def relaxation(start: Start) -> cp.Problem:
 def _refuse_counts(start: Start) -> None:
     for each in start.written.counted:
         raise UnsupportedError(f"{show(each)} is neither quadratic nor convex")
+    for each, _ in start.formula.variables.manifolds:
+        if each.is_complex():
+            raise UnsupportedError(f"{show(each)} is complex; state its manifold as a constraint")
 
 
 def _units(formula: Formula, x: Array) -> Array:

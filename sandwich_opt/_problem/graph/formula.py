@@ -112,15 +112,16 @@ class Formula:
         every += [each for each in compiler.domains if self._is_needed(each, written)]
         own = conditions(compiler, written.equations)
         every += [replace(each, origin="manifold", constraints=()) for each in own]
-        every += [
-            Condition(each.compiled(al.gather(variables.x, index)), True, "manifold", (), each)
-            for each, index in variables.manifolds
-        ]
+        every += [self.on_frames(*each) for each in variables.manifolds]
         self._assemble(al.scale(goal, self.sign), [c for c in every if not self._is_bound(c)])
         self.is_bounded = bool(self.bounds)
         if (is_void := self._void_rows()).any():
             pairs = zip(self.conditions, np.split(is_void, self.rows.ends[1:-1]), strict=True)
             self._assemble(self.objective, [_without(each, marks) for each, marks in pairs])
+
+    def on_frames(self, manifold: Any, index: Array) -> Condition:
+        frames = al.gather(self.variables.x, index)
+        return Condition(manifold.compiled(frames), True, "manifold", (), manifold)
 
     def _assemble(self, objective: Node, conditions: list[Condition]) -> None:
         self.objective, self.conditions = objective, conditions

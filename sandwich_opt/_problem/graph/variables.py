@@ -1,6 +1,7 @@
 """Where each variable's entries lie in the one real vector x that the methods move."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import cvxpy as cp
@@ -33,7 +34,8 @@ class Variables:
             part[:2] += start
             self.places[variable], count = slice(start, self.size), count + variable.size
             if hasattr(variable, "frame"):
-                kinds.setdefault((type(variable), variable.frame), []).append(variable)
+                kind = type(variable), variable.frame, variable.is_complex()
+                kinds.setdefault(kind, []).append(variable)
         self.starts = np.array([place.start for place in self.places.values()])
         # Many variables of one shape come from a loop, and are alike: they make one block.
         keys = [(type(v), v.shape) if len(variables) > 50 else v.id for v in variables]
@@ -43,8 +45,8 @@ class Variables:
         self.real, self.imag, self.signs = table[0], table[1], table[2:].astype(float)
         self.x = Coordinates(self.size)
         self.manifolds = [
-            (like[0], self.real[self._numbers(like)].reshape(-1, *frame))
-            for (_, frame), like in kinds.items()
+            (like[0], self.frames(self._numbers(like).reshape(-1, *frame), is_complex))
+            for (_, frame, is_complex), like in kinds.items()
         ]
         self.on_manifold = np.zeros(self.size, dtype=bool)
         for _, index in self.manifolds:
@@ -54,6 +56,21 @@ class Variables:
         for variable in self.curved:
             self.on_manifold[self.places[variable]] = True
         self._runs = [_as_run(index) for _, index in self.manifolds]
+
+    def frames(self, entries: Array, is_complex: bool) -> Array:
+        """The places in x of a stack of matrices. Imaginary parts lie below the real ones."""
+        parts = [self.real[entries], self.imag[entries]] if is_complex else [self.real[entries]]
+        found = np.concatenate(parts, axis=-2)
+        return found.reshape(-1, *found.shape[-2:])
+
+    def on(self, manifold: Any, index: Array) -> "Variables":
+        """With these places kept on one more manifold."""
+        other = copy(self)
+        other.manifolds = [*self.manifolds, (manifold, index)]
+        other._runs = [*self._runs, _as_run(index)]
+        other.on_manifold = self.on_manifold.copy()
+        other.on_manifold[index] = True
+        return other
 
     def _numbers(self, variables: Sequence[Any]) -> Array:
         return np.concatenate([self.entries[each.id].ravel() for each in variables])

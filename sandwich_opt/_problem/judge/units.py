@@ -98,7 +98,7 @@ def _size(node: Any, args: list[Any], sizes: Array, one: Array, equations: list[
 
 def on_manifolds(formula: Formula, units: Array) -> Array:
     for manifold, index in formula.variables.manifolds:
-        units[index] = manifold.frame[0] ** -0.5
+        units[index] = manifold.radius / np.sqrt(index.shape[1])
     return units
 
 

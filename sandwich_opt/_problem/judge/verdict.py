@@ -191,7 +191,7 @@ class Judge:
             kept = np.abs(point.x) > threshold * verdict.units
             if not point.x[~kept].any():
                 break
-            clean = point.moved(point.moved(point.x * kept).x * kept)
+            clean = Point(point.formula, point.formula.pinned(~kept).valid(point.x) * kept)
             if clean.objective > bar:
                 continue
             found = self.measure(clean, verdict.multipliers)

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..._modeling.checks import UnsupportedError
+from ..graph.formula import Formula
 from ..graph.nodes import MatMul, Multiply
+from ..sets.orthants import Orthants
+from ..sets.separable import Separable
 from ..step.work import WORKING_ROWS, Work
 from .alternating import Alternating
-from .base import Function, Method
+from .base import Compiled, Function, Method
 from .ccp import CCP
 from .combinators import Anneal, Then, schedules
 from .convex import Convex
@@ -54,19 +57,23 @@ def _local(run: Run) -> Method:
     if not run.log.is_free:  # whoever names a solver, or records its steps, wants them solved by it
         return SQP()
     if not work.affords_steps:
-        has_product = any(isinstance(n, MatMul | Multiply) and not n.linear for n in formula.nodes)
-        is_dictionary = has_product and formula.has_kinks and formula.variables.blocks.any()
-        return (
-            ProximalGradient()
-            if is_dictionary and not ProximalGradient().refusal(run)
-            else AugmentedLagrangian()
-        )
+        return ProximalGradient() if _suits_projections(formula) else AugmentedLagrangian()
     if not work.suits_steps:
         is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
         return Then(AugmentedLagrangian(), SQP(), after=25 if is_plain else 125)
     if _is_minimax(run, work) and not run.is_warm:  # smoothing avoids poor local minima
         return Then(AugmentedLagrangian(inner_steps=1), SQP(), after=10, tol=1e-3)
     return SQP()
+
+
+def _suits_projections(formula: Formula) -> bool:
+    """Whether it has what L-BFGS would only smooth or penalise, and a proximal map keeps."""
+    if not (parts := Separable.of(formula)):
+        return False
+    is_bilinear = any(isinstance(n, MatMul | Multiply) and not n.linear for n in formula.nodes)
+    is_smoothed = len(parts.penalties) > len(Orthants(formula).hinges)
+    is_dictionary = is_bilinear and parts.penalties and formula.variables.blocks.any()
+    return bool(parts.sets or is_smoothed or is_dictionary)
 
 
 def _is_minimax(run: Run, work: Work) -> bool:
@@ -106,6 +113,15 @@ def require(method: Method, run: Run) -> None:
         reason = f"it cannot choose the support of nonzeros; use Pursuit({method!r})"
     if reason:
         raise UnsupportedError(f"{method!r} cannot take the formula: {reason}.")
+
+
+def is_loop(method: Any) -> bool:
+    """Whether any of a method poses its own steps, from the constraints as they are stated."""
+    if isinstance(method, str):
+        return not issubclass(NAMES.get(method.lower(), Compiled), Compiled)
+    if isinstance(method, Compiled):
+        return any(is_loop(getattr(method, each.name)) for each in fields(method))
+    return callable(method)
 
 
 def is_users(method: Any) -> bool:

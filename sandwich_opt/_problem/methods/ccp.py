@@ -7,7 +7,7 @@ from typing import Any
 import cvxpy as cp
 from cvxpy.constraints import Equality, Inequality
 
-from ..manifolds import Manifold
+from ..sets.manifolds import Manifold
 from ..transforms import linearize, refresh
 from .base import Method
 

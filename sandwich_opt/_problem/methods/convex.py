@@ -14,7 +14,7 @@ from ..._solvers.nlp import solve_nlp
 from ..convexity import copied, whole
 from ..graph.formula import Point, Written
 from ..judge.examination import FEASIBLE
-from ..manifolds import Manifold
+from ..sets.manifolds import Manifold
 from ..transforms import with_named_data
 from .base import Compiled, Method, Treatment, formula_of
 from .run import Iterate, Iterates, Run

@@ -1,23 +1,24 @@
 """Alternating proximal-gradient steps with inertia (iPALM, of Pock and Sabach)."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..._modeling.checks import Array
-from ..graph.formula import Formula, Point
-from ..graph.nodes import Gather
+from ..graph.formula import Point
 from ..judge.residuals import ROUND_OFF, Scaling, residuals
 from ..judge.units import block_units
+from ..sets.blocks import Block
+from ..sets.implied import on_manifolds
+from ..sets.separable import Separable
 from ..step.model import Multipliers
-from ..step.separable import Separable
 from .base import Compiled, Treatment, formula_of
 from .run import Iterate, Iterates, Run
 
 _DOUBLINGS = 50  # of a Lipschitz constant, after which no step descends
+_TANGENT = 1e-2  # how far a step may leave the tangent space, in squares of its length
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,18 @@ class ProximalGradient(Compiled):
     Each is extrapolated, takes a gradient step whose length is found by backtracking, and is then
     shrunk and projected. Inertia restarts if the objective rises. One of the method's steps has so
     many ``sweeps``, and each of those tries a Lipschitz constant that is ``relax`` times the last.
+
+    On a manifold a penalised step stays in the tangent space, by at most so many ``ascents`` of
+    that constraint's multiplier (ManPG, of Chen, Ma, So and Zhang).
     """
 
     sweeps: int = 40
     relax: float = 0.9
+    ascents: int = 30
 
     def steps(self, run: Run, point: Point) -> Iterates:
-        blocks, point, tol = _Blocks(self, run), run.inside(point), run.tol
-        state = blocks.begin(point)
+        blocks, tol = _Blocks(self, run), run.tol
+        state = blocks.begin(run.inside(point))
         while (after := blocks.swept(state)) is not None:
             iterate = blocks.iterate(after)
             assert iterate.multipliers and iterate.scaling
@@ -46,18 +51,18 @@ class ProximalGradient(Compiled):
             state, tol = after, tol / 10 if is_settled else tol
         return None
 
+    @np.errstate(all="ignore")
     def refusal(self, problem: Any) -> str | None:
-        with np.errstate(all="ignore"):
-            parts = Separable.of(formula_of(problem))
+        if Separable.of(on_manifolds(formula_of(problem))):
+            return None
         return (
-            None
-            if parts
-            else "it takes only a smooth objective with ℓ1 penalties, under bounds, balls and manifolds"
+            "it takes only a smooth objective plus ℓ1, group or nuclear norms of variables, "
+            "each on one box, ball, simplex or manifold"
         )
 
     def treatments(self, run: Run, point: Point) -> Iterator[Treatment]:
-        for node in _Blocks(self, run).parts.orthants.hinges:
-            yield *node.source, "kept", "a penalty on single entries, whose zeros are exact"  # type: ignore[misc]
+        for penalty in _Blocks(self, run).parts.penalties:
+            yield *penalty.node.source, "kept", "by its proximal map, whose zeros are exact"  # type: ignore[misc]
         for each in (each for each in run.formula.conditions if each.constraints):
             yield each.constraints[0], len(each.constraints), "kept", "each step is projected on it"
 
@@ -65,12 +70,13 @@ class ProximalGradient(Compiled):
 @dataclass(frozen=True, eq=False)
 class _State:
     """``before`` is the last x, ``count`` is that of the sweeps since a restart, and each block's
-    gradient step is one over its ``lipschitz``.
+    gradient step is one over its ``lipschitz``. ``normal`` is ManPG's multiplier, as a slope.
     """
 
     point: Point
     before: Array
     lipschitz: Array
+    normal: Array
     count: int = 0
 
 
@@ -79,103 +85,101 @@ class _Blocks:
         parts = Separable.of(run.formula)
         assert parts
         self.method, self.run, self.parts = method, run, parts
-        numbers = parts.smooth.variables.blocks
-        places = [np.flatnonzero(numbers == number) for number in range(numbers.max() + 1)]
-        self.blocks = [slice(p[0], p[-1] + 1) if np.ptp(p) < len(p) else p for p in places]
-        self.formulas = [_only_towards(parts.smooth, numbers == numbers[p[0]]) for p in places]
+        self.numbers = parts.smooth.variables.blocks
+        if not all(parts.within(self.numbers == each) for each in np.unique(self.numbers)):
+            self.numbers = 0 * self.numbers
+        self.blocks: list[tuple[Block, Any]] = [
+            (Block(parts.smooth, marks), parts.within(marks))
+            for marks in self.numbers == np.unique(self.numbers)[:, None]
+        ]
 
     def _units(self, x: Array) -> Array:
         return block_units(self.run.formula, x, self.run.natural, np.ones(len(x)))
 
     def begin(self, point: Point) -> _State:
-        point = point.moved(self._proximal(point.x.copy(), slice(None), np.inf))
-        units = self._units(point.x)
+        x = point.x.copy()
+        replace(self.parts, penalties=[]).proximal(x, 0.0)
+        point, units = point.moved(x), self._units(x)
         slope = np.abs(point.gradient() * units).mean()
-        return _State(
-            point, point.x, np.array([slope / np.mean(units[b]) ** 2 or 1.0 for b in self.blocks])
-        )
+        lipschitz = [slope / np.mean(units[block.marks]) ** 2 or 1.0 for block, _ in self.blocks]
+        return _State(point, point.x, np.array(lipschitz), 0 * x)
 
-    def _proximal(self, x: Array, block: slice | Array, lipschitz: float) -> Array:
-        """In place: the nearest point under the block's hinges, bounds, balls and manifolds."""
-        formula, orthants, balls = self.parts.smooth, self.parts.orthants, self.parts.balls
-        if orthants.kinked[block].any():
-            below, above = orthants.left[block] / lipschitz, orthants.right[block] / lipschitz
-            x[block] -= np.minimum(np.maximum(x[block], below), above)
-        if formula.is_bounded:
-            x[block] = np.clip(x[block], formula.lower[block], formula.upper[block])
-        x[balls.index] /= np.maximum(balls.lengths(x) / balls.radii, 1)[balls.rows]
-        return formula.variables.retract(x)
+    def _step(
+        self, parts: Separable, x: Array, gradient: Array, step: float, normal: Array
+    ) -> tuple[Array, dict]:
+        """Where the proximal map leads, and the subgradients there. ``normal`` is updated."""
+        variables = parts.smooth.variables
+        if not any(variables.on_manifold[each.groups].any() for each in parts.penalties):
+            found = x - step * gradient
+            return found, parts.proximal(found, step)
+        normal -= variables.tangent(x, normal.copy())
+        for _ in range(self.method.ascents):
+            found = x - step * (gradient + normal)
+            subgradients, move = parts.proximal(found, step), found - x
+            across = move - variables.tangent(x, move.copy())
+            if np.linalg.norm(across) <= _TANGENT * (move @ move) + ROUND_OFF:
+                break
+            normal += across / step
+        return found, subgradients
 
-    def _descended(self, here: Point, block: Any, lipschitz: float) -> tuple[Point | None, float]:
+    def _descended(
+        self, here: Point, number: int, lipschitz: float, normal: Array
+    ) -> tuple[Point | None, float]:
         """One block's step, and the least constant tried whose parabola lies above it."""
-        gradient = here.formula.variables.tangent(here.x, here.gradient())[block]
+        (block, parts), variables = self.blocks[number], here.formula.variables
+        gradient = variables.tangent(here.x, here.gradient() * block.marks)
         for _ in range(_DOUBLINGS):
-            x = here.x.copy()
-            x[block] -= gradient / lipschitz
-            there = Point(here.formula, self._proximal(x, block, lipschitz), here.smoothing)
-            move = x[block] - here.x[block]
+            x = self._step(parts, here.x, gradient, 1 / lipschitz, normal)[0]
+            move = x - here.x
             above = here.objective + gradient @ move + lipschitz / 2 * (move @ move)
-            if there.objective <= above + ROUND_OFF * abs(above):
+            if variables.on_manifold.any():  # the retraction also changes the penalty
+                above += normal @ move + parts.penalty(x) - parts.penalty(variables.retract(x))
+            there = block.moved(here, x)
+            if there.objective <= above + ROUND_OFF * (abs(above) + block.constant):
                 return there, lipschitz
             lipschitz *= 2
         return None, lipschitz
 
     def swept(self, state: _State) -> _State | None:
-        x, before, lipschitz = state.point.x, state.before.copy(), state.lipschitz.copy()
+        x, before, lipschitz = state.point.x, state.before, state.lipschitz.copy()
         count, value, smoothing = state.count, np.inf, state.point.smoothing
+        normal = state.normal.copy()
         for _ in range(self.method.sweeps):
-            for number, (block, formula) in enumerate(zip(self.blocks, self.formulas, strict=True)):
-                ahead = x.copy()
-                ahead[block] += count / (count + 3) * (x[block] - before[block])
-                here, before[block] = (
-                    Point(formula, formula.variables.retract(ahead), smoothing),
-                    x[block],
-                )
-                if not here.is_finite:
-                    here, count = Point(formula, x, smoothing), 0
-                there, lipschitz[number] = self._descended(
-                    here, block, self.method.relax * lipschitz[number]
-                )
+            inertia, before = count / (count + 3) * (x - before), x
+            for number, (block, _) in enumerate(self.blocks):
+                ahead = block.formula.variables.retract(x + block.marks * inertia)
+                if not (here := Point(block.formula, ahead, smoothing)).is_finite:
+                    here, count = block.moved(here, x), 0
+                trial = self.method.relax * lipschitz[number]
+                there, lipschitz[number] = self._descended(here, number, trial, normal)
                 if there is None:
                     return None
                 x = there.x
             latest = there.objective + self.parts.penalty(x)  # type: ignore[union-attr]
-            count = count + 1 if latest <= value + ROUND_OFF * abs(value) else 0
+            count = count + 1 if latest <= value + ROUND_OFF * (abs(value) + block.constant) else 0
             value = latest
             if not self.run.deadline.before():
                 break
-        return _State(Point(state.point.formula, x, smoothing), before, lipschitz, count)
+        return _State(Point(state.point.formula, x, smoothing), before, lipschitz, normal, count)
 
     def iterate(self, state: _State) -> Iterate:
-        """With the multipliers that cancel the most of the gradient."""
-        point, formula, balls = state.point, state.point.formula, self.parts.balls
-        x, orthants, count = point.x, self.parts.orthants, len(balls.radii)
+        """With the subgradients of one more step, and the multipliers that then cancel the most."""
+        point, formula, x = state.point, state.point.formula, state.point.x
         smooth = Point(self.parts.smooth, x, point.smoothing).gradient()
-        outward = -(smooth * x + np.maximum(orthants.left * x, orthants.right * x))[balls.index]
-        stated = np.arange(len(point.rows)) < count
-        normals = np.nan_to_num(point.gradient(1.0 * stated, 0.0))[balls.index]
-        pressures = np.bincount(balls.rows, outward, count)
-        rates = np.bincount(balls.rows, normals * x[balls.index], count)
-        is_active = balls.lengths(x) >= (1 - self.run.feasible) * balls.radii
-        y, sizes, units = np.zeros(len(stated)), np.ones(len(stated)), self._units(x)
-        y[:count] = np.where(is_active, np.maximum(pressures / rates, 0), 0)
-        sizes[:count] = np.maximum(rates, np.abs(point.rows[:count]))
-        curvatures = state.lipschitz[formula.variables.blocks] * units**2
+        along, step = formula.variables.tangent(x, smooth.copy()), 1 / state.lipschitz.max()
+        kinks = self._step(self.parts, x, along, step, state.normal.copy())[1]
+        y, sizes, units = np.zeros(len(point.rows)), np.ones(len(point.rows)), self._units(x)
+        gradient = Multipliers(y, kinks).applied(point).gradient()
+        rows = np.flatnonzero(~formula.of_origin("manifold", "definite"))
+        normals = np.nan_to_num(point.gradient(np.bincount(rows, minlength=len(y)) * 1.0, 0.0))
+        for part in self.parts.sets:
+            own, rows = np.split(rows, [len(part.groups)])
+            lengths = (normals * x)[part.groups].sum(axis=1)  # along x, since a bound may hold a 0
+            found = -(gradient * x)[part.groups].sum(axis=1) / lengths
+            is_active = np.abs(point.rows[own]) <= self.run.feasible * np.abs(lengths)
+            y[own] = np.where(is_active, found if part.is_equality else found.clip(0), 0)
+            sizes[own] = np.maximum(np.abs(lengths), np.abs(point.rows[own]))
+        curvatures = state.lipschitz[self.numbers] * units**2
         scaling = Scaling(units, float(np.abs(smooth * units).max()), curvatures, sizes)
-        multipliers = Multipliers(y, orthants.multipliers(x, smooth))
+        multipliers = Multipliers(y, kinks)
         return Iterate(point=point, is_feasible=True, multipliers=multipliers, scaling=scaling)
-
-
-def _only_towards(formula: Formula, marked: Array) -> Formula:
-    """A copy whose gradient is computed only for the ``marked`` coordinates."""
-    x, other = formula.variables.x, copy(formula)
-    depends = {x}
-    for node in formula.nodes:
-        is_other = isinstance(node, Gather) and node.args[0] is x and not marked[node.index].any()
-        if not is_other and depends.intersection(node.args):
-            depends.add(node)
-    pruned = (
-        (node, [each for each in args if each[1] in depends]) for node, args in formula.backwards
-    )
-    other.backwards = [(node, args) for node, args in pruned if node in depends]
-    return other

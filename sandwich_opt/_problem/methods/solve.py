@@ -15,7 +15,7 @@ from ..graph.formula import Formula, Point, Written
 from ..graph.nodes import walk
 from ..graph.printing import show
 from ..judge.units import natural_units
-from ..manifolds import Manifold
+from ..sets.manifolds import Manifold
 from ..transforms import with_named_data
 from .run import Run
 

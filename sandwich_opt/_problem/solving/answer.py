@@ -33,11 +33,9 @@ class Answer:
     error: Exception | None = None
 
     @classmethod
-    def of(cls, verdict: Verdict) -> "Answer":
-        point, multipliers = verdict.point, verdict.multipliers
-        places = {node: place for place, node in enumerate(point.formula.nodes)}
-        kinks = {places[node]: each for node, each in multipliers.kinks.items()}
-        return cls(point.x, verdict.units, multipliers.rows, kinks, verdict.duals)
+    def of(cls, formula: Formula, verdict: Verdict, found: Multipliers, error: Any) -> "Answer":
+        kinks = {i: found.kinks[node] for i, node in enumerate(formula.nodes) if node in found.kinks}
+        return cls(verdict.point.x, verdict.units, found.rows, kinks, verdict.duals, error)
 
     def multipliers(self, formula: Formula) -> Multipliers:
         return Multipliers(self.rows, {formula.nodes[i]: each for i, each in self.kinks.items()})

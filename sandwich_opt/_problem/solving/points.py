@@ -33,7 +33,7 @@ def drawn(formula: Formula, natural: Array, rng: np.random.Generator) -> Array:
             found[each] = sign * vectors * spectrum[..., None, :] @ vectors.conj().mT
         x = variables.pack(found, x)
     for manifold, index in variables.manifolds:
-        x[index] = manifold.random(rng, len(index))
+        x[index] = manifold.retract(rng.standard_normal(index.shape))
     return x
 
 

@@ -17,10 +17,11 @@ from ..graph.nodes import Constant
 from ..graph.own import UserFunction
 from ..judge.units import natural_units
 from ..judge.verdict import Judge, Verdict
-from ..methods.auto import chosen, require
+from ..methods.auto import chosen, is_loop, require
 from ..methods.base import Method
 from ..methods.domains import entered
 from ..methods.run import Iterate, Run
+from ..sets.implied import as_stated, on_manifolds
 from ..step.builder import StepBuilder
 from . import points
 from .answer import Answer, notes
@@ -54,7 +55,8 @@ class Start:
 
     @np.errstate(all="ignore")
     def prepared(self) -> Run:
-        formula, log = self.formula, SolveLog(self.solver, min(self.tol / 100, 1e-7), self.deadline)
+        formula = self.formula if is_loop(self.method) else on_manifolds(self.formula)
+        log = SolveLog(self.solver, min(self.tol / 100, 1e-7), self.deadline)
         # The judge's sizes owe nothing to the start.
         natural, own = natural_units(
             formula, formula.variables.pack(self.given), np.zeros(formula.size)
@@ -77,7 +79,7 @@ class Start:
         return not self.first or len(self.given) < len(self.written.variables)
 
     def _drawn(self, run: Run, share: float = 1.0) -> Point:
-        formula, given = self.formula, self.given if self.first else {}
+        formula, given = run.formula, self.given if self.first else {}
         others = points.drawn(formula, share * run.natural, self.rng) if self.is_drawn else None
         return Point(formula, formula.valid(formula.variables.pack(given, others)))
 
@@ -97,7 +99,7 @@ class Start:
         robust = points.robust_nodes(self.formula) if self.first else []
         if self.is_drawn and robust:
             point = points.least_squares(run, point)
-        elif self.first and not self.given and self._is_relaxable():
+        elif self.first and not self.given and self._is_relaxable(run.formula):
             point = points.relaxed(run, point)
         for node in robust:
             if not (self.is_warm and node.holder.scale):
@@ -105,8 +107,8 @@ class Start:
                 point = point.moved(point.x)
         return point
 
-    def _is_relaxable(self) -> bool:
-        stated = [each for each in self.formula.conditions if each.origin == "stated"]
+    def _is_relaxable(self, formula: Formula) -> bool:
+        stated = [each for each in formula.conditions if each.origin == "stated"]
         is_curved = any(each.function.degree > 1 for each in stated) and not self.convex
         return is_curved and self.formula.objective.degree > 1 and self.written.objective.is_dcp()
 
@@ -143,10 +145,11 @@ class Start:
                 verdict = self._unfinished(result, supervised)
             for text in notes(verdict, result.status, self.written):
                 run.log.note(text)
+            multipliers = as_stated(self.formula, verdict.point, verdict.multipliers)
         stationarity, violation, complementarity, _ = verdict.residuals
         return replace(
             run.log.sign(result),
-            point=replace(Answer.of(verdict), error=supervised.error),
+            point=Answer.of(self.formula, verdict, multipliers, supervised.error),
             objective=verdict.point.objective if verdict.is_feasible else np.inf,
             lower_bound=verdict.bound,
             stationarity=stationarity,
@@ -176,7 +179,7 @@ class Start:
     def _restored(self, run: Run, latest: Iterate) -> Iterate | None:
         """A feasible point nearby, if a few steps on the constraints alone find one."""
         run.log.deadline = self.deadline.extended(GRACE)
-        inner = replace(run.on(self.formula.variant(objective=Constant(np.zeros(1)))), is_warm=True)
+        inner = replace(run.on(run.formula.variant(objective=Constant(np.zeros(1)))), is_warm=True)
         for iterate in inner.roughly("auto", Point(inner.formula, latest.point.x), tol=0.0):
             if iterate.is_feasible:
                 return replace(latest, point=latest.point.moved(iterate.point.x))

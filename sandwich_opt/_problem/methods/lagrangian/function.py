@@ -9,7 +9,7 @@ from ...._drivers.lbfgs import Sample
 from ...._modeling.checks import Array
 from ...graph.formula import Formula, Point
 from ...graph.nodes import Node
-from ...step.orthants import Orthants
+from ...sets.orthants import Orthants
 
 
 class Augmented:

@@ -22,7 +22,7 @@ from ...graph.kinks import Kink, Norm, Smoothing
 from ...judge.residuals import DIFFERENCE, ROUND_OFF, Residuals, Scaling, random_move, residuals
 from ...judge.units import block_means, block_units, sensitivities
 from ...step.model import Multipliers
-from ...step.orthants import Orthants
+from ...sets.orthants import Orthants
 from ..base import Compiled, Treatment
 from ..run import Iterate, Iterates, Run
 from .function import Augmented

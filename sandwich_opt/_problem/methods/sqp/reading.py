@@ -12,7 +12,7 @@ from ...graph.derivatives import dense, scaled
 from ...graph.formula import Point
 from ...graph.nodes import CONCAVE, MatMul, Multiply, walk
 from ...graph.trees import is_a
-from ...manifolds import Manifold
+from ...sets.manifolds import Manifold
 from ...step.curvature import derivatives
 from ...step.work import LARGEST_DENSE
 from ...step.working import Everything, WorkingSet

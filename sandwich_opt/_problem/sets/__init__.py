@@ -1,0 +1,1 @@
+"""Manifolds, and the other sets and penalties that have a cheap projection."""

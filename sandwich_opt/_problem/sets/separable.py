@@ -1,0 +1,129 @@
+"""A formula as a smooth part, plus penalties and sets that each have a cheap proximal map."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..graph import algebra
+from ..graph.constraints import coordinates_of
+from ..graph.formula import Formula, Point
+from ..graph.kinks import Hinge, Kink, Norm
+from ..graph.nodes import Add, Node, walk
+from .table import SETS, Probe, Set
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """Σ ``weights``·φ(x[``groups``]) for a kink φ: an ℓ1 norm, a group norm or a nuclear norm."""
+
+    node: Kink
+    groups: Array
+    weights: Array
+
+    def value(self, x: Array) -> float:
+        return float(self.weights @ self.node.of(x[self.groups]))
+
+    def shrink(self, x: Array, step: float) -> Array:
+        """In place, by Moreau's identity: prox(u) = u − t·y, with y the point of C nearest u/t.
+
+        Return y, which is a subgradient there.
+        """
+        rows = x[self.groups]
+        steps = step * self.weights.reshape(-1, *[1] * (rows.ndim - 1))
+        y = self.node.project(scaled := rows / steps)
+        x[self.groups] = steps * (scaled - y)  # exactly zero where C holds it
+        return y
+
+
+@dataclass(frozen=True, eq=False)
+class Separable:
+    """The objective as a ``smooth`` formula plus ``penalties``, on ``sets`` and within bounds."""
+
+    smooth: Formula
+    penalties: list[Penalty]
+    sets: list[Set]
+
+    @classmethod
+    def of(cls, formula: Formula) -> "Separable | None":
+        stated = [c for c in formula.conditions if c.origin not in ("manifold", "definite")]
+        if any(each.function.size > formula.size for each in stated):
+            return None
+        probes = (Probe(formula, each) for each in stated)
+        sets: list[Any] = [next(filter(None, (kind.of(p) for kind in SETS)), None) for p in probes]
+        goal = formula.objective
+        terms = zip(goal.args, goal.weights, strict=True) if isinstance(goal, Add) else [(goal, 1)]
+        smooth: list[Node] = []
+        kinked: list[Node] = []
+        for term, weight in terms:
+            has_kink = any(isinstance(node, Kink) for node in walk([term]))
+            (kinked if has_kink else smooth).append(algebra.scale(term, weight))
+        penalties = _penalties(formula.variant([], algebra.add(kinked))) if kinked else []
+        if not (smooth and all(sets)) or penalties is None:
+            return None
+        found = cls(formula.variant([], algebra.add(smooth)), penalties, sets)
+        return found if found._composes() else None
+
+    def _composes(self) -> bool:
+        """Whether the maps, one after another, give the proximal map of their sum."""
+        formula = self.smooth
+        hinges, leading, following = np.zeros((3, formula.size), dtype=int)
+        edges = np.nan_to_num([formula.lower, formula.upper], posinf=0, neginf=0).any(axis=0)
+        is_bounded = np.isfinite([formula.lower, formula.upper]).any(axis=0)
+        for each in self.penalties:
+            counts = np.bincount(each.groups.ravel(), minlength=formula.size)
+            if isinstance(each.node, Hinge):
+                hinges += counts
+            elif isinstance(each.node, Norm):
+                following += counts * (1 + edges)
+            else:
+                leading += counts * (1 + is_bounded)
+        for part in self.sets:
+            counts = following if part.follows else leading
+            counts[part.groups] += 1 + formula.variables.on_manifold[part.groups]
+        return bool(np.max([hinges + leading, leading + following]) <= 1)
+
+    def within(self, marked: Array) -> "Separable | None":
+        """The parts on the ``marked`` coordinates. None if a group is partly among them."""
+        found: list[list[Any]] = [[], []]
+        for kept, parts, name in zip(found, (self.penalties, self.sets), ("weights", "sizes"), strict=True):
+            for part in parts:
+                marks = marked[part.groups].reshape(len(part.groups), -1)
+                if (marks != marks[:, :1]).any():
+                    return None
+                if (own := marks[:, 0]).any():
+                    fields = {"groups": part.groups[own], name: getattr(part, name)[own]}
+                    kept.append(replace(part, **fields))
+        return Separable(self.smooth, *found)
+
+    def penalty(self, x: Array) -> float:
+        return sum(each.value(x) for each in self.penalties)
+
+    def proximal(self, x: Array, step: float) -> dict[Node, tuple[Array, Array]]:
+        """In place. Return the kinks' subgradients."""
+        formula, found = self.smooth, {}
+        for each in (each for each in self.penalties if isinstance(each.node, Hinge)):
+            found[each.node] = each.shrink(x, step)
+        for part in (part for part in self.sets if not part.follows):
+            x[part.groups] = part.project(x[part.groups])
+        if formula.is_bounded:
+            np.minimum(np.maximum(x, formula.lower, out=x), formula.upper, out=x)
+        for each in (each for each in self.penalties if each.node not in found):
+            found[each.node] = each.shrink(x, step)
+        for part in (part for part in self.sets if part.follows):
+            x[part.groups] = part.project(x[part.groups])
+        return {node: (np.arange(len(y)), y) for node, y in found.items()}
+
+
+def _penalties(formula: Formula) -> list[Penalty] | None:
+    """Those that the objective adds up, if it is nothing else."""
+    point, found = Point(formula, np.cos(np.arange(formula.size))), []
+    adjoints = point.adjoints()
+    for node in (each for each in formula.nodes if not each.linear):
+        index, weights = coordinates_of(node.args[0]), adjoints[node].ravel()
+        if not isinstance(node, Kink) or index is None or weights.min() <= 0:
+            return None
+        found.append(Penalty(node, index.reshape(node.size, *node.row_shape), weights))
+    total = sum(each.value(point.x) for each in found)
+    return found if np.isclose(total, point.objective, 1e-10, 0) else None

@@ -1,0 +1,148 @@
+"""The sets with a cheap projection. Each knows its constraint by its values, however it is spelt.
+
+A box needs no class: ``Formula`` keeps every such constraint as bounds.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..._modeling.checks import Array
+from ..graph import algebra
+from ..graph.adjoints import Adjoint
+from ..graph.compiler import Condition
+from ..graph.derivatives import sweep
+from ..graph.formula import Formula, Point
+from .manifolds import Frames, Orthonormal, UnitRows
+
+
+def _same(first: Any, second: Any) -> bool:
+    return bool(np.abs(first - second).max() <= 1e-9 * np.abs(second).max())
+
+
+class Probe:
+    """A condition at an arbitrary x. If its rows share no coordinate and are alike in length,
+    ``groups`` has the coordinates of each, and ``slopes`` its gradient.
+    """
+
+    def __init__(self, formula: Formula, condition: Condition) -> None:
+        self.formula = formula.variant([condition], algebra.Constant(np.zeros(1)))
+        self.is_equality, self.degree = condition.equality, condition.function.degree
+        self.x = np.random.default_rng(0).uniform(-1, 1, formula.size)
+        point = Point(self.formula, self.x)
+        self.rows, count = point.rows, len(point.rows)
+        found = sweep(point, [(self.formula.rows, Adjoint.picking(np.arange(count)))])
+        found = found.matrix(count, formula.size)
+        found.sum_duplicates()
+        found.eliminate_zeros()
+        self.used, widths = np.unique(found.indices), np.diff(found.indptr)
+        self.is_apart = len(self.used) == found.nnz > 0 and not np.ptp(widths)
+        if self.is_apart:
+            self.groups, self.slopes = (e.reshape(count, -1) for e in (found.indices, found.data))
+
+    def scaled(self, factor: float) -> Array:
+        return Point(self.formula, factor * self.x).rows
+
+    def radii(self) -> Array | None:
+        """r, if each row is a·(‖x‖ᵖ − rᵖ) with a > 0, or for an equality with either sign."""
+        if not self.is_apart:
+            return None
+        x, zero = self.x[self.groups], self.scaled(0)
+        rises, lengths = self.rows - zero, np.linalg.norm(x, axis=1)
+        power = np.log2((self.scaled(2) - zero) / rises)
+        is_round = _same(self.slopes / (power * rises / lengths**2)[:, None], x)
+        is_inside = zero * rises < 0 if self.is_equality else (zero < 0) & (rises > 0)
+        return lengths * (-zero / rises) ** (1 / power) if is_round and is_inside.all() else None
+
+
+@dataclass(frozen=True, eq=False)
+class Set:
+    """A product of like convex sets: one of each of the ``sizes``, on each row of ``groups``.
+
+    If it ``follows`` them, shrinking and clipping at zero before it still give the nearest point.
+    """
+
+    groups: Array
+    sizes: Array
+    is_equality: bool
+
+    follows: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, probe: Probe) -> "Set | None":
+        raise NotImplementedError
+
+    def project(self, rows: Array) -> Array:
+        raise NotImplementedError
+
+
+class Ball(Set):
+    follows = True
+
+    @classmethod
+    def of(cls, probe: Probe) -> Set | None:
+        if probe.is_equality or (radii := probe.radii()) is None:
+            return None
+        edges = np.array([probe.formula.lower, probe.formula.upper])[:, probe.used]
+        return None if edges[np.isfinite(edges)].any() else cls(probe.groups, radii, False)
+
+    def project(self, rows: Array) -> Array:
+        return rows / np.maximum(np.sqrt(np.vecdot(rows, rows)) / self.sizes, 1)[:, None]
+
+
+class Simplex(Set):
+    """Entries that are not negative, and add up to the size, or to at most that."""
+
+    @classmethod
+    def of(cls, probe: Probe) -> Set | None:
+        if not (probe.degree == 1 and probe.is_apart and _same(probe.slopes, probe.slopes[:, :1])):
+            return None
+        formula, groups, slopes = probe.formula, probe.groups, probe.slopes[:, 0]
+        totals = -probe.scaled(0) / slopes
+        is_capped = (formula.upper[groups] < totals[:, None]).any()
+        if is_capped or formula.lower[groups].any() or (totals <= 0).any():
+            return None
+        is_upper = probe.is_equality or (slopes > 0).all()
+        return cls(groups, totals, probe.is_equality) if is_upper else None
+
+    def project(self, rows: Array) -> Array:
+        """max(u − τ, 0), where τ is the largest mean excess of the leading entries."""
+        excess = np.sort(rows, axis=1)[:, ::-1].cumsum(axis=1) - self.sizes[:, None]
+        shifts = (excess / np.arange(1, rows.shape[1] + 1)).max(axis=1, keepdims=True)
+        return np.maximum(rows - (shifts if self.is_equality else shifts.clip(0)), 0)
+
+
+def spheres(probe: Probe) -> tuple[Frames, Array] | None:
+    """A unit norm, a unit modulus, or any one radius: the manifold, and the places of its frames."""
+    radii = probe.radii()
+    if radii is None or probe.groups.shape[1] < 2 or not _same(radii, radii[0]):
+        return None
+    manifold = UnitRows((1, probe.groups.shape[1]))
+    manifold.radius = float(f"{radii[0]:.14g}")
+    return manifold, probe.groups[..., None]
+
+
+def stiefel(probe: Probe) -> tuple[Frames, Array] | None:
+    """WᴴW = I or WWᴴ = I, in whole or by a triangle, in any order and times any factor."""
+    variables = probe.formula.variables
+    variable = variables.all[np.searchsorted(variables.starts, probe.used[0], "right") - 1]
+    place = variables.places[variable]
+    is_general = place.stop - place.start == variable.size * (1 + variable.is_complex())
+    if not (probe.degree == 2 and variable.ndim == 2 and is_general):
+        return None
+    entries, given = variables.entries[variable.id], np.sort(np.abs(probe.rows))
+    for numbers in (each for each in (entries, entries.T) if len(each) >= each.shape[1]):
+        manifold = Orthonormal(numbers.shape, complex=variable.is_complex())
+        index = variables.frames(numbers, variable.is_complex())
+        W = manifold.matrices(probe.x[index])[0]
+        excess = W.conj().T @ W - np.eye(W.shape[1])
+        for part in (excess.ravel(), excess[np.triu_indices(len(excess))]):
+            own = np.sort(np.abs([part.real, part.imag] if variable.is_complex() else part), None)
+            if len(own) == len(given) and _same(given / given[-1], own / own[-1]):
+                return manifold, index
+    return None
+
+
+SETS: tuple[type[Set], ...] = (Ball, Simplex)
+MANIFOLDS = (spheres, stiefel)
