@@ -125,8 +125,13 @@ def whole(written: Written, formula: Formula) -> WholeProblem | None:
         return None
     if any(each.equality and each.function.degree > 1 for each in formula.conditions):
         return None
+    every = [*formula.conditions, *(bound.condition for bound in formula.bounds)]
+    linear = {id(c) for each in every if each.function.degree <= 1 for c in each.constraints}
     constraints = []
     for each in written.constraints:
+        if id(each) in linear:  # CVXPY's rules are slow to say so of thousands
+            constraints.append(each)
+            continue
         if is_a(each, "Inequality") and each.size == 1 and not _is_plain(each):
             each = (found := _as_convex(each.expr)) and found <= 0
         if each is None or not each.is_dcp():

@@ -286,6 +286,7 @@ class Problem:
             max_iter=checks.check_integer("max_iter", max_iter, 0),
             deadline=deadline,
             is_warm=warm_start and self._is_solved(),
+            guess=self._answer.rows if self.status in _SOLVED else None,
         )
 
     def _is_solved(self) -> bool:
@@ -381,6 +382,7 @@ class Problem:
 
 
 _SHOWN = 12
+_SOLVED = IN_CVXPY[Status.OPTIMAL], IN_CVXPY[Status.CONVERGED]
 
 
 def _for_users(result: Result, formula: Formula) -> Result:

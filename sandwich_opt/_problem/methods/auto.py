@@ -31,6 +31,7 @@ NAMES: dict[str, type[Method]] = {
     "proximal": ProximalGradient,
     "lagrangian": AugmentedLagrangian,
 }
+_LOOPED = 20  # parts of a formula for each compiled node, past which CVXPY is slow to compile it
 _SMOOTHED = 100_000  # entries of an array past which smoothing, with no working set, costs too much
 
 
@@ -44,10 +45,13 @@ def auto(run: Run) -> Method:
 def _for_convex(run: Run) -> Method:
     formula = run.formula
     largest = max(node.size for node in [formula.variables.x, *formula.nodes])
+    work, has_qp = Work(formula), not run.builder.refusal("QP")
+    is_looped = len(run.written.nodes) > _LOOPED * max(len(formula.nodes), 50)
+    if is_looped and has_qp and work.affords_hessian:  # its like terms are stacked only in a step
+        return Then(SQP(damping=1e-6), Convex())
     if run.log.is_free and largest <= WORKING_ROWS and not formula.has_kinks:
         return Then(SQP(), Convex())  # Newton's steps end before CVXPY has compiled it
-    can_go_on = Work(formula).affords_hessian and not run.builder.refusal("QP")
-    if can_go_on or run.log.solver.refusal(run.convex):
+    if (has_qp and work.affords_hessian) or run.log.solver.refusal(run.convex):
         return Then(Convex(), SQP())
     return Convex()
 

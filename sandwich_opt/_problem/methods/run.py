@@ -49,7 +49,7 @@ class Run:
     ``natural`` are the variables' sizes. ``chosen`` makes a method from what a user may pass for
     one. ``convex`` is the whole problem, if it is convex. A row holds if a move of ``feasible``
     units would mend it. A start that ``is_warm`` is near a solution, and no step may take the
-    objective past the ``ceiling``.
+    objective past the ``ceiling``. ``guess`` has the rows' multipliers of the solve before.
     """
 
     written: Written
@@ -64,6 +64,7 @@ class Run:
     feasible: float = 1e-8
     is_warm: bool = False
     ceiling: float = np.inf
+    guess: Array | None = None
 
     @property
     def objective(self) -> Any:
@@ -83,7 +84,7 @@ class Run:
 
     def on(self, formula: Formula) -> "Run":
         """For another formula in the same variables."""
-        return replace(self, formula=formula, convex=None)
+        return replace(self, formula=formula, convex=None, guess=None)
 
     def roughly(
         self, method: Any, point: Point, steps: int = 10, tol: float = 1e-4

@@ -51,6 +51,7 @@ class Start:
     max_iter: int
     deadline: Deadline
     is_warm: bool
+    guess: Array | None = None
     first: bool = True
 
     @np.errstate(all="ignore")
@@ -72,6 +73,7 @@ class Start:
             seed=int(self.rng.integers(2**32)),
             tol=self.tol,
             is_warm=self.is_warm,
+            guess=self.guess if self.is_warm and formula is self.formula else None,
         )
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dpotrf
 from scipy.sparse.linalg import splu
 
 from ..._modeling.checks import Array
@@ -202,25 +203,30 @@ def convexified(hessian: Any, normals: Any, offsets: Array, damping: float) -> Q
     lengths[lengths == 0] = np.inf
     normals = scaled(normals, 1 / lengths)
     across, weights = normals.T @ normals, _AUGMENTATIONS if len(offsets) else (0,)
-    values, vectors, weight = _augmented(hessian, across, weights)
-    damped, linear = np.diag(shift + _ROUND_OFF * weight), weight * (offsets / lengths) @ normals
-
-    def having(values: Array) -> Array:
-        return scaled(vectors * values @ vectors.T + damped, 1 / scale, 1 / scale)
-
-    exact = having(values) if values[0] < -shift.min() else None
-    return Quadratic(having(np.abs(values)), linear / scale, exact)
+    weight, flipped = _augmented(hessian, across, weights)
+    exact = hessian + weight * across + np.diag(shift + _ROUND_OFF * weight)
+    linear = weight * (offsets / lengths) @ normals / scale
+    matrix = scaled(exact + flipped, 1 / scale, 1 / scale)
+    is_indefinite = np.ndim(flipped) and dpotrf(exact)[1]
+    return Quadratic(matrix, linear, scaled(exact, 1 / scale, 1 / scale) if is_indefinite else None)
 
 
-def _augmented(hessian: Array, across: Array, weights: Any) -> tuple[Array, Array, float]:
-    """The eigenpairs at the least weight that does nearly as well as the greatest."""
-    values, vectors = np.linalg.eigh(hessian)
-    weight = 0.0
-    if values[0] < -_ROUND_OFF and len(weights) > 1:
-        least = np.linalg.eigvalsh(hessian + np.multiply.outer(weights, across))[:, 0]
-        weight = weights[np.argmax(least >= 2 * min(least[-1], 0) - 1e-10)]
-        values, vectors = np.linalg.eigh(hessian + weight * across)
-    return values, vectors, weight
+def _augmented(hessian: Array, across: Array, weights: Any) -> tuple[float, Any]:
+    """The least weight that does nearly as well as the greatest, and what then flips the rest."""
+    identity = np.eye(len(hessian))
+
+    def least_weight(floor: float) -> float | None:
+        sums = (hessian + weight * across - floor * identity for weight in weights)
+        return next((w for w, each in zip(weights, sums, strict=True) if not dpotrf(each)[1]), None)
+
+    if (weight := least_weight(-_ROUND_OFF / 2)) is not None:
+        return weight, 0.0
+    weight = weights[-1]
+    if weight:
+        lowest = np.linalg.eigvalsh(hessian + weight * across)[0]
+        weight = least_weight(2 * min(lowest, 0) - 1e-10) or 0
+    values, vectors = np.linalg.eigh(hessian + weight * across)
+    return weight, vectors * (np.abs(values) - values) @ vectors.T
 
 
 def _shifted(hessian: Any) -> Any:

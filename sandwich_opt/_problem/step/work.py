@@ -34,6 +34,11 @@ class Work:
         has_many_rows = 10 * np.sum(formula.of_origin("stated")) >= size
         has_cones = any(isinstance(node, Spectral) for node in formula.nodes)
         is_small = size <= DENSE_SIZE and all(node.k == 1 for node in self.crowded)
+        # Under a few linear rows they do well, and a full Hessian is dear even when it is small.
+        is_linear = all(each.function.degree <= 1 for each in formula.conditions)
+        is_full = self.hessian >= size**3 / 4 and size > WORKING_ROWS
+        if is_linear and is_full and not formula.has_kinks and 0 < formula.rows.size < size / 2:
+            is_small = has_many_rows = False
         self.affords_steps = self.affords_hessian and (size <= LARGEST_DENSE or has_many_rows)
         self.suits_steps = self.affords_steps and (is_small or has_many_rows or has_cones)
 

@@ -42,6 +42,8 @@ class SQP(Compiled):
     damping, relax, tighten
         Levenberg and Marquardt's damping at first, at which a gradient step is one unit long, and
         its factors after a full step and (at least) after a short one.
+    warm
+        The first damping's factor in a solve that goes on from the last, with its multipliers.
     armijo, agreement
         The share of the predicted reduction that a step must achieve, and that after which it is
         damped less.
@@ -54,6 +56,7 @@ class SQP(Compiled):
     hessian: str = "auto"
     newton: bool | None = None
     damping: float = 1.0
+    warm: float = 1e-4
     relax: float = 0.02
     tighten: float = 4.0
     armijo: float = 1e-2

@@ -92,7 +92,7 @@ class Proposer:
         found = derivatives(point, none, rows, {}, "first" if self.order == "first" else "convex")
         scale = coordinate_scale(point, found, self.run.natural)
         units = np.maximum(np.abs(point.x), scale)
-        return State(
+        state = State(
             point=point,
             multipliers=none,
             scaling=Scaling.exact(found, rows, units, none.rows, free),
@@ -102,6 +102,12 @@ class Proposer:
             damping=self.method.damping,
             first=float(np.abs(found.gradient) @ units),
         )
+        y = self.run.guess
+        if y is None or y.shape != point.rows.shape or point.formula.has_kinks:
+            return state
+        known = Multipliers(np.where(point.formula.equality, y, np.maximum(y, 0)))
+        damping = self.method.damping * self.method.warm
+        return replace(state, multipliers=known, has_multipliers=True, damping=damping)
 
     def model(self, state: State, working: WorkingSet) -> tuple[Model, Derivatives]:
         point, rows, is_first = state.point, working.constraints(), not state.has_multipliers
