@@ -6,10 +6,13 @@ from IPython.display import display
 import sandwich_opt as so
 
 
-def watch(problem, **settings):
-    """Show the convex step of a problem, solve it, and draw how its objective fell."""
-    display(problem.explain())
-    result = problem.solve(**settings)
+def watch(problem, method="auto"):
+    """Show a named method's step, or else the explanation. Then solve, and draw the descent."""
+    if method == "auto":
+        display(problem.explain())
+    else:
+        print(problem.subproblem(method=method))
+    result = problem.solve(method=method)
     print(f"{result.status} at {result.objective:.4g}")
     so.plots.convergence(result)
     plt.show()

@@ -45,7 +45,8 @@ def given(answer):
     """The answer, unless it is None, or a function that returns None."""
     if answer is None:
         raise Blank
-    return (lambda *args: given(answer(*args))) if callable(answer) else answer
+    is_function = callable(answer) and not isinstance(answer, so.methods.Method)
+    return (lambda *args: given(answer(*args))) if is_function else answer
 
 
 def require(holds, fault, hint):
