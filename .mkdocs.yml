@@ -5,6 +5,7 @@ theme:
 nav:
   - Getting started: index.md
   - Writing a problem: problems.md
+  - Methods: methods.md
   - Coming from other tools: coming-from.md
   - Proving an answer: proofs.md
   - Gallery: gallery.md
@@ -16,7 +17,7 @@ nav:
   - LMNN: lmnn.md
   - Extending: extending.md
   - Solvers: solvers.md
-  - Comparing solvers: comparing.md
+  - Comparing methods and solvers: comparing.md
   - Teaching: teaching.md
   - Command line: command-line.md
   - File formats: files.md
@@ -24,6 +25,7 @@ nav:
   - Limits: limits.md
   - Departures from the papers: departures.md
   - Architecture: architecture.md
+  - Upgrading: changelog.md
   - API: api.md
 markdown_extensions:
   - pymdownx.superfences

@@ -50,12 +50,7 @@ PAGES = [
     page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if blocks(page)
 ]
 
-OPTIONAL = {
-    "import dask": "distributed",
-    'solver="UNO"': "unopy",
-    "import dccp": "dccp",
-    "import pymanopt": "pymanopt",
-}
+OPTIONAL = {"import dask": "distributed"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
