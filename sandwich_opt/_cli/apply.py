@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._modeling.linalg import dense
 from .._saving.archive import load
 from ..io._cells import is_number
 from ..io._writing import csv_text, write_csv
@@ -69,8 +70,7 @@ def _matching_samples(args: Namespace, whole: Any) -> Samples:
             f"{width}. Choose them with --columns."
         )
     if hasattr(whole, "feature_names_in_"):
-        dense = values.toarray() if sparse.issparse(values) else values
-        values = pd.DataFrame(dense, columns=names)
+        values = pd.DataFrame(dense(values), columns=names)
     return replace(samples, X=values)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .checks import Array, UnsupportedError
+from .linalg import dense
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -136,10 +137,5 @@ def constraint_violation(constraint: cp.Constraint) -> float:
 
 
 def _relative(excess: Any, sides: list[Any]) -> float:
-    return float(
-        np.max(np.abs(excess)) / max(1.0, *(abs(side).max() for side in map(_dense, sides)))
-    )
-
-
-def _dense(value: Any) -> Array:
-    return value.toarray() if sparse.issparse(value) else np.asarray(value)
+    sizes = [np.abs(dense(side)).max() for side in sides]
+    return float(np.max(np.abs(excess)) / max(1.0, *sizes))

@@ -9,6 +9,7 @@ import piqp
 from scipy import sparse
 
 from .._modeling.deadline import Deadline
+from .._modeling.linalg import dense
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, own
 from .base import BuiltinSolver, is_long, judge
@@ -41,7 +42,7 @@ def call_piqp(arrays: dict[str, Any], options: dict[str, Any], clock: Deadline) 
 
 
 def _dense_columns(matrix: Any) -> Any:
-    return np.asfortranarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asfortranarray(dense(matrix))
 
 
 def solve_piqp(arrays: dict[str, Any], tol: float, cap: int, clock: Deadline) -> tuple[Any, Status]:

@@ -10,7 +10,7 @@ import pytest
 from scipy.linalg import expm
 
 import sandwich_opt as so
-from sandwich_opt._problem.graph.derivatives import dense
+from sandwich_opt._modeling.linalg import dense
 from sandwich_opt._problem.graph.formula import Formula, Point, Written
 from sandwich_opt._problem.step.curvature import derivatives
 from sandwich_opt._problem.step.model import Multipliers

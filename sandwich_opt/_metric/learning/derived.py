@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._modeling.checks import Array
-from ..._problem.graph.derivatives import dense, row_lengths
+from ..._modeling.linalg import dense
+from ..._problem.graph.derivatives import row_lengths
 from ..._problem.graph.kinks import Hinge
 from ..._problem.step.curvature import gauss_newton_root
 from ..._problem.step.model import Kept, Multipliers, composed

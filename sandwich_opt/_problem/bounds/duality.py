@@ -13,7 +13,7 @@ from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
 from ..._modeling.checks import Array
-from ..step.curvature import definite_factors
+from ..._modeling.linalg import definite_factors
 from .enclosure import ellipsoid
 from .forms import ROUND_OFF, Forms, require_room
 from .program import Program

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._modeling.checks import Array
-from ..step.curvature import is_definite
+from ..._modeling.linalg import is_definite
 from .forms import ROUND_OFF, Forms
 from .program import Program
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._modeling.checks import Array
+from ..._modeling.linalg import dense
 from ..graph.nodes import walk
 from ..graph.trees import is_a
 
@@ -82,9 +83,7 @@ def _of_entries(node: Any, args: list[Any], r: cp.Variable, width: int) -> Any:
     others = [arg for arg in args if arg is not own]
     if not all(isinstance(each, cp.Expression) and each.is_constant() for each in others):
         raise _Other
-    values = [
-        each.value.toarray() if sparse.issparse(each.value) else each.value for each in others
-    ]
+    values = [dense(each.value) for each in others]
     if is_a(node, "index", "special_index", "transpose", "reshape"):
         factors = own.factors
         if np.ndim(factors):

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ..._modeling.checks import UnsupportedError
 from ..._modeling.deadline import Deadline
+from ..._modeling.linalg import dense
 from . import algebra as al
 from .kinks import Spectral
 from .nodes import Constant, Node
@@ -81,7 +82,7 @@ class Compiler:
         if len(terms) > 1:
             data = np.array([term.data for term in terms])
         else:
-            data = (first.data.toarray() if sparse.issparse(first.data) else first.data)[None]
+            data = dense(first.data)[None]
             data = data[tuple(slice(None if step else 1) for step in data.strides)]
         if np.isnan(data).any():
             bad = next(term for term in terms if len(terms) == 1 or np.isnan(term.data).any())

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from cvxpy.atoms.affine.wraps import nsd_wrap, psd_wrap
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
+from ..._modeling.linalg import is_definite
 from .nodes import walk
 from .trees import is_a
 
@@ -39,10 +39,9 @@ def is_semidefinite(matrix: Any) -> bool:
     shift = sparse.diags_array(np.where(diagonal, _NOISE * diagonal, 1))
     if (diagonal < 0).any() or abs(matrix[diagonal == 0]).sum():
         return False
+    if sparse.issparse(matrix):
+        return is_definite(matrix + shift)
     try:
-        if not sparse.issparse(matrix):
-            return bool(np.isfinite(np.linalg.cholesky(matrix + shift)).all())
-        found = splu((matrix + shift).tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-    except (np.linalg.LinAlgError, RuntimeError):
+        return bool(np.isfinite(np.linalg.cholesky(matrix + shift)).all())
+    except np.linalg.LinAlgError:
         return False
-    return bool((found.U.diagonal().real > 0).all() and (found.perm_r == found.perm_c).all())

@@ -50,10 +50,6 @@ def as_matrix(adjoint: Adjoint, height: int, width: int) -> Any:
     return adjoint.matrix(height, width, dense=height * width <= max(_SMALL, 4 * len(adjoint)))
 
 
-def dense(matrix: Any) -> Any:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
 def scaled(matrix: Any, rows: Any = None, columns: Any = None) -> Any:
     """diag(``rows``)·``matrix``·diag(``columns``)."""
     if isinstance(matrix, np.ndarray):

@@ -8,8 +8,8 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
+from ..._modeling.linalg import dense
 from . import algebra as al
 from .adjoints import require_room
 from .kinks import Hinge, Kink, Largest, Norm, Singular, Spectral
@@ -118,9 +118,9 @@ def _copies(call: Any) -> Value:
             numbers[position] = end + j * size + al.places(value[0].shape[1:]).astype(float)
             strides[position] = np.full(value[0].shape[1:], float(count * size))
         end += value[0].size
-    index = _dense(call.atom.numeric(numbers)).astype(int).reshape(1, -1)
+    index = np.asarray(dense(call.atom.numeric(numbers)), dtype=int).reshape(1, -1)
     if call.count > 1:
-        steps = _dense(call.atom.numeric(strides)).astype(int).ravel()
+        steps = np.asarray(dense(call.atom.numeric(strides)), dtype=int).ravel()
         index = index + np.arange(call.count)[:, None] * steps
     index, found = index.reshape(call.shape), []
     for i in range(max(len(value) for value, *_ in kinds)):
@@ -130,10 +130,6 @@ def _copies(call: Any) -> Value:
         else:
             found.append(al.gather(Concatenate([Constant(np.zeros(1)), *parts]), index))
     return tuple(found)
-
-
-def _dense(value: Any) -> Any:
-    return value.toarray() if sparse.issparse(value) else np.asarray(value)
 
 
 @_defines("index", "special_index")

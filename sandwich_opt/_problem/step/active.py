@@ -9,9 +9,10 @@ from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ..._modeling.checks import Array
+from ..._modeling.linalg import factorised
 from ..graph.derivatives import as_matrix, row_lengths, scaled, sweep
 from ..graph.formula import Point
-from .curvature import active_rows, factorised, values_of
+from .curvature import active_rows, values_of
 from .model import Multipliers
 
 _RIDGE = 1e-12  # on the Gram matrix, so that rows within 1e-6 of the others' span are dropped

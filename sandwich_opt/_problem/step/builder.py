@@ -9,12 +9,13 @@ from scipy import sparse
 from scipy.linalg.lapack import dsygv
 
 from ..._modeling.checks import Array
+from ..._modeling.linalg import dense
 from ..._modeling.result import Status
 from ..._solvers.choice import Auto
 from ..._solvers.cones import CONE_NAMES
 from ..._solvers.log import SolveLog
 from ..graph.adjoints import Adjoint
-from ..graph.derivatives import dense, row_lengths, scaled, stacked
+from ..graph.derivatives import row_lengths, scaled, stacked
 from ..graph.kinks import Kink, Norm, Spectral
 from ..graph.nodes import Constant
 from ..graph.printing import show

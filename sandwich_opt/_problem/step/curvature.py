@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpotrf
-from scipy.sparse.linalg import splu
 
 from ..._modeling.checks import Array
+from ..._modeling.linalg import dense, is_definite
 from ..graph.adjoints import Adjoint
-from ..graph.derivatives import as_matrix, dense, row_lengths, scaled, sweep
+from ..graph.derivatives import as_matrix, row_lengths, scaled, sweep
 from ..graph.formula import Point
 from ..graph.nodes import Bend, Node
 from .model import Kept, Multipliers
@@ -235,23 +235,3 @@ def _shifted(hessian: Any) -> Any:
     lacking, shares = sparse.diags_array(lacking.clip(0) + _ROUND_OFF), np.logspace(-6, 0, 13)
     least = bisect(shares[:-1], False, key=lambda each: is_definite(hessian + each * lacking))
     return hessian + shares[least] * lacking
-
-
-def factorised(matrix: Any) -> Any:
-    """A sparse LDLᵀ factorisation. It exchanges no rows, since a full one would fill the rest."""
-    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
-
-
-def definite_factors(matrix: Any) -> Any:
-    """That factorisation if its pivots show the matrix positive definite, and else None."""
-    try:
-        found = factorised(matrix)
-    except RuntimeError:  # a pivot of zero
-        return None
-    return (
-        found if (found.U.diagonal() > 0).all() and (found.perm_r == found.perm_c).all() else None
-    )
-
-
-def is_definite(matrix: Any) -> bool:
-    return definite_factors(matrix) is not None

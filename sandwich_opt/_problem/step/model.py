@@ -8,8 +8,8 @@ import cvxpy as cp
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..._modeling.linalg import dense
 from ..graph.adjoints import Adjoint
-from ..graph.derivatives import dense
 from ..graph.formula import Point
 from ..graph.kinks import Kink
 from ..graph.nodes import Node

@@ -12,9 +12,9 @@ from scipy.optimize import nnls
 
 from ..._modeling.checks import Array
 from ..._modeling.forms import MatrixQP
+from ..._modeling.linalg import dense
 from ..._modeling.result import Solution
 from ..._modeling.subproblem import Subproblem
-from ..graph.derivatives import dense
 from ..graph.smooth import Cone
 from .model import applied
 

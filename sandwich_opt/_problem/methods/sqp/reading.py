@@ -6,9 +6,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from ...._modeling.linalg import dense
 from ...._solvers.cones import CONE_NAMES
 from ...atoms import OwnAtom
-from ...graph.derivatives import dense, scaled
+from ...graph.derivatives import scaled
 from ...graph.formula import Point
 from ...graph.nodes import CONCAVE, MatMul, Multiply, walk
 from ...graph.trees import is_a
