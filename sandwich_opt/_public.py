@@ -39,8 +39,8 @@ from ._problem.atoms import (
     subspace_distances,
     trimmed,
 )
-from ._problem.sets.manifolds import Manifold, Orthonormal, Rotation, UnitRows
 from ._problem.problem import Problem
+from ._problem.sets.manifolds import Manifold, Orthonormal, Rotation, UnitRows
 from ._problem.transforms import fix, linearize, refresh
 from ._sandwich.certificates.moments import SandwichMoments, SlabMoments
 from ._sandwich.certificates.relaxations import SandwichSDP

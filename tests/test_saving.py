@@ -116,12 +116,13 @@ def test_a_failed_write_names_the_users_path(tmp_path, monkeypatch):
 def test_a_schema_renames_and_migrates():
     def migrate(parameters, state):
         parameters.setdefault("tol", 0.5)
+        state["_new"] = state.pop("_old")
 
-    schema = Schema(so.Slab, ("gap_",), {"_old": "_new"}, migrate)
+    schema = Schema(so.Slab, ("gap_", "_new"), migrate)
     model = schema.build({"nu": 0.1}, {"gap_": 1, "_old": 2, "_group": "g"})
     assert (model.nu, model.tol, model.trim, model._new) == (0.1, 0.5, 0.0, 2)
     model._cache = 3
-    assert schema.state(model) == {"gap_": 1, "_old": 2, "_group": "g"}
+    assert schema.state(model) == {"gap_": 1, "_new": 2, "_group": "g"}
 
 
 def test_a_users_kernel_is_asked_for(tmp_path):

@@ -14,13 +14,13 @@ from .._modeling.linalg import dense
 from .._saving.archive import load
 from ..io._cells import is_number
 from ..io._writing import csv_text, write_csv
-from .report import as_text, check_outputs, picture, show
+from .report import as_text, picture, show
 from .samples import Samples, last_step, read_samples, results, transformed
 
 
 def run(args: Namespace) -> int:
-    check_outputs(args)
-    model = last_step(whole := load(args.saved))
+    whole = load(args.saved)
+    model = last_step(whole)
     if not hasattr(model, "result_"):
         raise ValueError(
             f"{args.saved} holds a {type(model).__name__}, which only Python can apply."
@@ -44,7 +44,8 @@ def _matching_samples(args: Namespace, whole: Any) -> Samples:
     """The model's columns by name, unless the user chose others; images at the model's size."""
     model = last_step(whole)
     names = getattr(whole, "feature_names_in_", getattr(model, "_columns", None))
-    if len(shape := getattr(model, "_frame_shape", ())) == 2:
+    shape = getattr(model, "_frame_shape", ())
+    if len(shape) == 2:
         args.size = args.size or shape[::-1]
     args.group = args.group or getattr(model, "_group", None)
     if names is not None and Path(args.input).is_dir():

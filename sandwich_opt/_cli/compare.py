@@ -10,14 +10,12 @@ import cvxpy as cp
 
 from .._compare.plan import labelled, targets
 from .._public import Problem, compare, export, get_solver, record
-from .report import UNFINISHED, check_outputs, printable, show
+from .report import UNFINISHED, printable, show
 from .samples import assignments, last_step, literal, model_and_samples
 
 
 def run(args: Namespace) -> int:
-    each_input = [Namespace(**vars(args) | {"input": path}) for path in [args.input, *args.more]]
-    for arguments in each_input:
-        check_outputs(arguments)
+    paths = [args.input, *args.more]
     solvers = [name.strip() for name in args.solvers.split(",")]
     for name in solvers:
         if (args.model, name.lower()) != ("problem", "nlp"):
@@ -30,14 +28,16 @@ def run(args: Namespace) -> int:
     references: dict[str, Any] = {}
     own: dict[str, Any] = {}
     if args.model == "problem":
-        paths, data = [each.input for each in each_input], None
+        data = None
         model, references, own = _problems(paths, args.accuracy)
         settings = {name: literal(text) for name, text in assignments(args.set, "--set").items()}
         settings |= {"time_limit": args.time_limit} if args.time_limit else {}
         grid |= {name: [value] for name, value in settings.items()}
         first = next(iter(model.values())), None, None
     else:
-        read = {each.input: model_and_samples(each) for each in each_input}
+        read = {
+            path: model_and_samples(Namespace(**vars(args) | {"input": path})) for path in paths
+        }
         model, settings = min((m for m, _ in read.values()), key=_components), {}
         data = {path: (samples.X, samples.y) for path, (_, samples) in read.items()}
         notes = [note for _, samples in read.values() for note in samples.notes]

@@ -16,7 +16,7 @@ from sklearn.preprocessing import scale
 from .. import plots
 from .._public import RLMNN, Problem, Sandwich, get_solver
 from ..plots._style import dots
-from .report import UNFINISHED, check_outputs, picture, show
+from .report import UNFINISHED, picture, show
 
 _SOLVERS = ("SCS", "OSQP", "CLARABEL")
 #: Each part prints its lines, and returns its facts and the panels of its picture.
@@ -24,7 +24,6 @@ Part = tuple[dict[str, Any], list[Callable[[Any], Any]]]
 
 
 def run(args: Namespace) -> int:
-    check_outputs(args)
     say = (lambda _: None) if args.json else partial(print, flush=True)
     facts: dict[str, Any] = {"rows": []}
     panels = []
@@ -32,7 +31,8 @@ def run(args: Namespace) -> int:
         found, drawings = part(say)
         facts |= found | {"rows": facts["rows"] + found.get("rows", [])}
         panels += drawings
-    picture(args.plot, *panels)
+    if args.plot:
+        picture(args.plot, *panels)
     say(f"\nThe picture is {args.plot}")
     if args.json:
         show(facts | {"plot": args.plot}, True)

@@ -9,12 +9,11 @@ from scipy import sparse
 
 from .._saving.archive import save
 from ..io._writing import write_csv
-from .report import INTERRUPTED, UNFINISHED, check_outputs, picture, show
+from .report import INTERRUPTED, UNFINISHED, picture, show
 from .samples import Samples, last_step, model_and_samples, results, transformed
 
 
 def run(args: Namespace) -> int:
-    check_outputs(args)
     whole, samples = model_and_samples(args)
     model = last_step(whole).set_params(verbose=sys.stderr.isatty())
     try:

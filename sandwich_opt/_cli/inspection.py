@@ -14,12 +14,12 @@ from .. import metrology
 from .._modeling.checks import Array
 from ..io import read_table
 from ..io._read_sets import densified
-from ..metrology._columns import preferred_names, sizes_for
+from ..metrology._columns import preferred_names, sizes_for, unit_named
 from ..metrology._datum import RULES
 from ..metrology._polar import cartesian
 from .report import with_flags
 from .samples import beside, reading_options
-from .units import Tolerance, stated_unit, unit_of
+from .units import Tolerance, stated_unit
 
 #: The flags that are arguments of the same name, where a zone takes them.
 OPTIONS = ("axis", "diameter", "datum_rule", "datum_outward")
@@ -57,11 +57,11 @@ def read_points(path: str, args: Namespace, **overrides: Any) -> Points:
     values, notes = cartesian(frame, args.polar)
     values, usual = np.asarray(values), list("xyz")[:width]
     plain = ["angle", "radius", "z"][:width] if notes else usual
-    columns = dict(
-        zip(names if len({*names} - {""}) == width else plain, table.values.T, strict=True)
-    )
-    columns |= dict(zip(usual, values.T, strict=True)) if notes else {}
-    stated, unit = stated_unit(table, path), args.units and unit_of(args.units)
+    titles = names if len({*names} - {""}) == width else plain
+    columns = dict(zip(titles, table.values.T, strict=True))
+    if notes:
+        columns |= dict(zip(usual, values.T, strict=True))
+    stated, unit = stated_unit(table, path), args.units and (unit_named(args.units) or args.units)
     if stated and unit and stated != unit:
         clash = f"the header says {stated}, but --units says {args.units}"
         if args.tolerance is not None:
@@ -156,9 +156,8 @@ def inspect(path: str, args: Namespace, datum: Points | None) -> Inspection:
                 )
             part.tolerance = args.tolerance and args.tolerance.within(part.points.units, path)
             surfaces = [each.values for each in (part.points, datum) if each]
-            part.zone = getattr(metrology, args.kind)(
-                *surfaces, time_limit=args.time_limit, **options
-            )
+            measure = getattr(metrology, args.kind)
+            part.zone = measure(*surfaces, time_limit=args.time_limit, **options)
         except (ValueError, OSError, MemoryError) as error:
             part.error = with_flags(str(error)) or "out of memory"
     part.cautions = [str(each.message) for each in caught]

@@ -6,7 +6,7 @@ import warnings
 from importlib import import_module
 
 from .parser import make_parser
-from .report import CLOSED_PIPE, INTERRUPTED, MISTAKE, printable, with_flags
+from .report import CLOSED_PIPE, INTERRUPTED, MISTAKE, check_outputs, printable, with_flags
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -16,6 +16,7 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: _complain(f"warning: {text}")
+            check_outputs(args)
             return int(import_module(f".{args.command}", __package__).run(args))
     except BrokenPipeError:  # the reader has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import __version__
-from ..io._writing import atomic
+from ..io._writing import write_text
 from .inspection import Inspection
 from .report import as_text
 
@@ -33,11 +33,10 @@ _LENGTHS = (
 
 def decimals(part: Inspection) -> int:
     """For four digits of the width or the tolerance, and more if the verdict would not show."""
-    zone, limit = part.zone, part.tolerance
-    size = max(zone.width, (limit or 0) / 10, 1e7 * zone.resolution)
+    zone, limit = part.zone, part.tolerance or 0
+    size = max(zone.width, limit / 10, 1e7 * zone.resolution)
     count = max(3 - int(np.floor(np.log10(size))), 0)
-    is_failure = limit is not None and part.verdict == "fail"
-    while is_failure and round(zone.lower_bound, count) <= round(limit or 0, count):
+    while part.verdict == "fail" and round(zone.lower_bound, count) <= round(limit, count):
         count += 1
     return count
 
@@ -75,8 +74,7 @@ def write_record(parts: list[Inspection], path: str) -> None:
         f"{_table(summary(parts)) if len(parts) > 1 else ''}"
         f"{''.join(map(_section, parts))}<p>{_MEANING}</p></html>"
     )
-    with atomic(path) as file:
-        file.write(page.encode(errors="backslashreplace"))
+    write_text(page, path)
 
 
 def _section(part: Inspection) -> str:

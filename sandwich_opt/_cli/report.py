@@ -47,7 +47,8 @@ def _plain(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value := _plain(value), list):
+    value = _plain(value)
+    if isinstance(value, list):
         more = f", ... ({len(value)} in all)" if len(value) > 12 else ""
         return ", ".join(map(as_text, value[:12])) + more
     return f"{value:.9g}" if isinstance(value, float) else str(value)
@@ -55,7 +56,7 @@ def as_text(value: Any) -> str:
 
 def check_outputs(args: Namespace) -> None:
     """Refuse before the work what would fail, or destroy an input, after it."""
-    given = [getattr(args, key, None) for key in ("input", "saved", "datum")]
+    given = [getattr(args, key, None) for key in ("input", "more", "saved", "datum")]
     names = [name for each in given if each for name in ([each] if isinstance(each, str) else each)]
     taken = [Path(name).resolve() for name in names]
     for flag in ("save", "output", "plot", "html", "latex", "journal"):
@@ -72,8 +73,14 @@ def check_outputs(args: Namespace) -> None:
             taken.append(path)
 
 
-def picture(path: str | None, *panels: Callable[[Any], Any], **layout: bool) -> None:
-    if path:
-        from ..plots._style import figure_of, save_picture  # slow to import
+def picture(path: str, *panels: Callable[[Any], Any], **layout: bool) -> None:
+    from ..plots._style import figure_of, save_picture  # slow to import
 
-        save_picture(figure_of(*panels, **layout), path)
+    save_picture(figure_of(*panels, **layout), path)
+
+
+def print_columns(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print(printable(line.rstrip().replace("\n", " ")))

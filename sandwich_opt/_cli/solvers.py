@@ -5,7 +5,7 @@ from argparse import Namespace
 from .._compare.recording import specimens
 from .._solvers.choice import OWN_SOLVERS, get_solver
 from .._solvers.cones import installed
-from .report import show
+from .report import print_columns, show
 
 
 def run(args: Namespace) -> int:
@@ -16,11 +16,7 @@ def run(args: Namespace) -> int:
     }
     if args.json:
         show(takes, as_json=True)
-        return 0
-    print(" " * 14 + "  ".join(takes))
-    for kind in kinds:
-        marks = (
-            ("yes" if kind in taken else "-").ljust(len(name)) for name, taken in takes.items()
-        )
-        print(f"{kind:<14}{'  '.join(marks)}".rstrip())
+    else:
+        rows = [[kind, *("yes" if kind in takes[s] else "-" for s in takes)] for kind in kinds]
+        print_columns([["", *takes], *rows])
     return 0

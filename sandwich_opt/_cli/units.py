@@ -8,11 +8,6 @@ from ..io import Table
 from ..metrology._columns import MILLIMETRES, header_units, one_unit, unit_named
 
 
-def unit_of(text: str) -> str:
-    """The usual spelling of a unit that we know; any other as it is."""
-    return unit_named(text) or text
-
-
 def stated_unit(table: Table, path: str) -> str | None:
     """From the names, a row of units, a line such as ``Units: mm``, or a column named ``unit``."""
     units, texts = header_units(table.names or []), []
@@ -21,10 +16,12 @@ def stated_unit(table: Table, path: str) -> str | None:
         line = " ".join(cells)
         texts += re.findall(r"(?i)\b(?:units?|einheit)\b(?: are| in)?[\s:=]+(\w+)", line)
         texts += re.findall(r"(?i)(?:\bin |[(\[])(\w+)[)\]]?\.?\s*$", line)  # "Plate 4 (inch)"
-        if all(map(unit_named, row := [c for j, c in enumerate(cells) if c and j not in others])):
+        row = [cell for j, cell in enumerate(cells) if cell and j not in others]
+        if all(map(unit_named, row)):
             texts += row
     for name, column in table.carried.items():
-        texts += list(column.unique()) if str(name).lower() in ("unit", "units") else []
+        if str(name).lower() in ("unit", "units"):
+            texts += list(column.unique())
     return one_unit(units | {unit for unit in map(unit_named, texts) if unit}, path)
 
 

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from functools import partial
 from inspect import signature
-from typing import Any
 
 import pandas as pd
 
@@ -12,14 +11,20 @@ from .._modeling.checks import check_number
 from ..io._writing import write_csv
 from .inspection import OPTIONS, Inspection, inspect, read_points
 from .record import summary, write_record
-from .report import MISTAKE, OUT_OF_TOLERANCE, UNFINISHED, check_outputs, picture, printable, show
+from .report import (
+    MISTAKE,
+    OUT_OF_TOLERANCE,
+    UNFINISHED,
+    picture,
+    print_columns,
+    show,
+)
 from .units import Tolerance
 
 _CODES = {"error": MISTAKE, "fail": OUT_OF_TOLERANCE, "undecided": UNFINISHED, "pass": 0}
 
 
 def run(args: Namespace) -> int:
-    check_outputs(args)
     if args.tolerance is not None:
         args.tolerance = Tolerance.parse(args.tolerance)
     if args.time_limit is not None:
@@ -58,18 +63,10 @@ def run(args: Namespace) -> int:
     elif args.json:
         show({"files": [{"file": part.path} | part.facts() for part in parts]}, True)
     else:
-        _print_rows(parts)
+        print_columns(summary(parts))
     outcomes = {_outcome(part) for part in parts}
     return next(code for outcome, code in _CODES.items() if outcome in outcomes)
 
 
 def _outcome(part: Inspection) -> str:
     return part.verdict or ("pass" if part.zone.status.ok and not part.zone.doubts else "undecided")
-
-
-def _print_rows(parts: list[Inspection]) -> None:
-    rows: list[Any] = summary(parts)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        print(printable(line.rstrip().replace("\n", " ")))

@@ -17,11 +17,11 @@ def check_loss(loss: Any) -> None:
     costs, name = costs * loss.scale, f"The loss {name_of(loss.shape)!r}"
     slopes, weights = np.diff(loss(costs)) / np.diff(costs), loss.weight(costs)
     slack = 1e-4 * np.abs(slopes).max()
+    is_above, is_below = slopes > weights[:-1] + slack, slopes < weights[1:] - slack
     faults = {
         "decreases": slopes < -slack,
         "is not concave": np.diff(slopes) > slack,
-        "has a weight that is not its derivative": (slopes > weights[:-1] + slack)
-        | (slopes < weights[1:] - slack),
+        "has a weight that is not its derivative": is_above | is_below,
     }
     for fault, where in faults.items():
         if where.any():

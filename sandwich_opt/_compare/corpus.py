@@ -22,15 +22,17 @@ def export(subproblems: Iterable[Subproblem], folder: str | PathLike[str]) -> pd
     LPs and QPs become MPS files. Conic steps become MATLAB files of SCS's data: ``A``, ``b``,
     ``c``, any ``P``, and ``cone``. The step's objective is ``sign`` × the file's + ``offset``.
     """
-    folder, steps, rows = Path(folder), list(subproblems), []
+    folder, steps = Path(folder), list(subproblems)
     if not all(isinstance(step, Subproblem) for step in steps):
         raise TypeError("subproblems must be a list of Subproblems, as record returns.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} is not an empty folder. Choose another.")
     folder.mkdir(parents=True, exist_ok=True)
+    rows = []
     for index, step in enumerate(steps):
         problem, kind = step.declare(), type(step).__name__
-        if (cone := cone_of(problem)) == "MIP":
+        cone = cone_of(problem)
+        if cone == "MIP":
             raise ValueError(f"{kind} has integer variables, which SCS's data cannot hold.")
         data, _, inverse = problem.get_problem_data(cp.SCS, solver_opts={})
         path = folder / f"{index:04}-{kind}.{'mps' if cone in ('LP', 'QP') else 'mat'}"
@@ -39,7 +41,8 @@ def export(subproblems: Iterable[Subproblem], folder: str | PathLike[str]) -> pd
         sizes = dict(zip(["constraints", "variables"], data["A"].shape, strict=True))
         shift = {"sign": sign, "offset": sign * float(inverse[-1]["offset"])}
         rows.append({"file": path.name, "kind": kind, "cone": cone} | sizes | shift)
-    write_csv(frame := pd.DataFrame(rows), folder / "index.csv")
+    frame = pd.DataFrame(rows)
+    write_csv(frame, folder / "index.csv")
     return frame
 
 
@@ -53,7 +56,9 @@ def _write_mat(data: Any, path: Path) -> None:
 
 def _write_mps(data: Any, path: Path) -> None:
     """min ½xᵀPx + cᵀx, where the first rows of Ax ≤ b are equalities."""
-    A, b, size = sparse.csr_array(data["A"]), data["b"], len(data["c"])
+    A = sparse.csr_array(data["A"])
+    b = data["b"]
+    size = len(data["c"])
     model, lower = highspy.Highs(), np.where(np.arange(len(b)) < data["dims"].zero, b, -np.inf)
     model.silent()
     model.setOptionValue("small_matrix_value", 1e-12)

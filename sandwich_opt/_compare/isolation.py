@@ -82,9 +82,8 @@ def _until_lost(runs: list[Run], timeout: float) -> Iterator[Row]:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         command = [sys.executable, "-c", _WORKER, str(job)]
         lines: Queue[bytes] = Queue()
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, env=environment
-        ) as worker:
+        worker = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment)
+        with worker:
             reader = Thread(target=_forward, args=(worker.stdout, lines), daemon=True)
             reader.start()
             try:

@@ -38,8 +38,8 @@ def _entry(path: str, name: str) -> str:
 def hardware() -> str:
     processor = _entry("/proc/cpuinfo", "model name") or platform.processor() or platform.machine()
     memory = _entry("/proc/meminfo", "MemTotal").removesuffix("kB")
-    sizes = [f"{os.cpu_count()} cores", *([f"{float(memory) / 2**20:.0f} GB"] if memory else [])]
-    return ", ".join([processor, *sizes, platform.system()])
+    size = f"{float(memory) / 2**20:.0f} GB" if memory else ""
+    return ", ".join(filter(None, [processor, f"{os.cpu_count()} cores", size, platform.system()]))
 
 
 def versions() -> dict[str, str]:

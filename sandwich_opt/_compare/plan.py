@@ -52,9 +52,9 @@ def _by_label(given: Any, argument: str) -> dict[str, Any]:
 
 
 def _name(entrant: Any) -> str:
-    return (
-        entrant.name if isinstance(entrant, Solver) else getattr(entrant, "__name__", str(entrant))
-    )
+    if isinstance(entrant, Solver):
+        return entrant.name
+    return getattr(entrant, "__name__", str(entrant))
 
 
 def labelled(estimator: Any) -> Mapping[Any, Any]:
@@ -125,12 +125,11 @@ def _data_sets(X: Any, y: Any) -> dict[str, tuple[Any, Any]]:
         raise ValueError(
             "With a dict of data sets as X, y must be None or a dict of the same names."
         )
-    return {
-        str(name): data
-        if isinstance(data, tuple) and len(data) == 2
-        else (data, (y or {}).get(name))
-        for name, data in X.items()
-    }
+    found = {}
+    for name, data in X.items():
+        is_pair = isinstance(data, tuple) and len(data) == 2
+        found[str(name)] = data if is_pair else (data, (y or {}).get(name))
+    return found
 
 
 def _seeded(

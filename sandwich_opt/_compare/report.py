@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._modeling.result import html_table
+
 _STYLE = (
     "body{font-family:sans-serif;margin:2em}table{border-collapse:collapse;font-size:90%}"
     "td,th{padding:.2em .6em;text-align:left;border-bottom:1px solid #ccc}img{max-width:100%}"
@@ -46,8 +48,8 @@ def page(study: Any) -> str:
         "Recommendation": f"<p>{escape(study.recommendation)}",
         "Summary": table(readable(study.summary(study._is_suite))),
         "Figures": html_image(figure(study), "Accuracy and times"),
-        "What the columns mean": _definitions(_MEANINGS),
-        "Setting": _definitions(setting | {"versions": listed(study.versions)}),
+        "What the columns mean": html_table(_MEANINGS.items()),
+        "Setting": html_table([*setting.items(), ("versions", listed(study.versions))]),
         "Sizes": table(sizes),
         "Runs": table(frame),
     }
@@ -116,8 +118,3 @@ def table(frame: pd.DataFrame) -> str:
 
 def listed(facts: dict[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in facts.items())
-
-
-def _definitions(terms: dict[str, str]) -> str:
-    rows = (f"<tr><th>{term}<td>{escape(text)}" for term, text in terms.items())
-    return f"<table>{''.join(rows)}</table>"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._modeling.result import Status
-from ..io._writing import atomic, write_csv
+from ..io._writing import write_csv, write_text
 from . import meter, report
 from .verdict import INSTANCE, recommend
 from .works import Row
@@ -52,41 +52,13 @@ class Study:
         frame = frame.astype(dict.fromkeys(numbers, float) | {"status": str})
         frame[["method", *texts]] = frame[["method", *texts]].astype(object).fillna("")
         frame["time"] = frame[clock]
-        replayed, accuracy = frame["problem"] != "fit", self.settings["accuracy"]
-        cost = frame["objective"] * frame["sense"].fillna(1)
-        residuals, work = frame[["violation", "dual_residual", "gap"]], [frame[n] for n in INSTANCE]
-        # The best of a convex problem is its most accurate answer: a looser one can lie lower.
-        worst = residuals.max(axis=1, skipna=False)
-        is_surest = (worst == worst.groupby(work).transform("min")) & (worst <= accuracy)
-        surest = cost.where(replayed & is_surest)
-        feasible = cost.where(frame["violation"] <= accuracy)
-        best = surest.groupby(work).transform("min").fillna(feasible.groupby(work).transform("min"))
-        # Near a minimum of 0 the objective is quadratic, so the accuracy counts twice.
-        zero = accuracy**2 * frame["height"].groupby(work).transform("max").fillna(0) + 1e-300
-        above = cost - frame["reference"] * frame["sense"].fillna(1)
-        frame["excess"] = (
-            above / np.maximum(frame["reference"].abs(), frame["slack"] / accuracy)
-        ).fillna((cost - best) / np.maximum(best.abs(), np.where(replayed, 1, zero)))
-        # Without a gap, a rival's better point can still refute a convex problem's answer.
-        rivalled = frame["excess"].where(replayed & frame["gap"].isna())
-        frame["error"] = np.fmax(residuals.max(axis=1), rivalled)
-        claimed = frame["status"].map(lambda status: Status(status).ok)
-        proved = replayed & (worst <= accuracy)
-        frame.loc[proved & ~claimed, ["status", "reason"]] = str(Status.CONVERGED), ""
-        missed = claimed & (frame["error"] > accuracy)
-        reason = f"a residual or the gap is above the study's accuracy of {accuracy:g}"
-        frame.loc[missed, ["status", "reason"]] = str(Status.INACCURATE), reason
-        frame["error"] = frame["error"].where(replayed, frame["excess"])
-        worse = claimed & ~missed & (above > frame["slack"])
-        frame.loc[worse, "reason"] = "its objective is worse than the reference"
-        frame["success"] = (claimed | proved) & ~missed & ~worse
+        _judge(frame, self.settings["accuracy"])
         # For a Problem, which has a sense, a method that needs no solver is the entrant's own.
         needs_solver = frame["sense"].isna() | (clock == "solve_time")
         frame["idle"] = frame["success"] & (frame["solves"] == 0) & needs_solver
         tols = frame["tol"].map(lambda tol: "default tol" if np.isnan(tol) else f"tol {tol:g}")
-        pair = (frame["method"] + " on " + frame["solver"]).where(
-            frame["method"] != "", frame["solver"]
-        )
+        with_method = frame["method"] + " on " + frame["solver"]
+        pair = with_method.where(frame["method"] != "", frame["solver"])
         frame["entrant"] = pair + ", " + tols
         varied = frame.groupby(pair)["entrant"].transform("nunique") > 1
         frame["name"] = frame["entrant"].where(varied, pair)
@@ -154,9 +126,8 @@ class Study:
         relative residual of the first-order conditions, at up to 30 iterates of a run.
         """
         frame, tables = self._frame(), []
-        costs = (frame["objective"] * frame["sense"]).where(
-            frame["violation"] <= self.settings["accuracy"]
-        )
+        is_feasible = frame["violation"] <= self.settings["accuracy"]
+        costs = (frame["objective"] * frame["sense"]).where(is_feasible)
         best = costs.groupby([frame["label"], frame["data"]]).transform("min") * frame["sense"]
         for index, row in enumerate(self._rows):
             if "path" in row:
@@ -172,16 +143,13 @@ class Study:
 
     def to_html(self, path: str | PathLike[str]) -> None:
         """Write a report that needs no other file."""
-        page = report.page(self)
-        with atomic(path) as file:
-            file.write(page.encode())
+        write_text(report.page(self), path)
 
     def to_latex(self, path: str | PathLike[str] | None = None) -> str:
         """The summary as a ``tabular`` for the booktabs package, also written to any ``path``."""
         text = report.latex(self.summary(self._is_suite))
         if path is not None:
-            with atomic(path) as file:
-                file.write(text.encode())
+            write_text(text, path)
         return text
 
     def save_figures(self, path: str | PathLike[str]) -> None:
@@ -206,14 +174,10 @@ class Study:
     def _reasons(self) -> list[str]:
         if self._is_suite:
             failed = self._frame().query("not success")
-            failed["status"] = failed["status"].mask(
-                failed["status"].map(lambda status: Status(status).ok), "worse than the reference"
-            )
+            is_ok = failed["status"].map(lambda status: Status(status).ok)
+            failed["status"] = failed["status"].mask(is_ok, "worse than the reference")
             groups = failed.groupby(["name", "status"])["label"].unique()
-            return [
-                f"{name}, {status}: {'; '.join(labels[:_LISTED])}{'; …' * (len(labels) > _LISTED)}"
-                for (name, status), labels in groups.items()
-            ]
+            return [f"{name}, {status}: {_some(each)}" for (name, status), each in groups.items()]
         frame = self._frame().query("reason != '' or not success")
         frame = frame.drop_duplicates(["name", "status", "reason"])
         shared = frame.groupby(["status", "reason"], sort=False)["name"].agg("; ".join)
@@ -225,10 +189,48 @@ class Study:
         return "\n".join([self.recommendation, "", table, *self._reasons()])
 
     def _repr_html_(self) -> str:
-        first, *rest = (
-            f"<p>{escape(text)}</p>" for text in [self.recommendation, *self._reasons()]
-        )
+        first, *rest = (f"<p>{escape(s)}</p>" for s in [self.recommendation, *self._reasons()])
         return "".join([first, report.table(self._brief()), *rest])
+
+
+def _judge(frame: pd.DataFrame, accuracy: float) -> None:
+    """Hold every run to one standard: add ``excess``, ``error`` and ``success``, in place."""
+    replayed, sense = frame["problem"] != "fit", frame["sense"].fillna(1)
+    cost, work = frame["objective"] * sense, [frame[name] for name in INSTANCE]
+    residuals = frame[["violation", "dual_residual", "gap"]]
+
+    # The best of a convex problem is its most accurate answer: a looser one can lie lower.
+    worst = residuals.max(axis=1, skipna=False)
+    is_surest = (worst == worst.groupby(work).transform("min")) & (worst <= accuracy)
+    surest = cost.where(replayed & is_surest)
+    feasible = cost.where(frame["violation"] <= accuracy)
+    best = surest.groupby(work).transform("min").fillna(feasible.groupby(work).transform("min"))
+
+    # Near a minimum of 0 the objective is quadratic, so the accuracy counts twice.
+    zero = accuracy**2 * frame["height"].groupby(work).transform("max").fillna(0) + 1e-300
+    above = cost - frame["reference"] * sense
+    from_reference = above / np.maximum(frame["reference"].abs(), frame["slack"] / accuracy)
+    from_best = (cost - best) / np.maximum(best.abs(), np.where(replayed, 1, zero))
+    frame["excess"] = from_reference.fillna(from_best)
+
+    # Without a gap, a rival's better point can still refute a convex problem's answer.
+    rivalled = frame["excess"].where(replayed & frame["gap"].isna())
+    error = np.fmax(residuals.max(axis=1), rivalled)
+    frame["error"] = error.where(replayed, frame["excess"])
+
+    claimed = frame["status"].map(lambda status: Status(status).ok)
+    proved = replayed & (worst <= accuracy)
+    frame.loc[proved & ~claimed, ["status", "reason"]] = str(Status.CONVERGED), ""
+    missed = claimed & (error > accuracy)
+    reason = f"a residual or the gap is above the study's accuracy of {accuracy:g}"
+    frame.loc[missed, ["status", "reason"]] = str(Status.INACCURATE), reason
+    worse = claimed & ~missed & (above > frame["slack"])
+    frame.loc[worse, "reason"] = "its objective is worse than the reference"
+    frame["success"] = (claimed | proved) & ~missed & ~worse
+
+
+def _some(labels: Any) -> str:
+    return "; ".join(labels if len(labels) <= _LISTED else [*labels[:_LISTED], "…"])
 
 
 def _spread(times: pd.Series) -> float:

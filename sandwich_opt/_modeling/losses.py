@@ -98,11 +98,11 @@ class Loss:
             return values
         if self.shape == "logistic":
             a = self.sharpness
-            return (_softplus(a) - _softplus(a * (1 - u))) / a
+            return (softplus(a) - softplus(a * (1 - u))) / a
         return _SHAPES[self.shape][0](u)
 
 
-def _softplus(x: Any) -> Array:
+def softplus(x: Any) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))  # several times faster than logaddexp
 
 

@@ -66,13 +66,13 @@ class Projectors:
 
     def refined(self, other: Self, i: Array, j: Array, squares: Array) -> Array:
         """The pairs' ``squares``, recomputed in each pair's own span where they are tiny."""
-        (i, j), squares, rank = np.broadcast_arrays(i, j), squares.copy(), self.roots.shape[1]
+        i, j = np.broadcast_arrays(i, j)
+        squares, rank = squares.copy(), self.roots.shape[1]
         spoilt = np.nonzero(squares < 1e-6)
         for part in blocks(len(spoilt[0]), 2 * self.roots[0].size):
             at = tuple(each[part] for each in spoilt)
-            both: Any = np.linalg.qr(
-                np.hstack([self.roots[i[at]], other.roots[j[at]]]).mT, mode="r"
-            )
+            rows = np.hstack([self.roots[i[at]], other.roots[j[at]]])
+            both: Any = np.linalg.qr(rows.mT, mode="r")
             first, second = both[:, :, :rank], both[:, :, rank:]
             squares[at] = np.sum((first @ first.mT - second @ second.mT) ** 2, axis=(1, 2)) / 2
         return squares

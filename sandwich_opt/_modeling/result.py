@@ -1,5 +1,6 @@
 """What comes back: a Solution for one subproblem, a Result for a whole run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from html import escape
@@ -152,8 +153,8 @@ class Result:
     def _rows(self) -> list[tuple[str, str]]:
         rows = [("status", str(self.status)), ("objective", f"{self.objective:.6g}")]
         for name, digits in {"lower_bound": 6, "upper_bound": 6, "stationarity": 2}.items():
-            if np.isfinite(value := getattr(self, name)):
-                rows.append((name, f"{value:.{digits}g}"))
+            if np.isfinite(getattr(self, name)):
+                rows.append((name, f"{getattr(self, name):.{digits}g}"))
         if self.method is not None:
             rows.append(("method", repr(self.method)))
         rows += [("iterations", str(self.iterations)), ("time", f"{self.total_time:.3g} s")]
@@ -164,26 +165,9 @@ class Result:
         return f"Result({'; '.join(f'{name}: {text}' for name, text in self._rows())})"
 
     def _repr_html_(self) -> str:
-        return _table(self._rows())
+        return html_table(self._rows())
 
 
-class Summarized:
-    """Lets an estimator say how its fit went, in a notebook and on the command line."""
-
-    def _facts(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        rows = [("model", repr(self))]
-        if result := getattr(self, "result_", None):
-            rows += [
-                (k, f"{v:.6g}" if isinstance(v, float) else str(v))
-                for k, v in self._facts().items()
-            ]
-            rows += [row for row in result._rows() if row[0] != "lower_bound"]
-        return {"text/plain": repr(self), "text/html": _table(rows)}
-
-
-def _table(rows: list[tuple[str, str]]) -> str:
+def html_table(rows: Iterable[tuple[str, str]]) -> str:
     cells = (f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in rows)
     return f"<table>{''.join(cells)}</table>"

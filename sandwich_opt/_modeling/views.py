@@ -108,7 +108,8 @@ class SubspaceView(VectorView):
         inverse = (vectors * (present / np.sqrt(np.where(present, values, 1)))[:, None]).mT
         bases = inverse @ images
         polish = 1.5 * np.eye(images.shape[1]) - 0.5 * bases @ bases.mT  # undoes eigh's round-off
-        self.inverse, self.bases, self.ranks = polish @ inverse, polish @ bases, present.sum(axis=1)
+        self.inverse, self.bases = polish @ inverse, polish @ bases
+        self.ranks = present.sum(axis=1)
 
     def of(self, images: Array) -> "SubspaceView":
         return SubspaceView(images, self.loss)
@@ -140,7 +141,7 @@ class SubspaceView(VectorView):
             table = np.bincount(pairs @ [n, 1], weights, n * n).reshape(n, n)
             table = np.repeat(table + table.T, rank, axis=1)[:, None]
             weighted = (self._overlaps.reshape(n, rank, -1) * table).reshape(n * rank, -1)
-            pulls = (weighted @ self.bases.reshape(-1, size)).reshape(self.bases.shape)
+            adjoints = (weighted @ self.bases.reshape(-1, size)).reshape(self.bases.shape)
         elif size <= 10 * rank and not self.loss:
             links = sparse.csr_array((weights, pairs.T), (n, n))
             links, sums = links + links.T, np.empty((n, size, size))
@@ -149,10 +150,10 @@ class SubspaceView(VectorView):
                 rows = self.bases[:, :, part].mT @ self.bases[:, :, rest]
                 sums[:, part, rest] = found = (links @ rows.reshape(n, -1)).reshape(rows.shape)
                 sums[:, rest, part] = found.mT
-            pulls = self.bases @ sums
+            adjoints = self.bases @ sums
         else:
             return super().gradient(pairs, weights)
-        return 2 * self.inverse.mT @ (pulls @ self.bases.mT @ self.bases - pulls)
+        return 2 * self.inverse.mT @ (adjoints @ self.bases.mT @ self.bases - adjoints)
 
     def _projectors(self, sets: Array) -> Array:
         return self.bases[sets].mT @ self.bases[sets]
@@ -179,9 +180,9 @@ class SubspaceView(VectorView):
         if self.loss:
             entries = self.differences(i, j)
             entries *= self.loss.weight(entries**2)
-            pulls = first @ entries, -second @ entries
-            pulls = pulls[0] - pulls[0] @ first.mT @ first, pulls[1] - pulls[1] @ second.mT @ second
-            return 2 * self.inverse[i].mT @ pulls[0], 2 * self.inverse[j].mT @ pulls[1]
+            left, right = first @ entries, -second @ entries
+            left, right = left - left @ first.mT @ first, right - right @ second.mT @ second
+            return 2 * self.inverse[i].mT @ left, 2 * self.inverse[j].mT @ right
         overlap = first @ second.mT
         return (
             (2 * self.inverse[i].mT @ overlap) @ (overlap.mT @ first - second),

@@ -57,9 +57,9 @@ class OwnAtom(Atom):
         for node in reversed(nodes[1:]):
             adjoint = Adjoint.joined(pending[node])
             for index, arg in enumerate(node.args):
-                pending.setdefault(arg, []).append(node.pull(at, adjoint, index))
-        slopes = Adjoint.joined(pending[nodes[0]]).matrix(self.size, nodes[0].size)
-        return [slopes[:, al.places(self.args[0].shape).T.ravel()].T]
+                pending.setdefault(arg, []).append(node.sparse_vjp(at, adjoint, index))
+        jacobian = Adjoint.joined(pending[nodes[0]]).matrix(self.size, nodes[0].size)
+        return [jacobian[:, al.places(self.args[0].shape).T.ravel()].T]
 
     def graph_implementation(self, *_: Any, **__: Any) -> Any:
         raise ValueError(f"{self.word} has no conic form. Solve it with sandwich_opt.Problem.")
@@ -293,9 +293,9 @@ def trimmed(costs: Any, fraction: float, weights: Any = None) -> cp.Expression:
     With ``weights``, one for each cost, the fraction is one of their total.
     """
     costs = cp.Expression.cast_to_const(costs)
-    shares = (
-        np.ones(costs.shape) if weights is None else check_array("weights", weights, costs.ndim)
-    )
+    shares = np.ones(costs.shape)
+    if weights is not None:
+        shares = check_array("weights", weights, costs.ndim)
     if shares.shape != costs.shape or shares.min() < 0 or not shares.any():
         raise ValueError(f"weights must have shape {costs.shape}, none negative and not all zero.")
     return Trimmed(costs, check_number("fraction", fraction, 0, 1), shares.ravel() / shares.sum())
@@ -314,7 +314,8 @@ def select(options: Any, schedule: Sequence[float] = (1, 0.5, 0.25, 0.1, 0.03)) 
             raise ValueError("options must be a list, or have an axis that holds the options.")
         return Select(options, schedule)
     options = [cp.Expression.cast_to_const(option) for option in options]
-    if len(shapes := {option.shape for option in options} - {()}) > 1 or not options:
+    shapes = {option.shape for option in options} - {()}
+    if len(shapes) > 1 or not options:
         raise ValueError(f"options must be one or more costs of one shape, got {sorted(shapes)}.")
     shape = shapes.pop() if shapes else ()
     rows = [cp.vec(o if o.shape == shape else o * np.ones(shape), order="F") for o in options]

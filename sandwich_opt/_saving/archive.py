@@ -42,9 +42,8 @@ def load(path: Source, *, kernel: Any = None) -> Any:
     with reading(path, "a saved model"):
         require_zip_size(path)
         with zipfile.ZipFile(path) as archive:
-            document = (
-                json.loads(archive.read("model.json")) if "model.json" in archive.namelist() else {}
-            )
+            is_ours = "model.json" in archive.namelist()
+            document = json.loads(archive.read("model.json")) if is_ours else {}
         if document.get("format") != _FORMAT:
             raise InputError("it is not a saved model of sandwich_opt.")
         if document["version"] not in range(1, _VERSION + 1):
@@ -91,17 +90,15 @@ def _described(model: Any, arrays: dict[str, Array]) -> dict[str, Any]:
 def _built(document: dict[str, Any], arrays: dict[str, Array], needy: list[Any]) -> Any:
     """``needy`` collects the models whose kernel is a user's function."""
     if document["model"] == "Pipeline":
-        return Pipeline(
-            [
-                (name, step if step in (None, "passthrough") else _built(step, arrays, needy))
-                for name, step in document["steps"]
-            ]
-        )
-    parameters, state = (
-        {key: decode(value, arrays) for key, value in document[part].items()}
-        for part in ("parameters", "state")
-    )
+        steps = [
+            (name, step if step in (None, "passthrough") else _built(step, arrays, needy))
+            for name, step in document["steps"]
+        ]
+        return Pipeline(steps)
+    parameters = decode({"dict": document["parameters"]}, arrays)
+    state = decode({"dict": document["state"]}, arrays)
     model = _SCHEMAS[document["model"]].build(parameters, state)
     check_is_fitted(model, "result_" if hasattr(model, "solver") else None)
-    needy += [model] * isinstance(getattr(model, "kernel", None), NotSaved)
+    if isinstance(getattr(model, "kernel", None), NotSaved):
+        needy.append(model)
     return model

@@ -23,9 +23,8 @@ from .schema import Entries, Schema
 
 _LEARNED = (
     *("classes_", "components_", "result_", "n_iter_", "n_active_"),
-    *("triplets_", "triplet_weights_", "label_weights_"),
+    *("triplets_", "triplet_weights_", "label_weights_", "_n_features_out", "_round"),
 )
-_SHARED = {"_n_features_out": "_n_features_out", "_round": "_round"}
 
 
 def _add_encoder(parameters: Entries, state: Entries) -> None:
@@ -52,16 +51,16 @@ def _add_gallery(parameters: Entries, state: Entries) -> None:
 SCHEMAS = {
     "RLMNN": Schema(
         RLMNN,
-        public=(
+        attributes=(
             *_LEARNED,
             *("subspace_dim_", "classifier_", "frame_weights_", "init_components_"),
             *("whiten_", "strength_", "cv_results_", "ingredients_", "model_"),
+            *("_unit", "_encoder", "_gallery"),
         ),
-        private={**_SHARED, "_unit": "_unit", "_encoder": "_encoder", "_gallery": "_gallery"},
         migrate=_add_gallery,
     ),
-    "LMNN": Schema(LMNN, _LEARNED, _SHARED),
-    "Subspaces": Schema(Subspaces, ("subspace_dim_",), {"_encoder": "_encoder"}, _add_encoder),
+    "LMNN": Schema(LMNN, _LEARNED),
+    "Subspaces": Schema(Subspaces, ("subspace_dim_", "_encoder"), _add_encoder),
     "GradientHistograms": Schema(GradientHistograms),
     "TimeLagged": Schema(TimeLagged),
     "SpaceTimePatches": Schema(SpaceTimePatches),

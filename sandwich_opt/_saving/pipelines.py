@@ -9,7 +9,7 @@ SCHEMAS = {
     "StandardScaler": Schema(StandardScaler, ("mean_", "var_", "scale_", "n_samples_seen_")),
     "PCA": Schema(
         PCA,
-        public=(
+        attributes=(
             *("components_", "mean_", "n_components_", "n_samples_", "singular_values_"),
             *("explained_variance_", "explained_variance_ratio_", "noise_variance_"),
         ),

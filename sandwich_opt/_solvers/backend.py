@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -42,19 +43,23 @@ def quietly() -> Iterator[None]:
         yield
 
 
+class _Compiled(NamedTuple):
+    problem: Any
+    order: float  # about how many variables and rows it has
+    interface: Any
+
+
 @dataclass
 class Backend(BuiltinSolver):
     """A CVXPY solver by name. ``options`` go to it unchanged."""
 
     backend: str
     options: dict[str, Any] = field(default_factory=dict)
-    _compiled: dict[Any, tuple[cp.Problem, float, Any]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._options()
+        self._compiled: dict[Any, _Compiled] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_compiled": {}}  # a copied CVXPY problem is corrupt
@@ -70,7 +75,8 @@ class Backend(BuiltinSolver):
     def check_options(self) -> None:
         """Try each option on a trivial problem, so that a wrong one is named before any work."""
         for name, value in self.options.items():
-            problem = cp.Problem(cp.Minimize(x := cp.Variable()), [x >= 0])
+            x = cp.Variable()
+            problem = cp.Problem(cp.Minimize(x), [x >= 0])
             try:
                 data, chain, _ = problem.get_problem_data(self.name, solver_opts={name: value})
                 self._call(problem, data, chain, {name: value, "verbose": False}, Deadline())
@@ -90,8 +96,8 @@ class Backend(BuiltinSolver):
         if not problem.is_dcp():
             part = "objective" if not problem.objective.is_dcp() else "constraints"
             return f"{kind} is not convex by CVXPY's rules: see its {part}."
-        cone = cone_of(problem)
-        if self.name not in (able := able_solvers(problem)):
+        cone, able = cone_of(problem), able_solvers(problem)
+        if self.name not in able:
             return (
                 f"{self.name} cannot take {kind}: it needs {CONE_NAMES[cone]}. "
                 f"Installed solvers that can: {', '.join(able) or 'none'}."
@@ -104,10 +110,10 @@ class Backend(BuiltinSolver):
             sizes["interior_psd_order"] = "semidefinite cones amount to one of order", float(order)
         for limit, (what, size) in reversed(sizes.items()):
             if round(size) > getattr(limits, limit):
+                advice = " SCS takes more." if limit == "interior_psd_order" else ""
                 return (
                     f"{self.name} cannot take {kind}: its {what} {size:,.0f}, past "
-                    f"sandwich_opt.limits.{limit} = {getattr(limits, limit):,}."
-                    + (" SCS takes more." if limit == "interior_psd_order" else "")
+                    f"sandwich_opt.limits.{limit} = {getattr(limits, limit):,}.{advice}"
                 )
         return None
 
@@ -122,8 +128,8 @@ class Backend(BuiltinSolver):
         return options | self.options
 
     @quietly()
-    def _problem(self, subproblem: Subproblem) -> tuple[cp.Problem, float, Any]:
-        """The declared problem, its order and its interface: as before, if only its data differ."""
+    def _problem(self, subproblem: Subproblem) -> _Compiled:
+        """The declared problem: the same as before, if only its data differ."""
         key, data = structure(subproblem)
         if key not in self._compiled:
             slots: dict[str, Any] = {k: cp.Parameter(v.shape, name=k) for k, v in data.items()}
@@ -133,9 +139,9 @@ class Backend(BuiltinSolver):
                 raise UnsupportedError(reason)
             if not data or len(self._compiled) >= _MAX_COMPILED:
                 self._compiled.clear()
-            self._compiled[key] = problem, order, interface(self.name, problem)
+            self._compiled[key] = _Compiled(problem, order, interface(self.name, problem))
         for name, value in data.items():
-            self._compiled[key][0].param_dict[name].value = value
+            self._compiled[key].problem.param_dict[name].value = value
         return self._compiled[key]
 
     def _call(self, problem: Any, data: Any, chain: Any, options: dict, clock: Deadline) -> Any:
@@ -160,37 +166,35 @@ class Backend(BuiltinSolver):
             return chain.solve_via_data(problem, data, True, verbose, options)
 
     def solve(self, subproblem: Subproblem) -> Solution:
-        stopwatch = Deadline()
-        problem, order, target = self._problem(subproblem)
-
-        def work(clock: Deadline) -> Solution:
-            advice = subproblem._advice(self.name)
-            if self.name == "CLARABEL" and is_long(order, clock):
-                advice = advice | {"max_threads": 1}  # a fork lacks the threads of its pool
-            return self._solve(subproblem, problem, target, self._options(**advice), clock, stopwatch)
-
-        return self.in_time(order, work)
+        since = Deadline()
+        compiled = self._problem(subproblem)
+        return self.in_time(compiled.order, partial(self._solve, subproblem, compiled, since))
 
     @np.errstate(invalid="ignore", over="ignore")
     def _solve(
-        self, subproblem: Subproblem, problem: Any, target: Any, options: dict, clock: Deadline, since: Deadline
+        self, subproblem: Subproblem, compiled: _Compiled, since: Deadline, clock: Deadline
     ) -> Solution:
-        dialect, variables, compiled = self._dialect, named_variables(problem), 0.0
+        problem, order, target = compiled
+        advice = subproblem._advice(self.name)
+        if self.name == "CLARABEL" and is_long(order, clock):
+            advice = advice | {"max_threads": 1}  # a fork lacks the threads of its pool
+        options, dialect = self._options(**advice), self._dialect
+        variables, compile_time = named_variables(problem), 0.0
         try:
             with quietly():
                 compiler = cp.COO_CANON_BACKEND if problem.parameters() else None  # the quickest
                 data, chain, inverse = problem.get_problem_data(
                     target, canon_backend=compiler, solver_opts=options
                 )
-            compiled = since.elapsed
+            compile_time = since.elapsed
             if (word := dialect.words[2]) and clock.left:
                 options[word] = min(options.get(word) or np.inf, max(clock.left, 1e-3))
             raw = self._call(problem, data, chain, options, clock)
-            elapsed, answer = since.elapsed - compiled, chain.invert(raw, inverse)
+            elapsed, answer = since.elapsed - compile_time, chain.invert(raw, inverse)
         except (cp.SolverError, ValueError, ArithmeticError) as error:
             self._compiled.clear()
             failed = Solution({}, Status.FAILED, solver=self.name, raw_status=str(error))
-            return replace(failed, compile_time=compiled)
+            return replace(failed, compile_time=compile_time)
         status, words = dialect.status(answer if dialect is OTHER else raw, options, elapsed)
         if not (status.ok or status is Status.MAX_ITER):
             self._compiled.clear()  # never warm-start from a bad point
@@ -202,7 +206,7 @@ class Backend(BuiltinSolver):
             solver=self.name,
             raw_status=words,
             iterations=int(answer.attr.get("num_iters") or 0),
-            compile_time=compiled,
+            compile_time=compile_time,
             solve_time=elapsed,
         )
         if status is Status.INFEASIBLE:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._modeling.checks import UnsupportedError, check_integer, check_number
+from .._modeling.checks import check_integer, check_number
 from .._modeling.deadline import Deadline, OutOfTime
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem, own
@@ -58,16 +58,13 @@ class BuiltinSolver(Solver):
     #: It must not run past this. A run sets it on its own copy.
     deadline = Deadline()
 
-    def require(self, subproblem: Subproblem) -> None:
-        if reason := self.refusal(subproblem):
-            raise UnsupportedError(reason)
-
     def limits(self) -> dict:
         return {"tol": self.tol, "max_iter": self.max_iter, "time_limit": self.time_limit}
 
     def in_time(self, order: float, work: Callable[[Deadline], Solution]) -> Solution:
         """Do the ``work`` by the clock that it is given. Long work runs where it can be ended."""
-        clock = Deadline(min(filter(None, [self.time_limit, self.deadline.left]), default=None))
+        seconds = [each for each in (self.time_limit, self.deadline.left) if each]
+        clock = Deadline(min(seconds, default=None))
         try:
             return clock.enforce(lambda: work(clock)) if is_long(order, clock) else work(clock)
         except OutOfTime:
@@ -94,10 +91,11 @@ def judge(
         status = Status.FAILED if solution.status.ok else solution.status
         return replace(solution, values={}, status=status, objective=np.nan, violation=np.nan)
     gap, residual = abs(solution.objective - bound), solution.dual_residual
-    if own(subproblem, "gap") and np.isfinite(proved := subproblem.gap(solution.values)):
+    proved = subproblem.gap(solution.values) if own(subproblem, "gap") else np.inf
+    if not np.isfinite(proved) and own(subproblem, "_bound"):
+        proved = solution.objective - subproblem._bound(solution.duals)
+    if np.isfinite(proved):
         gap, residual = abs(proved), 0.0
-    elif own(subproblem, "_bound") and np.isfinite(proved := subproblem._bound(solution.duals)):
-        gap, residual = abs(solution.objective - proved), 0.0
     gap /= max(1.0, abs(solution.objective))
     status, allowed = solution.status, _SLACK * max(tol, Solver.tol)
     if np.max([solution.violation, residual, gap]) <= STANDARD:

@@ -25,7 +25,9 @@ def is_farkas(data: Any, y: Any, name: str) -> bool:
 
 def is_ray(data: Any, d: Any, name: str) -> bool:
     """Whether the objective falls for ever along d: Pd = 0, s = −Ad is in the cone, and cᵀd < 0."""
-    (A, b), dims, c = all_rows(data), data["dims"], data.get("c", data.get("q"))
+    A, b = all_rows(data)
+    dims = data["dims"]
+    c = data.get("c", data.get("q"))
     if np.shape(d) != c.shape or dims.exp:  # the other cones are their own duals
         return False
 

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from .._modeling.checks import UnsupportedError
-from .._modeling.deadline import Deadline
 from .._modeling.result import Solution, Status
 from .._modeling.subproblem import Subproblem
 from .backend import Backend, quietly, structure
@@ -38,13 +37,11 @@ class Auto(BuiltinSolver):
     A back end that has failed three times where another succeeded is tried last.
     """
 
-    _backends: dict[str, Backend] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
-    _preferred: dict[Any, tuple[str, ...]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
-    _failures: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._backends: dict[str, Backend] = {}
+        self._preferred: dict[Any, tuple[str, ...]] = {}
+        self._failures: Counter[str] = Counter()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_preferred": {}}  # a key may hold a whole subproblem
@@ -57,7 +54,8 @@ class Auto(BuiltinSolver):
         for fast in (Direct(**self.limits()), Matrices(**self.limits())):
             if fast.refusal(subproblem) is None:
                 yield fast
-        if (key := structure(subproblem)[0]) not in self._preferred:
+        key, _ = structure(subproblem)
+        if key not in self._preferred:
             with quietly():
                 self._preferred = {key: _preference(subproblem.declare())}
         for name in sorted(self._preferred[key], key=lambda name: self._failures[name] > 2):
@@ -83,10 +81,9 @@ class Auto(BuiltinSolver):
                 continue
             status = tried[-1].status
             at_users_cap = status is Status.MAX_ITER and self.max_iter is not None
-            agreed = status is Status.INFEASIBLE and (
-                isinstance(solver, Direct | Matrices)
-                or (len(tried) > 1 and tried[-2].status is status)
-            )
+            is_repeated = len(tried) > 1 and tried[-2].status is status
+            is_trusted = is_repeated or isinstance(solver, Direct | Matrices)
+            agreed = status is Status.INFEASIBLE and is_trusted
             is_settled = status.ok or agreed or tried[-1].certified
             if is_settled or at_users_cap or status is Status.TIME_LIMIT or not patient:
                 break
@@ -104,11 +101,8 @@ class Auto(BuiltinSolver):
 
 def _shortfall(solution: Solution) -> tuple[bool, float, bool]:
     violation = solution.violation if solution.values else np.inf
-    return (
-        not (solution.status.ok or solution.certified),
-        violation,
-        solution.status is Status.FAILED,
-    )
+    is_settled = solution.status.ok or solution.certified
+    return not is_settled, violation, solution.status is Status.FAILED
 
 
 def _preference(problem: Any) -> tuple[str, ...]:
@@ -118,11 +112,7 @@ def _preference(problem: Any) -> tuple[str, ...]:
     return _CONIC[::-1] if is_large else _PREFERENCE.get(cone, _CONIC)
 
 
-OWN_SOLVERS: dict[str, type[BuiltinSolver]] = {
-    "auto": Auto,
-    "direct": Direct,
-    "coordinate": Coordinate,
-}
+OWN_SOLVERS: dict[str, Any] = {"auto": Auto, "direct": Direct, "coordinate": Coordinate}
 
 
 def get_solver(
@@ -179,10 +169,8 @@ def as_solver(solver: str | Solver, tol: float = Solver.tol) -> Solver:
     return get_solver(solver, tol=tol if has_tol else Solver.tol)
 
 
-def checked_solve(
-    solver: Solver, subproblem: Subproblem, deadline: Deadline | None = None
-) -> Solution:
-    """Solve, and recompute whatever a user's solver claims. The ``deadline`` is for that check."""
+def checked_solve(solver: Solver, subproblem: Subproblem) -> Solution:
+    """Solve, and recompute whatever a user's solver claims."""
     if isinstance(solver, BuiltinSolver):
         return solver.solve(subproblem)
     if reason := solver.refusal(subproblem):
@@ -208,19 +196,17 @@ def checked_solve(
     solution = judge(solution, subproblem, solver.tol)
     if solution.status is not Status.CONVERGED:
         return solution
-    # A descent ends when a step promises nothing, so that claim needs a proof.
+    # A descent ends when a step predicts no reduction, so that claim needs a proof.
     at_rest = subproblem.evaluate({name: 0 * value for name, value in values.items()})[0]
-    promises = abs(objective - at_rest) > 1e-4 * max(1, abs(at_rest))
-    return solution if promises else audited(solution, subproblem, solver.tol, deadline)
+    reduces = abs(objective - at_rest) > 1e-4 * max(1, abs(at_rest))
+    return solution if reduces else audited(solution, subproblem, solver.tol)
 
 
-def audited(
-    solution: Solution, subproblem: Subproblem, tol: float, deadline: Deadline | None = None
-) -> Solution:
+def audited(solution: Solution, subproblem: Subproblem, tol: float) -> Solution:
     """An answer that has no duals of its own, judged by those of ``"auto"``. Its point stays."""
     if not solution.values or np.isfinite(solution.gap + solution.dual_residual):
         return solution
-    auditor = Auto(time_limit=deadline.left if deadline else None)
+    auditor = Auto()
     if auditor.refusal(subproblem):
         return solution
     best = auditor.solve(subproblem)

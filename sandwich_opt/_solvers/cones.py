@@ -32,9 +32,7 @@ _MOST_DEMANDING_FIRST = {
 @cache
 def installed() -> tuple[str, ...]:
     """The solvers of convex problems. CVXPY also lists those of its ``nlp=True`` route."""
-    return tuple(
-        name for name in cp.installed_solvers() if name in SOLVER_MAP_CONIC | SOLVER_MAP_QP
-    )
+    return tuple(filter(_interfaces, cp.installed_solvers()))
 
 
 def psd_orders(problem: cp.Problem) -> list[int]:
@@ -99,12 +97,12 @@ def cone_of(problem: cp.Problem) -> str:
 
 
 def able_solvers(problem: cp.Problem) -> list[str]:
-    form, interfaces = ProblemForm(_real(problem)), (SOLVER_MAP_CONIC, SOLVER_MAP_QP)
-    return [
-        name
-        for name in installed()
-        if any(name in each and each[name].can_solve(form) for each in interfaces)
-    ]
+    form = ProblemForm(_real(problem))
+    return [name for name in installed() if any(i.can_solve(form) for i in _interfaces(name))]
+
+
+def _interfaces(name: str) -> list[Any]:
+    return [each[name] for each in (SOLVER_MAP_CONIC, SOLVER_MAP_QP) if name in each]
 
 
 def interface(name: str, problem: cp.Problem) -> Any:
@@ -113,7 +111,7 @@ def interface(name: str, problem: cp.Problem) -> Any:
     For a solver that takes bounds, CVXPY infers those of its own variables, and gets them wrong:
     it holds pos(1 − 2·(A @ x)) at 1. No residual could show that, since the rows are its too.
     """
-    kinds = [each[name] for each in (SOLVER_MAP_CONIC, SOLVER_MAP_QP) if name in each]
+    kinds = _interfaces(name)
     if not any(each.BOUNDED_VARIABLES for each in kinds):
         return name
     form = ProblemForm(_real(problem))
@@ -124,4 +122,5 @@ def interface(name: str, problem: cp.Problem) -> Any:
 
 @cache
 def _without_bounds(kind: Any, name: str) -> Any:
-    return type(kind.__name__, (kind,), {"BOUNDED_VARIABLES": False, "name": lambda _: f"{name}_"})()
+    overrides = {"BOUNDED_VARIABLES": False, "name": lambda _: f"{name}_"}
+    return type(kind.__name__, (kind,), overrides)()

@@ -18,7 +18,7 @@ _TRIANGLES: dict[str, Any] = {"SCS": np.triu_indices, "CLARABEL": np.tril_indice
 
 @dataclass(frozen=True, eq=False)
 class ConicForm:
-    """The rows are ``equalities``, then inequalities, and last the curved ``cones``, by their sizes.
+    """The rows are ``equalities``, then inequalities, and last curved ``cones`` of these sizes.
 
     The first of those are the second-order ones, ``lorentz``. The solver's y was ``outside`` the
     dual cone by this share, and has been moved into it. ``violation`` is the same for b − Ax.
@@ -41,16 +41,14 @@ class ConicForm:
     def of(cls, data: Any, answer: Any, offset: float, name: str) -> "ConicForm | None":
         """None if the answer has no duals, or has them in a cone that we cannot measure."""
         known, dims = answer.dual_vars or {}, data["dims"]
-        duals = [known.get(each.id) for each in data["param_prob"].constraints]
+        duals: list[Any] = [known.get(each.id) for each in data["param_prob"].constraints]
         if any(each is None for each in duals):
             return None
         x, *_ = map(np.ravel, answer.primal_vars.values())
         given = np.concatenate([np.zeros(0), *map(np.ravel, duals)])
         c = data.get("c", data.get("q"))
         A, b = all_rows(data)
-        cones = np.array(
-            [*dims.soc, *(n * (n + 1) // 2 for n in dims.psd), *[3] * dims.exp], dtype=int
-        )
+        cones = np.array([*dims.soc, *_triangles(dims), *[3] * dims.exp], dtype=int)
         if len(given) != len(b) or np.shape(c) != x.shape:
             return None
         y = in_dual_cone(given, dims, name) if np.isfinite(given).all() else given
@@ -59,9 +57,12 @@ class ConicForm:
         outside = np.abs(given - y).max(initial=0) / max(1, np.abs(given).max(initial=0))
         P = sparse.csr_array((len(x), len(x)) if data.get("P") is None else data["P"])
         violation = _violation(np.nan_to_num(b - A @ x, posinf=0), b, dims, name)
-        if not (is_closed := np.isfinite(b)).all():
+        is_closed = np.isfinite(b)
+        if not is_closed.all():
             A, b, y = A[is_closed], b[is_closed], y[is_closed]
-        return cls(P, c, float(offset), A, b, dims.zero, cones, len(dims.soc), x, y, float(outside), violation)
+        return cls(
+            P, c, float(offset), A, b, dims.zero, cones, len(dims.soc), x, y, outside, violation
+        )
 
     @cached_property
     def residual(self) -> Array:
@@ -85,23 +86,24 @@ class ConicForm:
         curved = self.P @ self.x
         terms = np.abs([curved, self.c, self.residual - curved - self.c]).max()
         stationarity = np.abs(self.residual).max() / max(1, terms)
-        return max(float(stationarity), self.outside), self.lagrangian - float(
-            self.residual @ self.x
-        )
+        dual_objective = self.lagrangian - float(self.residual @ self.x)
+        return float(max(stationarity, self.outside)), dual_objective
 
     def linear_rows(self) -> tuple[Any, Array]:
-        """G and h with Gx ≤ h for each feasible x. In a second-order cone, each |uᵢ| is at most t."""
+        """G and h with Gx ≤ h for each feasible x. In a second-order cone, each |uᵢ| ≤ t."""
         first, sizes = len(self.b) - self.cones.sum(), self.cones[: self.lorentz]
         linear, equal = np.arange(first), np.arange(self.equalities)
-        members, heads = (
-            first + np.arange(sizes.sum()),
-            (first + sizes.cumsum() - sizes).repeat(sizes),
-        )
+        members = first + np.arange(sizes.sum())
+        heads = (first + sizes.cumsum() - sizes).repeat(sizes)
         pick = sparse.eye_array(len(self.b), format="csr")
         mixed = sparse.vstack(
             [pick[linear], -pick[equal], pick[heads] + pick[members], pick[heads] - pick[members]]
         )
         return mixed @ self.A, mixed @ self.b
+
+
+def _triangles(dims: Any) -> list[int]:
+    return [n * (n + 1) // 2 for n in dims.psd]
 
 
 def _violation(slacks: Array, b: Array, dims: Any, name: str) -> float:
@@ -127,7 +129,7 @@ def all_rows(data: Any) -> tuple[Any, Array]:
 def in_dual_cone(y: Array, dims: Any, name: str) -> Array:
     """A point of the dual cone near y, which is y if that is in it. NaN for an unknown cone."""
     y = y.copy()
-    sizes = [dims.zero, dims.nonneg, sum(dims.soc), *(n * (n + 1) // 2 for n in dims.psd)]
+    sizes = [dims.zero, dims.nonneg, sum(dims.soc), *_triangles(dims)]
     _, signs, lorentz, *triangles, rest = np.split(y, np.cumsum(sizes))  # views of y
     if len(rest) != 3 * dims.exp or ((dims.psd or dims.exp) and name not in _TRIANGLES):
         return y * np.nan

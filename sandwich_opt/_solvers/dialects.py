@@ -27,11 +27,7 @@ class Dialect:
 
     words: tuple[str, str, str] = ("", "", "")
     defaults: dict[str, Any] = field(default_factory=dict)
-    outcome: Callable[[Any], tuple[Any, str, int]] = lambda answer: (
-        answer.status,
-        answer.status,
-        0,
-    )
+    outcome: Callable[[Any], tuple[Any, str, int]] = lambda raw: (raw.status, raw.status, 0)
     statuses: dict[Any, Status] = field(default_factory=dict)
     catches_ctrl_c: bool = False
     rays: Callable[[Any], tuple[Any, Any]] = lambda raw: (None, None)
@@ -42,9 +38,7 @@ class Dialect:
         cap, seconds = (options.get(word, np.inf) for word in self.words[1:])
         if status in (CUT_SHORT, CAPPED) and iterations >= cap:
             return Status.MAX_ITER, words
-        if (
-            status is CUT_SHORT
-        ):  # short of both limits it went as far as it can: residuals judge that
+        if status is CUT_SHORT:  # short of both limits, it went as far as it can: residuals judge
             return Status.TIME_LIMIT if elapsed >= (seconds or np.inf) else SOLVED, words
         return Status.TIME_LIMIT if status is CAPPED else status, words
 
@@ -75,9 +69,8 @@ DIALECTS = {
         lambda raw: (str(raw.status), str(raw.status), raw.iterations),
         {"Solved": SOLVED, "PrimalInfeasible": NO_POINT, "DualInfeasible": NO_BOUND}
         | {"MaxIterations": Status.MAX_ITER, "MaxTime": Status.TIME_LIMIT}
-        | dict.fromkeys(
-            ["AlmostSolved", "AlmostPrimalInfeasible", "AlmostDualInfeasible", "InsufficientProgress"], CUT_SHORT
-        ),
+        | dict.fromkeys(["AlmostSolved", "InsufficientProgress"], CUT_SHORT)
+        | dict.fromkeys(["AlmostPrimalInfeasible", "AlmostDualInfeasible"], CUT_SHORT),
         rays=lambda raw: (raw.z, raw.x),
     ),
     "PIQP": Dialect(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from .._modeling.checks import Array
+from .._modeling.checks import Array, UnsupportedError
 from .._modeling.deadline import Deadline
 from .._modeling.forms import HingeQP, OneClassQP, SelectionQP
 from .._modeling.result import Solution, Status
@@ -34,7 +34,8 @@ class _Specialised(BuiltinSolver):
         )
 
     def solve(self, subproblem: Subproblem) -> Solution:
-        self.require(subproblem)
+        if reason := self.refusal(subproblem):
+            raise UnsupportedError(reason)
         return self.in_time(self._order(subproblem), lambda clock: self._solve(subproblem, clock))
 
     def _order(self, qp: Any) -> int:
@@ -92,12 +93,8 @@ class Direct(_Specialised):
             arrays = {"P": 2 * qp.gram, "c": -qp.scores, "A": np.ones((1, size)), "b": np.ones(1)}
             arrays |= {"x_l": np.zeros(size), "x_u": np.where(qp.caps < 1, qp.caps, np.inf)}
         else:
-            arrays = {
-                "P": np.eye(size),
-                "c": np.zeros(size),
-                "G": qp.signed_points,
-                "h_l": qp.reach,
-            }
+            arrays = {"P": np.eye(size), "c": np.zeros(size)}
+            arrays |= {"G": qp.signed_points, "h_l": qp.reach}
         found, status = solve_piqp(arrays, self.tol / 100, self.max_iter or 100, clock)
         duals = (found.y[0], found.z_bl, found.z_bu) if isinstance(qp, OneClassQP) else (found.z_l,)
         return np.array(found.x), status, found.info.iter, tuple(map(np.array, duals))
@@ -107,13 +104,13 @@ class Direct(_Specialised):
 
         The Newton matrix is I + JᵀDJ, so an iteration is linear in the number of hinges.
         """
-        g, a, slopes = qp.gradient, qp.offsets, qp.slopes
+        g, a, J = qp.gradient, qp.offsets, qp.slopes
         bounds = np.full((2, len(a)), 0.5)  # u and 1 − u
         x = np.zeros(len(g))
-        prices = np.maximum([-a, a], 0) + np.abs(a).mean() + np.abs(slopes @ g).mean() + 1e-9
+        prices = np.maximum([-a, a], 0) + np.abs(a).mean() + np.abs(J @ g).mean() + 1e-9
         sign = np.array([[1.0], [-1.0]])
         for iteration in range(self.max_iter or 100):
-            slack, residual = a + slopes @ x, x + g + bounds[0] @ slopes
+            slack, residual = a + J @ x, x + g + bounds[0] @ J
             gap = np.maximum(slack, 0).sum() - bounds[0] @ slack + residual @ residual / 2
             if gap <= self.tol * (1 + x @ x / 2):
                 return x, Status.CONVERGED, iteration, (bounds[0],)
@@ -121,14 +118,14 @@ class Direct(_Specialised):
                 return x, Status.TIME_LIMIT, iteration, (bounds[0],)
             ratio = prices / bounds
             scaling = 1 / ratio.sum(axis=0)
-            factor, failed = dpotrf(np.eye(len(g)) + (slopes.T * scaling) @ slopes)
+            factor, failed = dpotrf(np.eye(len(g)) + (J.T * scaling) @ J)
             if failed or not np.isfinite(factor).all():
                 return x, Status.FAILED, iteration, (bounds[0],)
             mean, target = np.mean(bounds * prices), np.zeros_like(bounds)
             for _ in ("predictor", "corrector"):
                 right = scaling * (slack + target[0] - target[1])
-                step = -dpotrs(factor, residual + right @ slopes)[0]
-                move = sign * (right + scaling * (slopes @ step))
+                step = -dpotrs(factor, residual + right @ J)[0]
+                move = sign * (right + scaling * (J @ step))
                 change = target - prices - ratio * move
                 length = 0.995 / max(0.995, -(move / bounds).min(), -(change / prices).min())
                 after = np.mean((bounds + length * move) * (prices + length * change))
@@ -145,21 +142,20 @@ class Coordinate(_Specialised):
 
     def _run(self, qp: Any, clock: Deadline) -> Outcome:
         if isinstance(qp, SelectionQP):
-            rows, reach, cap = qp.signed_points, qp.reach, np.inf
+            rows, floors, cap = qp.signed_points, qp.reach, np.inf
             w = np.zeros(rows.shape[1])
         else:  # a hinge is a soft constraint, whose multiplier is at most 1
-            rows, reach, cap, w = -qp.slopes, qp.offsets, 1.0, -qp.gradient
+            rows, floors, cap = -qp.slopes, qp.offsets, 1.0
+            w = -qp.gradient
         squares = np.maximum(np.einsum("ij,ij->i", rows, rows), 1e-300)
-        alpha, status = np.zeros(len(rows)), Status.MAX_ITER
-        for iteration in range(self.max_iter or 20_000):  # noqa: B007
-            moves = np.clip(alpha + (reach - rows @ w) / squares, 0, cap) - alpha
+        alpha = np.zeros(len(rows))
+        for iteration in range(1, 1 + (self.max_iter or 20_000)):
+            moves = np.clip(alpha + (floors - rows @ w) / squares, 0, cap) - alpha
             i = np.argmax(moves**2 * squares)
             if abs(moves[i]) * np.sqrt(squares[i]) <= self.tol / 10:
-                status = Status.CONVERGED
-                break
+                return w, Status.CONVERGED, iteration, (alpha,)
             if not clock.before():
-                status = Status.TIME_LIMIT
-                break
+                return w, Status.TIME_LIMIT, iteration, (alpha,)
             alpha[i] += moves[i]
             w = w + moves[i] * rows[i]
-        return w, status, iteration + 1, (alpha,)
+        return w, Status.MAX_ITER, iteration, (alpha,)

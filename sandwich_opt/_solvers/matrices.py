@@ -1,6 +1,6 @@
 """The one caller of PIQP, and a solver for the subproblems that compile their own matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any
 
@@ -70,29 +70,25 @@ class Matrices(BuiltinSolver):
 
     def _solve(self, subproblem: Subproblem, clock: Deadline) -> Solution:
         qp = own(subproblem, "_matrices")
-        P, c, A, b, count = qp.quadratic, qp.linear, qp.rows, -qp.offsets, qp.equalities
+        P, c = qp.quadratic, qp.linear
+        A, b, count = qp.rows, -qp.offsets, qp.equalities
         arrays = {"P": sparse.csc_matrix(P) if sparse.issparse(A) else _dense_columns(P), "c": c}
         arrays |= {"A": A[:count], "b": b[:count], "G": A[count:], "h_u": b[count:]}
         cap = self.max_iter or 60  # it needs a third of that, unless the rows are inconsistent
         found, status = solve_piqp(arrays, self.tol, cap, clock)
-        account: dict[str, Any] = {
-            "solver": self.name,
-            "raw_status": found.info.status.name,
-            "iterations": found.info.iter,
-            "solve_time": clock.elapsed,
-        }
+        claim = Solution({}, status, solver=self.name, raw_status=found.info.status.name)
+        claim = replace(claim, iterations=found.info.iter, solve_time=clock.elapsed)
         if status in (Status.FAILED, Status.INFEASIBLE, Status.UNBOUNDED):
-            return Solution({}, status, **account)
+            return claim
         x, y = np.array(found.x), np.concatenate([found.y, np.maximum(found.z_u, 0)])
         terms, excess = np.array([P @ x, c, y @ A]), A @ x - b
         excess[:count] = np.abs(excess[:count])
-        solution = Solution(
-            {"x": x},
-            status,
-            float(x @ terms[0] / 2 + c @ x),
-            float((excess / np.maximum(1, np.abs(b))).max(initial=0)),
-            tuple(part for part in (y[:count], y[count:]) if len(part)),
+        solution = replace(
+            claim,
+            values={"x": x},
+            objective=float(x @ terms[0] / 2 + c @ x),
+            violation=float((excess / np.maximum(1, np.abs(b))).max(initial=0)),
+            duals=tuple(part for part in (y[:count], y[count:]) if len(part)),
             dual_residual=float(np.abs(terms.sum(axis=0)).max() / max(1, np.abs(terms).max())),
-            **account,
         )
         return judge(solution, subproblem, self.tol, -x @ terms[0] / 2 - b @ y)

@@ -38,10 +38,6 @@ def solve_nlp(problem: cp.Problem, tol: float, seconds: float) -> Solution:
         return Solution({}, Status.FAILED, solver="nlp", raw_status=str(error))
     elapsed = perf_counter() - start
     status = _STATUSES.get(problem.status, Status.FAILED)
-    return Solution(
-        {},
-        Status.TIME_LIMIT if elapsed >= seconds and not status.ok else status,
-        solver="nlp",
-        raw_status=problem.status,
-        solve_time=elapsed,
-    )
+    if elapsed >= seconds and not status.ok:
+        status = Status.TIME_LIMIT
+    return Solution({}, status, solver="nlp", raw_status=problem.status, solve_time=elapsed)

@@ -87,7 +87,8 @@ def _plain(value: Any) -> Any:
     """Dense. Cells come in MATLAB's order, and cells of one word or number each as a vector."""
     if sparse.issparse(value):
         return value.toarray()
-    if not (value := np.asarray(value)).dtype.hasobject or not value.ndim:
+    value = np.asarray(value)
+    if not value.dtype.hasobject or not value.ndim:
         return value
     cells = [_plain(cell) for cell in value.ravel("F")]
     single = all(getattr(cell, "size", 0) == 1 for cell in cells)

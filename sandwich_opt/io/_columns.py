@@ -52,7 +52,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Request:
     """The user's choice of columns and rows. See ``read_table``.
 
     ``categorical`` are the positions of columns that the file itself declares not to be numbers.

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._modeling.checks import InputError
 from ._cells import find_decimal, find_delimiter, is_blank, is_comment, is_number, split
-from ._columns import Choice, Table
+from ._columns import Request, Table
 from ._layout import Layout, find_layout
 
 Parsed = tuple[pd.DataFrame, dict[int, list[str]]]  # by line: the rows; those blank or ragged
@@ -40,7 +40,7 @@ def find_table(
 
 
 def read_rows(
-    raw: bytes, layout: Layout, choice: Choice, decimal: str | None, notes: list[str]
+    raw: bytes, layout: Layout, choice: Request, decimal: str | None, notes: list[str]
 ) -> Table:
     full = [cells for _, cells in layout.data if len(cells) == layout.width]
     columns = [[cells[j] for cells in full] for j in range(layout.width)]

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from .._modeling.checks import InputError
 from ._arrays import as_text
-from ._columns import Choice, Table, parts, positions
+from ._columns import Request, Table, parts, positions
 from ._files import Source, choose, library, require_size
 
 # After any comments, and rows that lack features or labels: labels, and then index:value pairs.
@@ -36,7 +36,7 @@ _RESPELT: dict[str, Any] = {
 }
 
 
-def from_arrays(arrays: dict[str, Any], key: str | None, choice: Choice) -> Table:
+def from_arrays(arrays: dict[str, Any], key: str | None, choice: Request) -> Table:
     """A 2-D array, with vectors of its length carried by name; or else the vectors as columns."""
     arrays = {name: each for name, each in arrays.items() if not isinstance(each, list)}
     real = {name: each for name, each in arrays.items() if each.dtype.kind in "fiub"}
@@ -58,14 +58,14 @@ def from_arrays(arrays: dict[str, Any], key: str | None, choice: Choice) -> Tabl
     return table
 
 
-def from_frame(frame: pd.DataFrame, choice: Choice, notes: Sequence[str] = ()) -> Table:
+def from_frame(frame: pd.DataFrame, choice: Request, notes: Sequence[str] = ()) -> Table:
     if frame.empty:
         raise InputError("it has no rows.")
     names, frame.columns = list(map(str, frame.columns)), range(frame.shape[1])
     return choice.table(choice.kept(frame.reset_index(drop=True)), names, list(notes))
 
 
-def from_parquet(raw: bytes, path: Source, choice: Choice) -> Table:
+def from_parquet(raw: bytes, path: Source, choice: Request) -> Table:
     file = library("pyarrow.parquet", "parquet", "Parquet files").ParquetFile(io.BytesIO(raw))
     require_size(path, 8 * file.metadata.num_rows * file.metadata.num_columns)
     frame = file.read().to_pandas()
@@ -90,7 +90,7 @@ def _unpacked(column: pd.Series) -> Any:
     return pd.DataFrame(np.stack(column.tolist()), column.index, names)
 
 
-def from_arff(text: str, path: Source, choice: Choice, notes: list[str]) -> Table:
+def from_arff(text: str, path: Source, choice: Request, notes: list[str]) -> Table:
     """Only numeric attributes are coordinates."""
     if re.search(f"(?m){_WEIGHT}", text):
         notes.append("left out: the instances' weights")
@@ -107,7 +107,7 @@ def from_arff(text: str, path: Source, choice: Choice, notes: list[str]) -> Tabl
     return from_frame(frame, replace(choice, categorical=texts), notes)
 
 
-def from_ply(raw: bytes, choice: Choice) -> Table:
+def from_ply(raw: bytes, choice: Request) -> Table:
     """The vertices. Their other properties, such as normals and colours, are columns too."""
     plyfile = library("plyfile", "ply", "PLY files")
     header, *rest = raw.partition(b"end_header")
@@ -140,7 +140,7 @@ def _tidy(text: bytes) -> bytes:
     return b"".join(line.strip() + b"\n" for line in text.splitlines() if line.strip())
 
 
-def from_libsvm(raw: bytes, choice: Choice) -> Table:
+def from_libsvm(raw: bytes, choice: Request) -> Table:
     from sklearn.datasets import load_svmlight_file  # slow to import
 
     several = bool(re.search(rb"(?m)^[ \t]*[-+\d.eE]+[,:]", raw))  # or a row has no label
@@ -154,7 +154,7 @@ def from_libsvm(raw: bytes, choice: Choice) -> Table:
     return _from_sparse(sparse.csr_array(matrix[:, first:]), indices, {"label": labels}, choice)
 
 
-def _from_sparse(matrix: Any, indices: Any, extras: dict[str, Any], choice: Choice) -> Table:
+def _from_sparse(matrix: Any, indices: Any, extras: dict[str, Any], choice: Request) -> Table:
     """A column is named for its index in the file. One that the file never mentions is zero."""
     names, notes = [f"f{index}" for index in indices], []
     if unknown := [part for part in parts(choice.carry) if part.lower() not in extras]:

@@ -42,10 +42,12 @@ def find_layout(
     """A line before the data is skipped only if it cannot be a damaged row, and is reported."""
     width, numeric = _shape(lines)
     starts = [i for i, line in enumerate(lines) if _is_data(line[1], width, numeric)] or [0]
-    first, count, (opening, *rest) = starts[0], None, lines[starts[0]][1]
+    first, count = starts[0], None
+    opening, *rest = lines[first][1]
     headed = any(sum(map(bool, cells)) == width for _, cells in lines[:first])
     if numeric[1:] and starts[1:] and opening.isdecimal() and not (any(rest) or headed):
-        lines, first, count = lines[:first] + lines[first + 1 :], starts[1] - 1, int(opening)
+        lines = lines[:first] + lines[first + 1 :]
+        first, count = starts[1] - 1, int(opening)
     before = {i: _as_header(lines[i][1], lines[first][1], width) for i in range(first)}
     chosen, worded, units = _best_header(before, width, numeric)
     below = {cell for _, cells in lines[first + 1 :] for cell in cells}
@@ -53,7 +55,9 @@ def find_layout(
     if header is False:
         first, chosen = first if chosen is None else chosen, None
     elif chosen is None and (header or titles):  # such as sample,400,410
-        chosen, before[first], first, header = first, lines[first][1], first + 1, True
+        chosen, header = first, True
+        before[chosen] = lines[chosen][1]
+        first += 1
     elif header is None and chosen is not None and not worded:
         raise InputError(
             f"line {lines[chosen][0]} is half text, half numbers. "
@@ -138,7 +142,8 @@ def _is_axis(lines: list[Line], quoted: list[int], headless: bool) -> bool:
         return False
     if number in quoted and 2 * sum(n in quoted for n, _ in rest) < len(rest):
         return True
-    steps, row, others = np.diff(values), values[0], values[1:]
+    steps = np.diff(values)
+    row, others = values[0], values[1:]
     ordered = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
     spaced = np.ptp(steps, axis=1) <= 0.01 * np.abs(steps[:, 0])
     even = (spaced[0] and spaced[1:].mean() < 0.5) or (row == range(len(row))).all()

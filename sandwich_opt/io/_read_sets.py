@@ -102,7 +102,8 @@ def _from_table(table: Table, groups: Array | None, labels: Array | None) -> Set
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     if labels is not None:
         for name, rows in zip(ids, members, strict=True):
-            if len(found := np.unique(labels[rows])) > 1:
+            found = np.unique(labels[rows])
+            if len(found) > 1:
                 raise InputError(
                     f"the set {str(name)!r} has two labels, {found[0]} and {found[1]}. "
                     "Give each set its own name."

@@ -9,7 +9,7 @@ from typing import Any
 from .._modeling.checks import InputError, check_integer
 from ._arrays import ARRAY_SUFFIXES, read_arrays
 from ._cells import DELIMITERS
-from ._columns import Choice, Table
+from ._columns import Request, Table
 from ._delimited import find_table, read_rows
 from ._files import Source, as_utf8, read_bytes, reading
 from ._formats import ARFF, LIBSVM, from_arff, from_arrays, from_libsvm, from_parquet, from_ply
@@ -72,7 +72,7 @@ def read_table(
     if (delimiter and len(delimiter) > 1) or decimal not in (None, ".", ","):
         raise ValueError("delimiter must be one character, tab or space; decimal, '.' or ','.")
     check_integer("skip", skip, 0)
-    choice, suffix = Choice(columns, carry, rows, prefer), Path(path).suffix.lower()
+    choice, suffix = Request(columns, carry, rows, prefer), Path(path).suffix.lower()
     notes: list[str] = []
     with reading(path, "a table"), _naming_the_format(suffix):
         if suffix in ARRAY_SUFFIXES:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._modeling.checks import Array, InputError
 from ._arrays import as_text
-from ._columns import LABEL_NAMES, Choice, parts
+from ._columns import LABEL_NAMES, Request, parts
 from ._files import choose
 
 
@@ -46,7 +46,7 @@ def read_stack(arrays: dict[str, Any], key: Any, label: Any, axes: Any, rows: An
     name = choose(list(vectors), label, "vector of labels", "label") if label else None
     fitting = [name for name in usual if name in vectors and len(vectors[name]) == len(sets)]
     name = name or next(iter(fitting + usual), None)
-    labels, kept = None, Choice(rows=rows).kept_rows(len(sets))
+    labels, kept = None, Request(rows=rows).kept_rows(len(sets))
     if name in vectors:
         if len(vectors[name]) != len(sets):
             raise InputError(

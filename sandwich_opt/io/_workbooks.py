@@ -14,13 +14,13 @@ def read_sheet(path: Source, key: str | None, decimal: str) -> bytes:
 
     require_zip_size(path)
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
-        book, formulas = (
-            openpyxl.load_workbook(file, True, data_only=only) for only in (True, False)
-        )
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        formulas = openpyxl.load_workbook(file, read_only=True)
         for sheet in (*book.worksheets, *formulas.worksheets):
             sheet.reset_dimensions()  # the stated ones are often wrong
         used = [each.title for each in book.worksheets if each.title == key or _has_numbers(each)]
-        name, rows, count = choose(used, key, "sheet of numbers"), [], 0
+        name = choose(used, key, "sheet of numbers")
+        rows, count = [], 0
         for row in book[name].values:
             rows.append(row)
             count += len(row) + 1

@@ -53,8 +53,12 @@ def csv_text(frame: pd.DataFrame) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    write_text(csv_text(frame), path)
+
+
+def write_text(text: str, path: str | os.PathLike[str]) -> None:
     with atomic(path) as file:
-        file.write(csv_text(frame).encode())
+        file.write(text.encode(errors="backslashreplace"))  # a file's name may not be Unicode
 
 
 def _inert(value: Any) -> Any:

@@ -32,16 +32,17 @@ def widths(points: Array, normals: Array) -> Array:
 
 def thinnest_annulus(points: Array, core: Flat) -> tuple[Flat, float]:
     """The best centre, and a lower bound on the width, from a growing set of extreme points."""
-    r, lifted, bound = radii(points, core), lift(points), 0.0
+    r = radii(points, core)
+    lifted = lift(points)
+    bound = 0.0
     ends = [pick(each) for each in (r, *points.T) for pick in (np.argmin, np.argmax)]
     working, width = WorkingSet(ends), np.ptp(r)
     for rows in working.rounds(_ROUNDS):
         try:
-            normals = np.vstack(
-                [_facets(lifted[rows]), np.pad(_facets(points[rows]), [(0, 0), (0, 1)])]
-            )
+            annuli, strips = _facets(lifted[rows]), _facets(points[rows])
         except QhullError:
             break
+        normals = np.vstack([annuli, np.pad(strips, [(0, 0), (0, 1)])])
         found = widths(points[rows], normals)
         best, bound = normals[found.argmin()], float(found.min())
         if abs(best[-1]) * np.abs(points).max() > 1e-9 * np.abs(best[:-1]).max():
@@ -59,9 +60,11 @@ def thinnest_annulus(points: Array, core: Flat) -> tuple[Flat, float]:
 
 def _facets(points: Array) -> Array:
     """The normals of conv(X − X); or of one hyperplane, if that holds all the points."""
-    _, spread, axes = np.linalg.svd(centred := points - points.mean(axis=0))
+    centred = points - points.mean(axis=0)
+    _, spread, axes = np.linalg.svd(centred)
     if len(points) <= points.shape[1] or spread[-1] <= 1e-15 * spread[0]:
         return axes[-1:]
-    white = centred @ (whiten := axes.T / spread)  # so that Qhull sees a round body
+    whiten = axes.T / spread  # so that Qhull sees a round body
+    white = centred @ whiten
     differences = (white[:, None] - white).reshape(-1, len(axes))
     return ConvexHull(differences, qhull_options="Q12").equations[:, :-1] @ whiten.T

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..io._columns import Choice, sample_cells
+from ..io._columns import Request, sample_cells
 from ._polar import cartesian, polar_columns
 
 #: The numbers of coordinates that each kind of zone takes, if not just 3.
@@ -49,7 +49,8 @@ def header_units(names: list[str]) -> set[str]:
 
 
 def one_unit(units: Iterable[str], subject: str) -> str | None:
-    if len(units := sorted(set(units))) > 1:
+    units = sorted(set(units))
+    if len(units) > 1:
         raise ValueError(f"{subject} mixes the units {' and '.join(units)} in its coordinates.")
     return min(units, default=None)
 
@@ -63,8 +64,9 @@ def coordinates(
     if isinstance(points, pd.DataFrame) and all(isinstance(each, str) for each in points.columns):
         names = [name.strip() for name in points.columns]
         cells = sample_cells(points.set_axis(range(len(names)), axis=1))
-        points = points.iloc[:, Choice(prefer=preferred_names(kind)).roles(names, cells, notes)[0]]
-        one_unit(units := header_units([str(name) for name in points.columns]), "The data frame")
+        points = points.iloc[:, Request(prefer=preferred_names(kind)).roles(names, cells, notes)[0]]
+        units = header_units(list(points.columns))
+        one_unit(units, "The data frame")
     points, read = cartesian(points, polar)
     for note in () if quiet else notes + (read if polar is None else []):
         warnings.warn(note, stacklevel=4)

@@ -82,7 +82,8 @@ class Nominal:
 
 
 def unit_vector(name: str, vector: Any, size: int) -> Array:
-    if (vector := check_array(name, vector, 1)).shape != (size,) or not vector.any():
+    vector = check_array(name, vector, 1)
+    if vector.shape != (size,) or not vector.any():
         raise ValueError(f"{name} must be a non-zero vector of {size} numbers, got {vector}.")
     vector = vector / np.abs(vector).max()
     return vector / np.linalg.norm(vector)

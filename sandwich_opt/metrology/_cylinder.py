@@ -17,7 +17,9 @@ from ._errors import cylinder_errors
 from ._shell import Shell, algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone
 
-_SAMPLE, _DIRECTIONS, _FITS, _STARTS = 400, 400, 8, 3
+_SAMPLE = 400  # points on which the starts are sought
+_DIRECTIONS = 400  # from which their outline is seen
+_FITS, _STARTS = 8, 3  # least-squares fits, and those of them that are taken further
 _MAX_BOXES = 40_000
 _SPARE, _LARGE = 120, 200_000  # further batches of boxes in all, for a scan of fewer points
 _FEW = 12  # points; on fewer, some wrong cylinder often fits by chance
@@ -116,7 +118,8 @@ def _rivals(scan: Scan, sample: Array, shell: Shell, cores: list[Flat]) -> list[
 
 def _frames(polar: Array, azimuth: Array) -> Array:
     """For each direction, columns that run across it, across it again, and along it."""
-    sin, cos, east, north = np.sin(polar), np.cos(polar), np.cos(azimuth), np.sin(azimuth)
+    sin, cos = np.sin(polar), np.cos(polar)
+    east, north = np.cos(azimuth), np.sin(azimuth)
     rows = [
         [cos * east, cos * north, -sin],
         [-north, east, 0 * sin],

@@ -23,13 +23,15 @@ def outward_normal(base: Zone, surface: Scan, outward: Any) -> Array:
     """Out of the material: as the user says, or else away from the toleranced surface."""
     normal = np.asarray(base.normal)
     if outward is not None:
-        if abs(side := unit_vector("datum_outward", outward, 3) @ normal) < 0.5:
+        side = unit_vector("datum_outward", outward, 3) @ normal
+        if abs(side) < 0.5:
             raise ValueError(
                 f"datum_outward must point off the datum, whose normal is ±{normal.round(3)}."
             )
         return np.sign(side) * normal
     heights = ((surface.points + surface.origin) * surface.unit - base.center) @ normal
-    if abs(side := heights.max() + heights.min()) <= 0.5 * np.ptp(heights) + 10 * base.width:
+    side = heights.max() + heights.min()
+    if abs(side) <= 0.5 * np.ptp(heights) + 10 * base.width:
         raise ValueError(
             "The surface does not lie to one side of the datum, so it does not show where the "
             "material is. Give datum_outward."
@@ -46,7 +48,8 @@ def touching_plane(datum: Scan, outward: Array) -> Array:
     """
     plane, heights = null_space(outward[None]), datum.points @ outward
     Q, R = np.linalg.qr(np.column_stack([datum.points @ plane, np.ones(len(heights))]))
-    residuals = heights - Q @ (fitted := heights @ Q)
+    fitted = heights @ Q
+    residuals = heights - Q @ fitted
     scale = float(np.linalg.norm(residuals)) or 1.0
     dual = np.vstack([Q.T, residuals / scale])
     left = dual @ nnls(dual, np.eye(4)[3])[0] - np.eye(4)[3]

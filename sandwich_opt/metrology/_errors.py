@@ -27,7 +27,7 @@ Shapes = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Probing:
     """``spots`` on the ideal surface, of which the first ``count`` were probed.
 
     ``fit`` has a column for each unknown of the feature: how it moves the surface at each spot.
@@ -80,13 +80,13 @@ class Plan:
 
 def line_errors(scan: Scan) -> list[str]:
     spots, count = _spots(scan.principal[:1])
-    plan = Plan(scan, spots, count, _affine(spots))
+    plan = Probing(scan, spots, count, _affine(spots))
     return plan.doubts({"a bow": _scaled(spots)[:, 0] ** 2})
 
 
 def plane_errors(scan: Scan) -> list[str]:
     spots, count = _spots(scan.principal[:2])
-    plan, extents = Plan(scan, spots, count, _affine(spots)), np.ptp(spots, axis=0)
+    plan, extents = Probing(scan, spots, count, _affine(spots)), np.ptp(spots, axis=0)
     if count <= _SPOT_CHECK["plane"] and not plan.lone(min(count, 4)).size:
         return []  # the outermost four are spread as corners are
 
@@ -107,7 +107,7 @@ def round_errors(scan: Scan, center: Array, radius: float) -> list[str]:
     spots, count = _spots(scan.principal[: len(center)])
     spots = _near_surface(spots, count, spots - center, radius)
     normals = _unit(spots - center)
-    plan = Plan(scan, center + radius * normals, count, _affine(normals))
+    plan = Probing(scan, center + radius * normals, count, _affine(normals))
     if len(center) == 2 and count == _SPOT_CHECK["ring"]:
         return plan.doubts({})
     name = "ovality" if len(center) == 2 else "flattening"
@@ -122,8 +122,8 @@ def cylinder_errors(scan: Scan, core: Flat, radius: float) -> list[str]:
     normals, heights = _unit((spots - core.center) @ across), _scaled(along)
     spots = core.center + along @ core.basis.T + radius * normals @ across.T
     shifts, tilts = _affine(normals), heights * normals
-    plan = Plan(scan, spots, count, np.hstack([shifts, tilts]))
-    upright = Plan(scan, spots, count, shifts)
+    plan = Probing(scan, spots, count, np.hstack([shifts, tilts]))
+    upright = Probing(scan, spots, count, shifts)
     errors = {"taper": heights[:, 0]}
     if count > _SPOT_CHECK["cylinder"]:
         errors["ovality"] = plan.oriented(_squares(normals), 2, worst=count > _RINGS_OF_FOUR)

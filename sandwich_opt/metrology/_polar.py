@@ -39,7 +39,8 @@ def cartesian(points: Any, polar: str | None) -> tuple[Any, list[str]]:
                 "and one radius. Convert the points to x, y and z, or rename the columns."
             )
         return points, []
-    values, (angle, radius) = check_array("points", points, 2), found or (0, 1)
+    values = check_array("points", points, 2)
+    angle, radius = found or (0, 1)
     if values.shape[1] < 2:
         raise ValueError("A polar trace needs two columns: the angle and the radius.")
     turns, radii = values[:, angle], values[:, radius]

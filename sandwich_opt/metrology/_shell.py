@@ -19,8 +19,8 @@ from .._modeling.checks import Array
 from .._modeling.deadline import Deadline
 from .._modeling.linalg import complete, row_squares
 from .._modeling.result import Status
-from .._problem.sets.manifolds import Orthonormal
 from .._problem.problem import Problem
+from .._problem.sets.manifolds import Orthonormal
 from .._sandwich.data.geometry import Flat
 
 _GRID = 4  # cells along each side of the points' box; each gives its extreme points
@@ -83,7 +83,8 @@ def _root(points: Array, frame: Array, core: Flat) -> Array:
 
     Its few rows stand for those of all the points: they give the same sum of squares and step.
     """
-    first, second, shift, free = 0.0, 0.0, None, len(frame) - core.basis.shape[1]
+    first = second = 0.0
+    shift, free = None, len(frame) - core.basis.shape[1]
     for rows in blocks(len(points), 32):
         across = frame.T @ points[rows].T - core.center[:, None]
         along = core.basis.T @ across
@@ -126,13 +127,14 @@ def thinnest_shell(
     a wider shell, and a descent counts only if it ends at a core that ``admits`` accepts.
     """
     cells = _cells(principal)
-    best = Shell(starts[0], radii(points, starts[0]), 0.0, Status.CONVERGED)
-    working, bound = WorkingSet(_extremes(cells, best.radii)), 0.0
+    best, best_radii = starts[0], radii(points, starts[0])
+    working, bound = WorkingSet(_extremes(cells, best_radii)), 0.0
 
     def holds_all(core: Flat, rows: Array) -> bool:
-        nonlocal best
+        nonlocal best, best_radii
         r = radii(points, core)
-        best = min(best, Shell(core, r, 0.0, best.status), key=lambda each: np.ptp(each.radii))
+        if np.ptp(r) < np.ptp(best_radii):
+            best, best_radii = core, r
         far, slack = _extremes(cells, r), 1e-10 * np.ptp(r)
         outside = (r[far] > r[rows].max() + slack) | (r[far] < r[rows].min() - slack)
         return not (outside.any() and working.add(far))
@@ -149,9 +151,8 @@ def thinnest_shell(
             core, proved = prove(few, starts[0])
             starts, bound = [core], max(bound, proved)
             holds_all(core, rows)
-    return Shell(
-        best.core, best.radii, bound, Status.TIME_LIMIT if deadline.missed else best.status
-    )
+    status = Status.TIME_LIMIT if deadline.missed else Status.CONVERGED
+    return Shell(best, best_radii, bound, status)
 
 
 def _descend(points: Array, start: Flat, solver: Any, deadline: Deadline) -> Flat:

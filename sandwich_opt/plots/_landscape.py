@@ -13,6 +13,7 @@ from .._problem.surveying import Chart, model, truth
 from ._style import BLUE, GREY, ORANGE, RED, axes, legend_below
 
 _FRAMES = 16
+_INFEASIBLE = {"color": GREY, "alpha": 0.3, "lw": 0, "label": "infeasible"}
 
 
 def landscape(
@@ -105,21 +106,20 @@ class _Scene:
         return lambda ax: legend_below(draw(ax, modelled, step, count), 3)
 
     def _curves(self, ax: Any, modelled: Any, step: int, count: int) -> Any:
-        (grid,), (true, worst, *_) = self.grid, self.true
+        (grid,) = self.grid
+        true, worst, *_ = self.true
         heights = [each.objective for each in self.steps]
         ax.plot(grid, true, color=BLUE, label="true objective")
         ax.plot(self.path[:count], heights[:count], "o:", color=RED, ms=4, label="iterates")
         low, high = ax.get_ylim()
-        if (broken := (worst > 0).filled(False)).any():
-            ax.fill_between(
-                grid, low, high, broken, color=GREY, alpha=0.3, lw=0, label="infeasible"
-            )
+        broken = (worst > 0).filled(False)
+        if broken.any():
+            ax.fill_between(grid, low, high, broken, **_INFEASIBLE)
         if modelled:
             ax.plot(*modelled[0], modelled[1][0], "--", color=ORANGE, label="convex model")
         ax.plot(self.path[step], heights[step], "o", color=ORANGE, mec="k", ms=8)
-        ax.set(
-            xlabel=self.chart.names[0], ylabel="objective", xlim=self.limits[0], ylim=(low, high)
-        )
+        ax.set(xlabel=self.chart.names[0], ylabel="objective")
+        ax.set(xlim=self.limits[0], ylim=(low, high))
         return ax
 
     def _contours(self, ax: Any, modelled: Any, step: int, count: int) -> Any:
@@ -131,7 +131,7 @@ class _Scene:
         ax.plot([], color=BLUE, label="true objective")
         if (worst > 0).filled(False).any():
             ax.contourf(*self.grid, worst, [0, np.inf], colors=GREY, alpha=0.3)
-            ax.fill([], color=GREY, alpha=0.3, lw=0, label="infeasible")
+            ax.fill([], **_INFEASIBLE)
         for each in equalities:
             ax.contour(*self.grid, each, [0], colors="k", linewidths=1)
         if equalities:

@@ -14,22 +14,23 @@ from ._style import BLUE, GREY, ORANGE, RED, axes, legend_below
 
 
 def column_names(X: Any) -> list[str]:
-    return [
-        str(name)
-        for name in getattr(X, "columns", [f"feature {i + 1}" for i in range(np.shape(X)[1])])
-    ]
+    if hasattr(X, "columns"):
+        return list(map(str, X.columns))
+    return [f"feature {i + 1}" for i in range(np.shape(X)[1])]
 
 
 def _draw(ax: Any, flat: Flat, half: float, points: Array, **style: Any) -> None:
     """The boundary at distance ``half`` from the flat, as far along it as the points reach."""
     size, rank = flat.basis.shape
     across, along = null_space(flat.basis.T) if rank else np.eye(size), flat.split(points)[0]
-    low, high, turn = along.min(axis=0), along.max(axis=0), np.linspace(0, 2 * np.pi, 61)
-    circle, curves = half * np.column_stack([np.cos(turn), np.sin(turn)]), []
+    low = along.min(axis=0)
+    high = along.max(axis=0)
+    turn = np.linspace(0, 2 * np.pi, 61)
+    circle = half * np.column_stack([np.cos(turn), np.sin(turn)])
     if rank == size - 1:
-        corners = (
-            [low, high] if rank == 1 else [low, [low[0], high[1]], high, [high[0], low[1]], low]
-        )
+        corners = [low, high]
+        if rank == 2:
+            corners = [low, [low[0], high[1]], high, [high[0], low[1]], low]
         curves = [np.array(corners) @ flat.basis.T + side * half * across.T for side in (-1, 1)]
     elif rank == 1:
         curves = [circle @ across.T + end @ flat.basis.T for end in (low, high)]
@@ -37,9 +38,8 @@ def _draw(ax: Any, flat: Flat, half: float, points: Array, **style: Any) -> None
     else:
         curves = [circle @ np.roll(np.eye(size), i, 0)[:2] for i in range(1 if size == 2 else 3)]
     gap = np.full((1, size), np.nan)
-    ax.plot(
-        *np.vstack([part for curve in curves for part in (curve + flat.center, gap)]).T, **style
-    )
+    path = np.vstack([part for curve in curves for part in (curve + flat.center, gap)])
+    ax.plot(*path.T, **style)
 
 
 def _scatter(ax: Any, points: Array, support: Array) -> None:
@@ -55,7 +55,9 @@ def sandwich(model: Any, X: Any, ax: Any = None) -> Any:
     """
     if model.kernel != "linear":
         raise ValueError("model has a kernel. Draw it with contours.")
-    distances, points, flat = model.distance(X), check_array("X", X, 2), model.result_.point
+    distances = model.distance(X)
+    points = check_array("X", X, 2)
+    flat = model.result_.point
     mean = points.mean(axis=0) * model.center
     directions = np.linalg.eigh((points - mean).T @ (points - mean))[1][:, ::-1]
     pca = Flat(directions[:, : flat.basis.shape[1]], mean)

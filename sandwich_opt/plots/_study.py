@@ -72,13 +72,8 @@ def accuracy_against_time(study: Any, ax: Any = None) -> Any:
         middles = runs.groupby("name", sort=False)[["time", "error"]].median()
         for name, middle in middles.iterrows():
             style, own = styles[name], runs[runs["name"] == name]
-            ax.plot(
-                own["time"],
-                own["error"],
-                **style | {"label": None, "linestyle": ""},
-                ms=3,
-                alpha=0.25,
-            )
+            faint = style | {"label": None, "linestyle": "", "ms": 3, "alpha": 0.25}
+            ax.plot(own["time"], own["error"], **faint)
             ax.plot(*middle, **style, ms=8)
         ax.plot(*middles.to_numpy().T, color=style["color"], linewidth=1)
     if frame.empty:

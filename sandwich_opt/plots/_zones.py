@@ -42,9 +42,8 @@ def deviations(
         colors = {"cmap": "PuOr_r", "vmin": -zone.width / 2, "vmax": zone.width / 2}
         style = {"s": 36 if len(spots) < 2000 else 6, "edgecolors": GREY, "linewidths": 0.3}
         shading = ax.scatter(*spots[every].T, c=zone.deviations[every], **colors, **style)
-        ax.figure.colorbar(
-            shading, ax=ax, label=f"deviation from the zone's middle{units and ','}{units}"
-        )
+        label = f"deviation from the zone's middle,{units}".removesuffix(",")
+        ax.figure.colorbar(shading, ax=ax, label=label)
     rings = {"s": 130, "facecolors": "none", "edgecolors": "black", "zorder": 3}
     ax.scatter(*spots[zone.contacts[:200]].T, label="contact points", **rings)
     title, style = f"{zone.kind} {zone.width:.4g}{units}", {}
@@ -112,12 +111,12 @@ def _trace(zone: Any, centred: Array, ax: Any, tolerance: float | None) -> tuple
     for edge, label, style in circles:
         ax.plot(turn, np.full_like(turn, edge), linewidth=1, label=label, **style)
         ax.plot(turn, np.full_like(turn, -edge), linewidth=1, **style)
-    reach = 1.25 * max(edge for edge, *_ in circles)
-    ax.set_ylim(-reach, reach)
-    ax.set_rorigin(-2.6 * reach)
+    extent = 1.25 * max(edge for edge, *_ in circles)
+    ax.set_ylim(-extent, extent)
+    ax.set_rorigin(-2.6 * extent)
     ax.yaxis.set_major_locator(MaxNLocator(4, symmetric=True))
     ax.tick_params(labelsize="small")
     ax.grid(alpha=0.3)
-    times = float(f"{zone.radius / (2.6 * reach):.2g}")
+    times = float(f"{zone.radius / (2.6 * extent):.2g}")
     ax.text(0.5, 0.5, f"deviations\n× {times:,g}", transform=ax.transAxes, ha="center", va="center")
     return ax, np.column_stack([angles, zone.deviations])

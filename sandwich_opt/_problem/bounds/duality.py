@@ -30,7 +30,7 @@ _DENSE = 0.1  # the share of non-zeros from which a dense factorisation is quick
 class Goal:
     """The best ``value`` known, and the ``slack`` within which a bound proves it.
 
-    Only points below the ``level``, a little above the value, need to be covered.
+    Only points below the ``cutoff``, a little above the value, need to be covered.
     ``check`` raises if time has run out.
     """
 
@@ -39,7 +39,7 @@ class Goal:
     check: Callable[[], None]
 
     @property
-    def level(self) -> float:
+    def cutoff(self) -> float:
         return self.value + 1e3 * self.slack
 
     def is_met(self, bound: float) -> bool:
@@ -58,10 +58,10 @@ class Lagrangian:
         total = Forms.added([program.objective, program.rows.total(y)])
         self.linear = _least_of_linear(program, total, ~curved & (np.arange(width) > 0))
         parts = total.where(curved[total.second] | (total.second == 0))
-        pair = parts, ellipsoid(program, goal.level, units, curved)
+        pair = parts, ellipsoid(program, goal.cutoff, units, curved)
         self.enclosure, self.size = pair[1], float(abs(total).at(units)[0])
         errors = np.array([_round_off(each, program, units) for each in pair])
-        self.columns = np.array([each.slopes(width) / 2 for each in pair])
+        self.columns = np.array([each.gradient(width) / 2 for each in pair])
         self.columns[:, 0] = 2 * self.columns[:, 0] - errors[:, 0]
         matrices = [each.where(each.first > 0).matrix(width) for each in pair]
         self.blocks = list(_blocks(matrices, errors, np.flatnonzero(curved)))
@@ -77,19 +77,22 @@ class Lagrangian:
                 return -np.inf, True
             z[index] = -solve(column[index])
         value, z[0] = column[0] + column @ z * (1 + ROUND_OFF) + self.linear, 1
-        value = float(min(value, self.goal.level)) if np.isfinite(value) else -np.inf
+        value = float(min(value, self.goal.cutoff)) if np.isfinite(value) else -np.inf
         return value, bool(self.enclosure.at(z)[0] > 0)
 
     def bound(self) -> float:
         """The best over δ, in which it is concave. The first δ is one that can close the gap."""
         slack = self.goal.slack if np.isfinite(self.goal.slack) else CLOSED * self.size
-        best, is_low = self.least(delta := _FIRST * slack)
+        delta = _FIRST * slack
+        best, is_low = self.least(delta)
         low, high = (delta, 1e16 * delta) if is_low else (1e-8 * delta, delta)
         for _ in range(_BISECTIONS):
             if self.goal.is_met(best):
                 break
-            value, is_low = self.least(delta := np.sqrt(low) * np.sqrt(high))
-            best, (low, high) = max(best, value), (delta, high) if is_low else (low, delta)
+            delta = np.sqrt(low) * np.sqrt(high)
+            value, is_low = self.least(delta)
+            best = max(best, value)
+            low, high = (delta, high) if is_low else (low, delta)
         return best
 
 
@@ -102,7 +105,7 @@ def _repaired(program: Program, y: Array, loose: Array) -> Array:
     if not loose.any():
         return y
     rows = program.rows.linear(program.width)[:, loose]
-    slopes = program.objective.slopes(program.width)[loose]
+    slopes = program.objective.gradient(program.width)[loose]
     for _ in range(_REPAIRS):
         normal = rows.T @ sparse.diags_array(np.abs(y)) @ rows
         diagonal = np.where(normal.diagonal() > 0, ROUND_OFF * normal.diagonal(), 1)
@@ -115,7 +118,7 @@ def _repaired(program: Program, y: Array, loose: Array) -> Array:
 
 def _least_of_linear(program: Program, total: Forms, linear: Array) -> float:
     """Over the bounds. With no bound to meet, a slope may only be round-off."""
-    slopes, sizes = total.slopes(program.width), abs(total).slopes(program.width)
+    slopes, sizes = total.gradient(program.width), abs(total).gradient(program.width)
     edges = np.where(slopes > 0, program.lower, program.upper)
     used = linear & (np.isfinite(edges) | (np.abs(slopes) > ROUND_OFF * sizes))
     terms = slopes[used] * edges[used] - ROUND_OFF * sizes[used] * np.abs(edges[used])
@@ -127,10 +130,12 @@ def _round_off(forms: Forms, program: Program, units: Array) -> Array:
 
     The value at the centre was a sum of terms that grow with the centre's distance from 0.
     """
-    i, j, sizes, reach = forms.first, forms.second, np.abs(forms.weights), np.abs(program.origin)
-    terms, reach[0] = sizes * units[i] * units[j] / 2, 1
+    i, j = forms.first, forms.second
+    sizes = np.abs(forms.weights)
+    terms = sizes * units[i] * units[j] / 2
+    radii = np.append(1, np.abs(program.origin[1:]))
     errors = (np.bincount(i, terms, len(units)) + np.bincount(j, terms, len(units))) / units**2
-    errors[0] += sizes @ (reach[i] * reach[j])
+    errors[0] += sizes @ (radii[i] * radii[j])
     return ROUND_OFF * errors
 
 

@@ -1,4 +1,4 @@
-"""Sets that hold every feasible point whose objective is at most some level."""
+"""Sets that hold every feasible point whose objective is at most some cutoff."""
 
 from dataclasses import replace
 
@@ -14,21 +14,21 @@ _PASSES = 20  # of propagation, which gains less with each
 _TESTED = 50  # rows whose convexity is worth a factorisation each
 
 
-def inequalities(program: Program, level: float) -> Forms:
-    """All that is known to be ≤ 0: the objective less the level, the rows, and −equalities."""
+def inequalities(program: Program, cutoff: float) -> Forms:
+    """All that is known to be ≤ 0: the objective less the cutoff, the rows, and −equalities."""
     parts = [program.rows, -program.rows[program.equality]]
-    if np.isfinite(level):
-        parts.insert(0, Forms.added([program.objective, Forms.affine([[-level]])]))
+    if np.isfinite(cutoff):
+        parts.insert(0, Forms.added([program.objective, Forms.affine([[-cutoff]])]))
     return Forms.stacked(parts)
 
 
-def tightened(program: Program, level: float) -> Program | None:
+def tightened(program: Program, cutoff: float) -> Program | None:
     """With the bounds that interval arithmetic derives from each row (bound propagation).
 
     A row is a sum of parabolas a·zᵢ² + b·zᵢ and products c·zᵢzⱼ. Each is at most minus the least
     that the others add up to. None says that the set is empty.
     """
-    forms, width = inequalities(program, level), program.width
+    forms, width = inequalities(program, cutoff), program.width
     single = forms.where((forms.first == 0) | (forms.first == forms.second))
     places, place = np.unique(single.rows * width + single.second, return_inverse=True)
     a, b = (np.bincount(place, single.weights * (side == (single.first > 0))) for side in (1, 0))
@@ -83,11 +83,11 @@ def _parabola(a: Array, b: Array, room: Array, lower: Array, upper: Array) -> tu
     )
 
 
-def ellipsoid(program: Program, level: float, units: Array, curved: Array) -> Forms:
+def ellipsoid(program: Program, cutoff: float, units: Array, curved: Array) -> Forms:
     """A convex quadratic that is ≤ 0 on the set: the mean of its convex rows, plus that of the
     boxes of the ``curved`` coordinates.
     """
-    forms, width = inequalities(program, level), program.width
+    forms, width = inequalities(program, cutoff), program.width
     square, cross = (forms.first == forms.second) & (forms.first > 0), forms.first != forms.second
     rises = np.bincount(forms.rows, forms.weights * units[forms.first] ** 2 * square, forms.count)
     is_convex = (rises > 0) & ~forms.marked(~curved[forms.second] & (forms.second > 0))
@@ -95,7 +95,8 @@ def ellipsoid(program: Program, level: float, units: Array, curved: Array) -> Fo
     covered = np.bincount(forms.first[square & (is_convex & is_plain)[forms.rows]], None, width) > 0
     is_boxed = curved & np.isfinite(program.lower) & np.isfinite(program.upper) & ~covered
     others, is_convex = np.flatnonzero(is_convex & ~is_plain), is_convex & is_plain
-    for row in others[: _TESTED * (curved & ~covered & ~is_boxed).any()]:
+    is_open = (curved & ~covered & ~is_boxed).any()
+    for row in others[:_TESTED] if is_open else ():
         matrix = forms.where(forms.rows == row).matrix(width)[1:, 1:]
         shift = np.where(matrix.diagonal(), ROUND_OFF * matrix.diagonal(), ROUND_OFF**2)
         is_convex[row] = is_definite(matrix + sparse.diags_array(shift))

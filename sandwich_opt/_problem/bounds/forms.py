@@ -41,17 +41,19 @@ class Forms:
     @classmethod
     def products(cls, count: int, terms: Sequence[Array], left: Any, right: Any) -> "Forms":
         """For each (row, a, b, weight) of ``terms``, weight·(left[a]·z)(right[b]·z)."""
-        (rows, a, b, weights), (height, width) = terms, left.shape
+        rows, a, b, weights = terms
+        height, width = left.shape
         pairs, pair = np.unique(rows * height + a, return_inverse=True)
         require_room(np.diff(left.indptr)[pairs % height].sum())
         sums = sparse.csr_array((weights, (pair, b)), (len(pairs), right.shape[0])) @ right
         factors = left[pairs % height].tocoo()
         lines, line = np.unique((pairs // height)[factors.row] * width + factors.col, False, True)
-        reach = np.bincount(line, np.diff(sums.indptr)[factors.row])
-        require_room(np.minimum(reach, width).sum())
+        counts = np.bincount(line, np.diff(sums.indptr)[factors.row])
+        require_room(np.minimum(counts, width).sum())
         spread = sparse.csr_array((factors.data, (line, factors.row)), (len(lines), len(pairs)))
         found = (spread @ sums).tocoo()
-        (row, i), j = np.divmod(lines[found.row], width), found.col
+        row, i = np.divmod(lines[found.row], width)
+        j = found.col
         return cls(count, row, np.minimum(i, j), np.maximum(i, j), found.data)
 
     @classmethod
@@ -93,9 +95,8 @@ class Forms:
 
     def total(self, factors: Array) -> "Forms":
         """Σ factors·rows, as one row."""
-        found = replace(
-            self, count=1, rows=0 * self.rows, weights=self.weights * factors[self.rows]
-        )
+        weights = self.weights * factors[self.rows]
+        found = replace(self, count=1, rows=0 * self.rows, weights=weights)
         return found.where(found.weights != 0)
 
     def at(self, z: Array) -> Array:
@@ -110,7 +111,7 @@ class Forms:
         part = self.where(self.first == 0)
         return sparse.csr_array((part.weights, (part.rows, part.second)), (self.count, width))
 
-    def slopes(self, width: int) -> Array:
+    def gradient(self, width: int) -> Array:
         """The same for the sum of the rows."""
         return np.bincount(self.second, self.weights * (self.first == 0), width)
 

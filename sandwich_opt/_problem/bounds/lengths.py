@@ -43,10 +43,10 @@ def in_squared_lengths(cost: Any, R: Any, r: cp.Variable) -> tuple[Any, bool] | 
         for node in walk([cost]):
             if any(id(arg) in found for arg in node.args):
                 args = [found.get(id(arg), arg) for arg in node.args]
-                is_plain = not any(isinstance(arg, _Entries) for arg in args)
-                found[id(node)] = (
-                    _of_lengths(node, args) if is_plain else _of_entries(node, args, r, R.shape[1])
-                )
+                if any(isinstance(arg, _Entries) for arg in args):
+                    found[id(node)] = _of_entries(node, args, r, R.shape[1])
+                else:
+                    found[id(node)] = _of_lengths(node, args)
     except _Other:
         return None
     last = found.get(id(cost))
@@ -56,7 +56,7 @@ def in_squared_lengths(cost: Any, R: Any, r: cp.Variable) -> tuple[Any, bool] | 
 
 
 def _exponent(node: Any) -> float | None:
-    return float(node.p.value) if is_a(node, "Power", "power") else None
+    return float(node.p.value) if is_a(node, "Power") else None
 
 
 def _is_euclidean(node: Any) -> bool:
@@ -88,9 +88,8 @@ def _of_entries(node: Any, args: list[Any], r: cp.Variable, width: int) -> Any:
         factors = own.factors
         if np.ndim(factors):
             factors = node.numeric([np.broadcast_to(factors, own.index.shape)])
-        return replace(
-            own, index=np.reshape(node.numeric([own.index]), node.shape), factors=factors
-        )
+        index = np.reshape(node.numeric([own.index]), node.shape)
+        return replace(own, index=index, factors=factors)
     if is_a(node, "multiply", "DivExpression") and values and node.shape == own.index.shape:
         if is_a(node, "multiply") or args[0] is own:
             factors = node.numeric([own.factors if each is own else values[0] for each in args])
@@ -115,9 +114,8 @@ def _summed(node: Any, squares: _Entries, r: cp.Variable, width: int) -> cp.Expr
     kept = [1 if axis in axes else size for axis, size in enumerate(shape)]
     sums = np.broadcast_to(np.arange(node.size).reshape(kept), shape).ravel()
     factors = np.broadcast_to(squares.factors, shape).ravel()
-    entries = sparse.csr_array(
-        (factors, (sums, squares.index.ravel())), (node.size, r.size * width)
-    )
+    size = node.size, r.size * width
+    entries = sparse.csr_array((factors, (sums, squares.index.ravel())), size)
     if entries.nnz % width:
         raise _Other
     places, weights = entries.indices.reshape(-1, width), entries.data.reshape(-1, width)

@@ -27,7 +27,7 @@ class Lifting:
 
     Of each matrix of coordinates in ``grams``, the first column w stands for all: wwᵀ is WWᵀ.
     The formula's own rows are the ``stated`` first. If it ``is_empty``, intervals have shown that
-    no feasible point is below the level.
+    no feasible point is below the cutoff.
     """
 
     program: Program
@@ -52,7 +52,7 @@ class Lifting:
         return (place - 1, middle) if place else None
 
 
-def lift(formula: Formula, x: Array, units: Array, level: float = np.inf) -> Lifting:
+def lift(formula: Formula, x: Array, units: Array, cutoff: float = np.inf) -> Lifting:
     """``x`` and ``units`` only place and scale the coordinates that have no bounds."""
     samples = _samples(formula, units)
     frames = [each for each in formula.variables.all if hasattr(each, "frame")]
@@ -72,7 +72,8 @@ def lift(formula: Formula, x: Array, units: Array, level: float = np.inf) -> Lif
     stated = about(np.zeros(formula.size))
     lifted = _curved(stated)
     _require_order(lifted.sum())
-    box = (narrowed := tightened(stated, level)) or stated
+    narrowed = tightened(stated, cutoff)
+    box = narrowed or stated
     is_boxed, own = np.isfinite(box.upper - box.lower), slice(1, 1 + formula.size)
     if is_few := formula.size - len(dropped) <= _FEW:
         lifted[own] |= is_boxed[own]
@@ -109,7 +110,9 @@ def _is_gram(index: Array, point: Point) -> bool:
     """Whether the quadratic parts are the same for WQ as for W, for an arbitrary reflection Q."""
     if index.ndim != 2 or index.shape[1] == 1:
         return False
-    formula, x, normal = point.formula, point.x.copy(), 2 + np.cos(np.arange(index.shape[1]))
+    formula = point.formula
+    x = point.x.copy()
+    normal = 2 + np.cos(np.arange(index.shape[1]))
     x[index] -= 2 * np.outer(x[index] @ normal, normal) / (normal @ normal)
     other = Point(formula, x)
     parts = [formula.objective, *(c.function for c in formula.conditions if c.origin != "manifold")]

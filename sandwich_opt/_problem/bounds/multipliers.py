@@ -19,13 +19,10 @@ _EXACT = 100_000  # entries of a Jacobian up to which the multipliers' signs are
 def from_multipliers(formula: Formula, program: Program, units: Array, goal: Goal) -> float:
     """``program`` is centred on the answer."""
     if not formula.variables.on_manifold.all():
-        program = tightened(program, goal.level) or program
+        program = tightened(program, goal.cutoff) or program
     has_lower, has_upper = np.isfinite([program.lower, program.upper]) & (np.arange(len(units)) > 0)
     below, above = program.edges()
-    sides = [
-        Forms.affine(below[has_lower & ~has_upper]),
-        Forms.affine(above[has_upper & ~has_lower]),
-    ]
+    sides = Forms.affine(below[has_lower & ~has_upper]), Forms.affine(above[has_upper & ~has_lower])
     # The product of a coordinate's two bounds says the same as they do, and adds curvature.
     program = program.joined(Forms.stacked([program.boxes(has_lower & has_upper), *sides]))
     y = _stationary(program, units)
@@ -50,7 +47,7 @@ def _stationary(program: Program, units: Array) -> Array:
     values, rows = rows[:, [0]].toarray().ravel(), rows[:, 1:]
     lengths, y = row_lengths(rows), np.zeros(len(values))
     active = (program.equality | (values >= -_ACTIVE * lengths)) & (lengths > 0)
-    gradient = (program.objective.slopes(program.width) * units)[1:]
+    gradient = (program.objective.gradient(program.width) * units)[1:]
     if not (active.any() and (size := np.abs(gradient).max())):
         return y
     normals, is_free = scaled(rows[active], 1 / lengths[active]).T, program.equality[active]
@@ -69,19 +66,22 @@ def _with_projectors(formula: Formula, program: Program, y: Array) -> tuple[Prog
     With Λ the multiplier of WᵀW = I and μ its least eigenvalue, μI takes its place, and that of
     WWᵀ ⪯ I is Z = W(Λ − μI)Wᵀ.
     """
-    y, parts, frames = y.copy(), [], formula.variables.manifolds
+    y = y.copy()
+    parts, frames = [], formula.variables.manifolds
     ends = formula.rows.ends[-len(frames) - 1 :]
     for (manifold, index), start, end in zip(frames, ends, ends[1:], strict=False):
         height, k = manifold.frame
         if k == 1:
             continue
         require_room(index.size * height)
-        halves, (i, j) = np.zeros((len(index), k, k)), np.triu_indices(k)
+        halves = np.zeros((len(index), k, k))
+        i, j = np.triu_indices(k)
         halves[:, i, j] = y[start:end].reshape(len(index), -1) / 2
         values, vectors = np.linalg.eigh(halves + halves.mT)
         y[start:end] = (values[:, :1] * (i == j)).ravel()
         root = program.centre[index] @ vectors * np.sqrt(values - values[:, :1])[:, None]
-        Z, (a, b) = root @ root.mT, np.triu_indices(height)
+        Z = root @ root.mT
+        a, b = np.triu_indices(height)
         # ⟨Z, WWᵀ − I⟩ about the answer.
         first, second, own = (1 + each.ravel() for each in (index[:, a], index[:, b], index))
         weights, slopes = (2 - (a == b)) * Z[:, a, b], 2 * Z @ program.centre[index]

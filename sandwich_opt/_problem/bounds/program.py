@@ -19,7 +19,7 @@ from .forms import ROUND_OFF, Forms
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
+class ConvexTerm:
     """A convex or concave atom. z[``values``] stands for it, and ``argument`` is quadratic in z."""
 
     node: Any
@@ -40,10 +40,10 @@ class Program:
     equality: Array
     lower: Array
     upper: Array
-    atoms: Sequence[Kept]
+    atoms: Sequence[ConvexTerm]
 
     @property
-    def kept(self) -> list[Kept]:
+    def kept(self) -> list[ConvexTerm]:
         """The atoms that need a cone. The others are maxima, whose pieces are among the rows."""
         return [each for each in self.atoms if not _is_maximum(each.node)]
 
@@ -94,7 +94,9 @@ class Expansion:
     def __init__(
         self, formula: Formula, centre: Array, dropped: Any = (), samples: Sequence[Point] = ()
     ) -> None:
-        self.formula, self.at, self.samples = formula, Point(formula, centre), samples
+        self.formula = formula
+        self.at = Point(formula, centre)
+        self.samples = samples
         self.used = np.ones(formula.size, dtype=bool)
         self.used[list(dropped)] = False
         self.atoms: dict[Node, Array] = {}
@@ -116,7 +118,7 @@ class Expansion:
         self._require_convex(rows, 1 * ~formula.equality)
         atoms, pieces = [], []
         for node in (each for each in reversed(formula.nodes) if each in self.atoms):
-            atom = Kept(node, self.atoms[node], self.forms(node.args[0]))
+            atom = ConvexTerm(node, self.atoms[node], self.forms(node.args[0]))
             self._require_convex(atom.argument, node.curvature * node.monotony)  # type: ignore[attr-defined]
             atoms.append(atom)
             pieces += _pieces(atom) if _is_maximum(node) else []
@@ -141,9 +143,9 @@ class Expansion:
         parts = [Forms(count, every, 0 * every, 0 * every, self.at[root].ravel())]
         pending = {root: [Adjoint.picking(every)]}
         for node, args in [*self.formula.backwards, (self.formula.variables.x, [])]:
-            if not len(adjoint := Adjoint.joined(pending.pop(node, []))):
-                continue
-            if not len(adjoint := adjoint.merged()):
+            adjoint = Adjoint.joined(pending.pop(node, []))
+            adjoint = adjoint.merged() if len(adjoint) else adjoint
+            if not len(adjoint):
                 continue
             if not args:
                 adjoint = adjoint[self.used[adjoint.entries]]
@@ -151,7 +153,7 @@ class Expansion:
             elif node.linear or is_quadratic(node):
                 parts += [] if node.linear else self._products(count, node, adjoint)
                 for index, arg in args:
-                    pending.setdefault(arg, []).append(node.pull(self.at, adjoint, index))
+                    pending.setdefault(arg, []).append(node.sparse_vjp(self.at, adjoint, index))
             elif (slopes := self._projected(node, adjoint)) is not None:
                 constants = -self.at[node.args[0]] * (slopes - self.at[node.args[0]])
                 values = adjoint.through(0 * adjoint.entries, constants.ravel()[adjoint.entries])
@@ -169,12 +171,12 @@ class Expansion:
     def _products(self, count: int, node: Node, adjoint: Adjoint) -> Iterator[Forms]:
         for bend in node.hessian(self.at, adjoint.entries, adjoint.weights):
             rows = adjoint.rows.repeat(len(bend.rows) // len(adjoint))
-            left = self._slopes(bend.first)
-            right = left if bend.second is bend.first else self._slopes(bend.second)
+            left = self._jacobian(bend.first)
+            right = left if bend.second is bend.first else self._jacobian(bend.second)
             terms = rows, bend.rows, bend.columns, bend.weights / 2
             yield Forms.products(count, terms, left, right)
 
-    def _slopes(self, node: Node) -> Any:
+    def _jacobian(self, node: Node) -> Any:
         found = sweep(self.at, [(node, Adjoint.picking(np.arange(node.size)))])
         found = found[self.used[found.entries]]
         return found.through(found.entries + 1).matrix(node.size, 1 + self.formula.size)
@@ -187,7 +189,8 @@ class Expansion:
         """
         if not (self.samples and getattr(node, "exponent", 0) == 2 and node.degree == 4):
             return None
-        if not is_quadratic(arg := node.args[0]):
+        arg = node.args[0]
+        if not is_quadratic(arg):
             return None
         inner, a = self.forms(arg), self.at[arg]
         diagonal = inner.where((inner.first == inner.second) & (inner.first > 0))
@@ -208,10 +211,10 @@ def _is_maximum(node: Node) -> bool:
     return isinstance(node, Hinge) or (isinstance(node, Largest) and node.k == 1)
 
 
-def _pieces(atom: Kept) -> list[Forms]:
+def _pieces(atom: ConvexTerm) -> list[Forms]:
     """A maximum is at least each of its pieces."""
     node, count = atom.node, atom.argument.count
     rows = np.arange(count)
     values = Forms(count, rows, 0 * rows, atom.values.repeat(node.width), -np.ones(count))
-    sides = [atom.argument, -atom.argument][: 2 if getattr(node, "low", 0) else 1]
+    sides = [atom.argument, -atom.argument] if getattr(node, "low", 0) else [atom.argument]
     return [Forms.added([side, values]) for side in sides]

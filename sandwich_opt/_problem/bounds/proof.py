@@ -51,8 +51,6 @@ def relaxation(start: Start) -> cp.Problem:
         _refuse_counts(start)
         with np.errstate(all="ignore"):
             lifting = lift(squared(formula, square if is_root else None), x, _units(formula, x))
-    except TooLargeError:
-        raise
     except UnsupportedError as error:
         raise UnsupportedError(f"The problem has no semidefinite relaxation: {error}.") from None
     cost, constraints = Relaxation(lifting).unscaled()
@@ -78,8 +76,8 @@ def _units(formula: Formula, x: Array) -> Array:
 
 def _variation(program: Program, units: Array) -> float:
     """Of the objective over one unit, or over the variables' limits if those are closer."""
-    reach = np.minimum(units, np.maximum(-program.lower, program.upper))
-    return float(abs(program.objective.where(program.objective.second > 0)).at(reach)[0])
+    radii = np.minimum(units, np.maximum(-program.lower, program.upper))
+    return float(abs(program.objective.where(program.objective.second > 0)).at(radii)[0])
 
 
 class Proof:
@@ -111,11 +109,12 @@ class Proof:
             return replace(self.result, notes=(*self.result.notes, note))
         try:
             _refuse_counts(self.start)
-            for route in (self._multipliers, self._relaxation):
+            for attempt in (self._multipliers, self._relaxation):
                 if not self.goal.is_met(self.bound):
-                    route()
+                    attempt()
         except (UnsupportedError, TooLargeError) as error:
-            self.notes.append(f"no {'tighter ' * bool(self.route)}bound: {str(error).rstrip('.')}")
+            lacking = "no tighter bound" if self.route else "no bound"
+            self.notes.append(f"{lacking}: {str(error).rstrip('.')}")
         except OutOfTime:
             self.notes.append("time ran out before the proof was finished")
         except _Stopped:
@@ -166,8 +165,9 @@ class Proof:
         for number in range(_BOXES):
             bound, _, lower, upper = heappop(boxes)
             found, split = self._box(lower, upper, is_root=not number)
-            if split is None or self.goal.is_met(bound := max(bound, found)):
-                settled = min(settled, max(bound, found))
+            bound = max(bound, found)
+            if split is None or self.goal.is_met(bound):
+                settled = min(settled, bound)
             else:
                 cut = np.where(np.arange(len(lower)) == split[0], split[1], np.nan)
                 heappush(boxes, (bound, 2 * number + 1, lower, np.fmin(upper, cut)))
@@ -182,12 +182,13 @@ class Proof:
 
     def _box(self, lower: Array, upper: Array, is_root: bool) -> tuple[float, Any]:
         """The bound within these limits, and where to split them, if that is worth while."""
-        formula, x, level = copy(self.formula), self.result.point.x, self.goal.level
+        formula = copy(self.formula)
+        x, cutoff = self.result.point.x, self.goal.cutoff
         formula.lower, formula.upper = lower, upper
         self.deadline.check()
-        lifting = lift(formula, x, _units(formula, x), level)
+        lifting = lift(formula, x, _units(formula, x), cutoff)
         if lifting.is_empty and not is_root:
-            return level, None
+            return cutoff, None
         relaxed = Relaxation(lifting)
         self.variation = self.variation or _variation(lifting.program, lifting.units)
         solution = self._solved(relaxed)
@@ -200,9 +201,9 @@ class Proof:
         if is_root:
             self._raise(bound, "the semidefinite relaxation")
         if not self.goal.is_met(bound) and (is_root or self.boxes % _PATIENCE == 0):
-            self._round(relaxed, solution, _EASED * is_root)
+            self._round(relaxed, solution, _EASED if is_root else 0)
         self.boxes += 1
-        if lifting.lifted.sum() > _BRANCHED or level == np.inf:
+        if lifting.lifted.sum() > _BRANCHED or cutoff == np.inf:
             return bound, None
         if not solution.status.ok:  # smaller boxes will not help a solver that fails on the whole
             return bound, None if is_root else lifting.widest()
@@ -222,8 +223,7 @@ class Proof:
         """One more start."""
         before, roundings = self.goal, relaxed.roundings(solution, self.start.rng, _ROUNDINGS)
         units = relaxed.lifting.units[1 : 1 + self.formula.size]
-        with np.errstate(all="ignore"):
-            x = best_rounding(self.formula, roundings, units, eased, self.deadline.check)
+        x = best_rounding(self.formula, roundings, units, eased, self.deadline.check)
         if x is None:
             return
         self._again(x)

@@ -18,7 +18,7 @@ from ..graph.smooth import Elementwise
 from .duality import Goal, Lagrangian
 from .forms import Forms, require_room
 from .lifting import Lifting
-from .program import Kept, Program
+from .program import ConvexTerm, Program
 
 _TILTS = (0, 1e-3, 1e-1)  # between the planes of a fan, which costs about their square
 
@@ -92,7 +92,7 @@ class Relaxation(Subproblem):
         cost = cp.Constant(objective, "objective") @ entries
         return cp.Problem(cp.Minimize(cost), [*constraints, *cones, X >> 0, X[0, 0] == 1])
 
-    def _unit(self, atom: Kept) -> float:
+    def _unit(self, atom: ConvexTerm) -> float:
         """That of the argument, for which the atom's value has its own."""
         degree = atom.node.cone.degree
         return self.lifting.units[atom.values[0]] ** (1 / degree) if degree else 1.0
@@ -112,7 +112,7 @@ class Relaxation(Subproblem):
 
         If that leaves a slope in a variable with no limits, a fan of planes can cancel it.
         """
-        for tilt in _TILTS[: None if self.lifting.program.kept else 1]:
+        for tilt in _TILTS if self.lifting.program.kept else [0]:
             program, y = self._multipliers(solution, tilt)
             if not np.isfinite(y).all():
                 break
@@ -132,10 +132,12 @@ class Relaxation(Subproblem):
             shares = slope.reshape(u.shape) / np.where(weights > 0, weights, np.inf)[:, None]
             if isinstance(atom.node, Elementwise):  # to where it has the slope that the duals ask
                 function = atom.node.function
-                moves = (atom.node.curvature * shares - function.slope(u)) / function.bend(u)
+                moves = (atom.node.curvature * shares - function.slope(u)) / function.second(u)
                 u = u + np.where(np.abs(moves) < _TILTS[1] * (1 + np.abs(u)), moves, 0)
-            require_room(2 * width * len(atom.argument.rows) * bool(tilt))
-            fan = [0, *tilt * np.eye(width), *-tilt * np.eye(width)] if tilt else [0]
+            fan = [0]
+            if tilt:
+                require_room(2 * width * len(atom.argument.rows))
+                fan += [*tilt * np.eye(width), *-tilt * np.eye(width)]
             planes = [_plane(atom, self._unit(atom), u + move, shares + move) for move in fan]
             program = program.joined(Forms.stacked(planes))
             y = np.append(y, np.tile(weights * sizes[0] / units[atom.values] / len(fan), len(fan)))
@@ -145,14 +147,16 @@ class Relaxation(Subproblem):
         """The coordinate of x in whose products X is farthest from zzᵀ, and where to cut it."""
         lifting, X, program = self.lifting, solution["X"], self.lifting.program
         index = np.flatnonzero(lifting.lifted)
-        (matrix, sizes), count = self._rows, 1 + lifting.stated
+        matrix, sizes = self._rows
+        count = 1 + lifting.stated
         y = np.append(1, self._multipliers(solution, 0)[1])[:count] * sizes[:count] / sizes[0]
         used = ((np.abs(y) + 1e-3) @ abs(matrix[:count]))[: X.size]  # by the rows that bind
         errors = np.abs(X - np.outer(X[0], X[0])) * (used.reshape(X.shape) + 1e-6)
         lower, upper = program.lower[index], program.upper[index]
         spread = np.sqrt(np.abs(X.diagonal() - X[0] ** 2))
         scores = (errors + errors.T).sum(axis=1) * spread * (lifting.spans[index] > 0)
-        if not scores[best := int(np.argmax(scores))] > 0:
+        best = int(np.argmax(scores))
+        if not scores[best] > 0:
             return None
         mean, middle = X[0, best] * lifting.units[index[best]], (lower[best] + upper[best]) / 2
         cut = (np.clip(mean, lower[best], upper[best]) + middle) / 2
@@ -181,7 +185,7 @@ class Relaxation(Subproblem):
             yield x
 
 
-def _plane(atom: Kept, unit: float, u: Array, shares: Array) -> Forms:
+def _plane(atom: ConvexTerm, unit: float, u: Array, shares: Array) -> Forms:
     """Rows ≤ 0 which say that the atom's value is beyond its tangent, or its supporting plane."""
     node, shape = atom.node, (atom.node.size, *atom.node.row_shape)
     if isinstance(node, Kink):

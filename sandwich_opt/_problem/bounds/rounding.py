@@ -28,19 +28,18 @@ def best_rounding(
     if not points:
         return None
     spreads = np.mean([each.rows**2 for each in points], axis=0)
-    level = np.mean([np.abs(each.gradient()) @ units for each in points]) or 1.0
-    weights = (
-        ~formula.of_origin("manifold") / np.where(spreads, spreads, np.inf) / max(len(spreads), 1)
-    )
+    variation = np.mean([np.abs(each.gradient()) @ units for each in points]) or 1.0
+    is_penalised = ~formula.of_origin("manifold")
+    weights = is_penalised / np.where(spreads, spreads, np.inf) / max(len(spreads), 1)
 
     def merit(point: Point, penalty: float = _PENALTIES[-1]) -> float:
-        return point.objective / level + penalty / 2 * weights @ point.violations**2
+        return point.objective / variation + penalty / 2 * weights @ point.violations**2
 
     def smooth(z: Array, penalty: float) -> tuple[float, Array]:
         check()
         point = Point(formula, z * units)
         y = penalty * weights * np.copysign(point.violations, point.rows)
-        return merit(point, penalty), point.gradient(y, 1 / level) * units
+        return merit(point, penalty), point.gradient(y, 1 / variation) * units
 
     points.sort(key=merit)
     box, limits = Bounds(formula.lower / units, formula.upper / units), {"maxiter": _ITERATIONS}

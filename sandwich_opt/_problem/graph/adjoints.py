@@ -59,16 +59,16 @@ class Adjoint:
         cells = np.bincount(self.rows * width + self.entries, self.weights, height * width)
         return cells.astype(float, copy=False).reshape(height, width)
 
-    def through(self, sources: Array, slopes: Any = None) -> "Adjoint":
-        """S·J, where the entry ``entries[i]`` has the ``slopes[i]`` in its ``sources[i]``."""
+    def through(self, sources: Array, partials: Any = None) -> "Adjoint":
+        """S·J, where the entry ``entries[i]`` has ``partials[i]`` in its ``sources[i]``."""
         if sources.ndim == 1:
-            weights = self.weights if slopes is None else self.weights * slopes
+            weights = self.weights if partials is None else self.weights * partials
             return Adjoint(self.rows, sources, weights)
         weights = self.weights.repeat(sources.shape[1])
         found = Adjoint(self.rows.repeat(sources.shape[1]), sources.ravel(), weights)
-        if slopes is None:
+        if partials is None:
             return found
-        weights *= slopes.ravel()
+        weights *= partials.ravel()
         return found if weights.all() else found[weights != 0]
 
     def merged(self) -> "Adjoint":
@@ -79,7 +79,8 @@ class Adjoint:
             return self if self.weights.all() else self[self.weights != 0]
         if codes.max() < 8 * len(codes):
             weights = np.bincount(codes, self.weights)
-            weights = weights[codes := np.flatnonzero(weights)]
+            codes = np.flatnonzero(weights)
+            weights = weights[codes]
         else:
             codes, which = np.unique(codes, return_inverse=True)
             weights = np.bincount(which, self.weights)

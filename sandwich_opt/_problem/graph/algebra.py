@@ -42,7 +42,8 @@ def core(node: Node) -> Node:
 
 
 def reshape(node: Node, shape: Sequence[int]) -> Node:
-    if node.shape == (shape := tuple(shape)):
+    shape = tuple(shape)
+    if node.shape == shape:
         return node
     if isinstance(node, Constant):
         return Constant(node.data.reshape(shape))
@@ -164,8 +165,9 @@ def raised(node: Node, p: float, signed: bool = True) -> Node:
         return raised(reshape(squares, node.shape), p / 2)
     if p > 0 and not p % 2 and isinstance(inner, Hinge) and inner.low:
         return raised(reshape(inner.args[0], node.shape), p)
-    if p == 0.5 and isinstance(inner, Sum) and _is_square(terms := core(inner.args[0])):
-        return reshape(Norm(last(reshape(terms.args[0], inner.args[0].shape), (1,))), node.shape)
+    if p == 0.5 and isinstance(inner, Sum) and _is_square(core(inner.args[0])):
+        bases = reshape(core(inner.args[0]).args[0], inner.args[0].shape)
+        return reshape(Norm(last(bases, (1,))), node.shape)
     return Elementwise(power(p, signed and not (node.nonneg and p < 0)), node, p)
 
 
@@ -183,9 +185,8 @@ def last(node: Node, axes: Sequence[int]) -> Node:
     """With these axes, which ascend, made into one last axis."""
     shape = [size for axis, size in enumerate(node.shape) if axis not in axes]
     shape.append(prod(node.shape[axis] for axis in axes))
-    if len(shape) == 2 and shape[0] == 1 and isinstance(node, Scatter):
-        return reshape(node, shape)
-    if not axes or axes[0] == len(shape) - 1:
+    is_one_sparse_row = len(shape) == 2 and shape[0] == 1 and isinstance(node, Scatter)
+    if is_one_sparse_row or not axes or axes[0] == len(shape) - 1:
         return reshape(node, shape)
     moved = np.moveaxis(places(node.shape), axes, range(-len(axes), 0))
     return gather(node, moved.reshape(shape))
@@ -211,7 +212,8 @@ def largest(rows: Node) -> Node:
     """Along the last axis. Of |u| it is that of (u, −u), which has one kink less."""
     if rows.shape[-1] == 1:
         return reshape(rows, rows.shape[:-1])
-    if isinstance(inner := core(rows), Hinge) and inner.low:
+    inner = core(rows)
+    if isinstance(inner, Hinge) and inner.low:
         signed = reshape(inner.args[0], rows.shape)
         found = Largest(last(stack([signed, scale(signed, -1)]), range(len(rows.shape) + 1)[-2:]))
         found.nonneg = True

@@ -16,7 +16,7 @@ from .kinks import Spectral
 from .nodes import Constant, Node
 from .printing import show
 from .table import Value, rule_for
-from .trees import Catalogue, Term, is_a
+from .trees import Catalogue, Term
 from .variables import Variables
 
 _UNMODELLED = ("integer", "boolean", "diag", "sparsity")
@@ -167,9 +167,8 @@ class Call:
     def axes(self) -> tuple[int, ...]:
         """Those of the stacked argument along which the atom reduces."""
         axis, count = getattr(self.atom, "axis", None), self.atom.args[0].ndim
-        return tuple(
-            sorted(1 + a % count for a in (range(count) if axis is None else np.ravel(axis)))
-        )
+        axes = range(count) if axis is None else np.ravel(axis)
+        return tuple(sorted(1 + each % count for each in axes))
 
     def whole_power(self, base: Node) -> bool:
         """Note a whole power of a base of either sign, and say if it holds as on paper."""
@@ -193,32 +192,22 @@ class Call:
             self._implies(al.gather(skew, index), "symmetry")
 
     def _implies(self, function: Node, origin: str) -> None:
-        self.compiler.domains.append(
-            Condition(function, origin == "symmetry", origin, (), self.atom)
-        )
+        domain = Condition(function, origin == "symmetry", origin, atom=self.atom)
+        self.compiler.domains.append(domain)
 
 
 def check(nodes: Sequence[Any]) -> None:
     """Refuse, before any solve, what the table lacks."""
-    for node in {
-        type(n): n for n in nodes if n.args and not _is_known(n) and n.variables()
-    }.values():
-        raise UnsupportedError(
-            f"Problem cannot model {show(node)}: {type(node).__name__} has no slope to follow."
-        )
+    examples = {type(node): node for node in nodes if node.args}
+    unknown = {kind for kind, node in examples.items() if rule_for(node) is None}
     for node in nodes:
+        if type(node) in unknown and node.variables():
+            raise UnsupportedError(
+                f"Problem cannot model {show(node)}: {type(node).__name__} has no slope to follow."
+            )
         if isinstance(node, cp.Variable):
             for kind in (kind for kind in _UNMODELLED if node.attributes.get(kind)):
                 raise UnsupportedError(
                     f"Problem cannot model {show(node)}: a variable with {kind}=True is not "
                     "continuous and dense."
                 )
-
-
-_KNOWN: dict[type, bool] = {}
-
-
-def _is_known(node: Any) -> bool:
-    if type(node) not in _KNOWN:
-        _KNOWN[type(node)] = rule_for(node) is not None and not is_a(node, "Nonzeros")
-    return _KNOWN[type(node)]

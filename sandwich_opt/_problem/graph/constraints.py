@@ -72,13 +72,12 @@ def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[A
     """Each constraint, with the values of its dual variables. Take the conditions in order."""
     function, first = condition.function, condition.constraints[0]
     y = multipliers.reshape(function.shape)
-    parts = [y]
     if is_a(first, "PSD"):
         assert isinstance(function, Spectral)
-        parts = [y[..., None, None] * function.slopes(at).reshape(function.args[0].shape)]
-        if (n := first.shape[-1]) < parts[0].shape[-1]:
-            (a, b), (c, d) = (np.split(half, 2, axis=-1) for half in np.split(parts[0], [n], -2))
-            parts = [a + d + 1j * (c - b)]
+        y = y[..., None, None] * function.slopes(at).reshape(function.args[0].shape)
+        if first.shape[-1] < y.shape[-1]:  # it is the real embedding of a complex matrix
+            (a, b), (c, d) = (np.split(half, 2, axis=-1) for half in np.split(y, 2, axis=-2))
+            y = a + d + 1j * (c - b)
     elif is_a(first, "SOC"):
         norm = next(arg for arg in function.args if isinstance(arg, Norm))
         u = -y[..., None] * norm.slopes(at).reshape(norm.args[0].shape)
@@ -94,9 +93,9 @@ def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[A
             yield constraint, _exponential_dual(constraint, own, condition.part)
         return
     elif y.ndim > len(first.shape) + 1:
-        parts = [y[..., 0] + 1j * y[..., 1]]
-    for index, constraint in enumerate(condition.constraints):
-        yield constraint, [part[index] for part in parts]
+        y = y[..., 0] + 1j * y[..., 1]
+    for constraint, own in zip(condition.constraints, y, strict=True):
+        yield constraint, [own]
 
 
 def _exponential_dual(cone: Any, multiplier: Array, part: int) -> list[Any]:
@@ -113,7 +112,7 @@ def _exponential_dual(cone: Any, multiplier: Array, part: int) -> list[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Bound:
+class SimpleBound:
     """A ``condition`` whose entries are ``slopes``·x[``index``] + ``offsets``."""
 
     condition: Condition
@@ -122,7 +121,7 @@ class Bound:
     offsets: Array
 
     @classmethod
-    def of(cls, condition: Condition) -> "Bound | None":
+    def of(cls, condition: Condition) -> "SimpleBound | None":
         function = condition.function
         found = None if condition.equality or function.degree != 1 else _single(function)
         if found is None or not found[1].all():
@@ -158,7 +157,8 @@ def _single(node: Node) -> Any:
     data = {arg: arg.data for arg in node.args if isinstance(arg, Constant)}
     if len(data) + 1 < len(node.args):
         return None
-    factor = (
-        node.weights[node.args.index(varying[0])] if isinstance(node, Add) else [*data.values()][0]
-    )
+    if isinstance(node, Add):
+        factor = node.weights[node.args.index(varying[0])]
+    else:
+        (factor,) = data.values()
     return inner[0], factor * inner[1], node.value(data | {varying[0]: inner[2]})

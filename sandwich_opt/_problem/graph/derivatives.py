@@ -40,7 +40,7 @@ def sweep(
         if seen is not None and not node.linear and len(adjoint):
             seen[node] = adjoint = adjoint.merged()
         for index, arg in args if len(adjoint.rows) else ():
-            pending.setdefault(arg, []).append(node.pull(point, adjoint, index))
+            pending.setdefault(arg, []).append(node.sparse_vjp(point, adjoint, index))
     return Adjoint.joined(pending.get(point.formula.variables.x, []))
 
 

@@ -13,7 +13,7 @@ from ..._modeling.checks import Array, UnsupportedError
 from ..._modeling.deadline import Deadline
 from . import algebra as al
 from .compiler import Compiler, Condition, check
-from .constraints import Bound, conditions, operand
+from .constraints import SimpleBound, conditions, operand
 from .convexity import is_dcp
 from .kinks import Kink, Largest
 from .nodes import Concatenate, Constant, Node, walk
@@ -49,9 +49,8 @@ class Written:
         self.implied = [(c, operand(c)) for v in self.variables for c in v.domain]
         curved = [v for v in self.variables if hasattr(v, "equations") and not hasattr(v, "frame")]
         self.equations = [(c, c.expr) for c in (each.equations() == 0 for each in curved)]
-        if further := [
-            each for _, each in self.implied + self.equations
-        ]:  # a bound may be a Parameter
+        further = [each for _, each in self.implied + self.equations]  # a bound may be a Parameter
+        if further:
             known = set(map(id, self.nodes))
             self.nodes += [node for node in walk(further) if id(node) not in known]
         self.parameters = [node for node in self.nodes if isinstance(node, cp.Parameter)]
@@ -66,7 +65,8 @@ class Written:
 def _is_count(constraint: Any) -> bool:
     if not (is_a(constraint, "Inequality") and is_a(constraint.args[0], "Nonzeros")):
         return False
-    (counted,), limit = constraint.args[0].args, constraint.args[1]
+    (counted,) = constraint.args[0].args
+    limit = constraint.args[1]
     while is_a(counted, "index", "special_index"):
         counted = counted.args[0]
     return isinstance(counted, cp.Variable) and limit.size == 1 and not limit.variables()
@@ -106,7 +106,7 @@ class Formula:
         self.counts = [self._count(compiler, each) for each in written.counted]
         self.lower, self.upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         self.is_open = np.zeros((2, self.size), dtype=bool)
-        self.bounds: list[Bound] = []
+        self.bounds: list[SimpleBound] = []
         every = [*conditions(compiler, written.stated), *conditions(compiler, written.implied)]
         every = [self._without_imaginary_noise(each) for each in every]
         every += [each for each in compiler.domains if self._is_needed(each, written)]
@@ -115,7 +115,8 @@ class Formula:
         every += [self.on_frames(*each) for each in variables.manifolds]
         self._assemble(al.scale(goal, self.sign), [c for c in every if not self._is_bound(c)])
         self.is_bounded = bool(self.bounds)
-        if (is_void := self._void_rows()).any():
+        is_void = self._void_rows()
+        if is_void.any():
             pairs = zip(self.conditions, np.split(is_void, self.rows.ends[1:-1]), strict=True)
             self._assemble(self.objective, [_without(each, marks) for each, marks in pairs])
 
@@ -173,16 +174,16 @@ class Formula:
         return Point(self, np.random.default_rng(seed).uniform(0.5, 1.5, self.size))
 
     def _void_rows(self) -> Array:
-        """Those that no variable moves, and that are all round-off, such as 0 == 0.1 + 0.2 − 0.3."""
+        """Those that no variable moves and that are all round-off, as in 0 == 0.1 + 0.2 − 0.3."""
         if not self.rows.size:
             return np.zeros(0, dtype=bool)
         rows = self.rows_at_zero
-        if not (is_tiny := (rows != 0) & (np.abs(rows) <= _CANCELLED)).any():
+        is_tiny = (rows != 0) & (np.abs(rows) <= _CANCELLED)
+        if not is_tiny.any():
             return is_tiny
         far = np.random.default_rng(0).uniform(1e9, 2e9, self.size)
-        return is_tiny & (Point(self, far).rows == rows) & self.by_row(
-            [each.function.degree <= 1 for each in self.conditions]
-        )
+        is_affine = self.by_row([each.function.degree <= 1 for each in self.conditions])
+        return is_tiny & is_affine & (Point(self, far).rows == rows)
 
     @cached_property
     def rows_at_zero(self) -> Array:
@@ -218,10 +219,12 @@ class Formula:
 
     def _is_bound(self, condition: Condition) -> bool:
         """Take the condition as a bound, if it is one that clipping can keep."""
-        bound = Bound.of(condition)
+        bound = SimpleBound.of(condition)
         if bound is None or self.variables.on_manifold[bound.index].any():
             return False
-        lower, upper, above = self.lower.copy(), self.upper.copy(), bound.slopes > 0
+        lower = self.lower.copy()
+        upper = self.upper.copy()
+        above = bound.slopes > 0
         np.maximum.at(lower, bound.index[~above], bound.edges[~above])
         np.minimum.at(upper, bound.index[above], bound.edges[above])
         if (lower > upper).any():
@@ -236,7 +239,8 @@ class Formula:
 
     def _count(self, compiler: Compiler, constraint: Any) -> Count:
         counted, limit = constraint.args
-        term, (axis,) = compiler.catalogue[counted.args[0]], counted.settings
+        term = compiler.catalogue[counted.args[0]]
+        (axis,) = counted.settings
         entries = term.entries[..., None] if axis is None else np.moveaxis(term.entries, axis, -1)
         entries, variables = entries.reshape(-1, entries.shape[-1]), self.variables
         groups = variables.real[entries]
@@ -261,7 +265,7 @@ class Formula:
         if not (self.variables.on_manifold.any() and np.isfinite(x).all()):
             return x
         self.variables.retract(x)
-        for _ in range(_ALTERNATIONS * self.is_bounded):  # a pinned entry of a frame
+        for _ in range(_ALTERNATIONS if self.is_bounded else 0):  # a pinned entry of a frame
             before, x = x, np.clip(x, self.lower, self.upper)
             if np.abs(x - before).max() <= 1e-15:
                 break

@@ -54,16 +54,13 @@ class Kink(Atom):
         y = at.multipliers[self] = self.project(centre + rows / temperature)
         moved = y - centre
         terms = y * rows - temperature / 2 * moved * moved
-        return (
-            terms.reshape(*self.shape, -1).sum(-1) if self.row_shape else terms.reshape(self.shape)
-        )
+        if not self.row_shape:
+            return terms.reshape(self.shape)
+        return terms.reshape(*self.shape, -1).sum(-1)
 
     def slopes(self, at: Any, entries: Any = slice(None)) -> Array:
         known = at.multipliers.get(self)
         return super().slopes(at, entries) if known is None else known[entries]
-
-    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
-        return iter(())
 
 
 class Hinge(Kink):
@@ -124,7 +121,9 @@ class Largest(Kink):
 
 def _leading(rows: Array, k: float) -> Array:
     """Ones at each row's k largest entries, and any fraction of k at the next."""
-    found, count, each = np.zeros(rows.shape), int(np.ceil(k)), np.arange(len(rows))
+    found = np.zeros(rows.shape)
+    count = int(np.ceil(k))
+    each = np.arange(len(rows))
     if count == 1:
         found[each, rows.argmax(axis=1)] = k
         return found
@@ -139,12 +138,13 @@ def _capped_simplex(rows: Array, k: float) -> Array:
     rows = rows - np.partition(rows, -count, axis=1)[:, -count, None]  # so −1 ≤ τ < 1
     near = np.sort(rows, axis=1)[:, ::-1][:, : (rows > -1).sum(axis=1).max()].clip(-1, 2)
     # As τ falls past these knots, an entry starts to grow, or reaches its cap.
-    order = np.argsort(-(knots := np.hstack([near, near - 1])), axis=1, kind="stable")
+    knots = np.hstack([near, near - 1])
+    order = np.argsort(-knots, axis=1, kind="stable")
     knots, growing = knots[each[:, None], order], np.where(order < near.shape[1], 1, -1).cumsum(1)
     totals = (growing[:, :-1] * -np.diff(knots, axis=1)).cumsum(axis=1)
     last = (totals >= k * (1 - 1e-12)).argmax(axis=1)
-    level = knots[each, last + 1] + (totals[each, last] - k) / np.maximum(growing[each, last], 1)
-    return (rows - level[:, None]).clip(0, 1)
+    tau = knots[each, last + 1] + (totals[each, last] - k) / np.maximum(growing[each, last], 1)
+    return (rows - tau[:, None]).clip(0, 1)
 
 
 class Norm(Kink):
@@ -160,7 +160,8 @@ class Norm(Kink):
         return np.sqrt(np.vecdot(rows, rows))
 
     def gradient(self, rows: Array) -> Array:
-        if not (lengths := self.of(rows)).all():  # at 0, any unit vector will do
+        lengths = self.of(rows)
+        if not lengths.all():  # at 0, any unit vector will do
             rows = np.where(lengths[:, None] > 0, rows, np.cos(np.arange(self.width)))
             lengths = self.of(rows)
         return rows / lengths[:, None]

@@ -40,7 +40,9 @@ class Node:
     source: tuple[Any, int] | None = None
 
     def __init__(self, shape: Sequence[int], *args: "Node") -> None:
-        self.shape, self.size, self.args = tuple(shape), prod(shape), args
+        self.shape = tuple(shape)
+        self.size = prod(shape)
+        self.args = args
         self.degree: float = max((arg.degree for arg in args), default=0) if self.linear else np.inf
 
     def value(self, at: Any) -> Array:
@@ -50,7 +52,7 @@ class Node:
         """The adjoint of one argument: a dense vector times the Jacobian."""
         raise NotImplementedError
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         """The same for several sparse vectors, at a cost that follows their entries."""
         raise NotImplementedError
 
@@ -58,9 +60,9 @@ class Node:
         """The second derivatives of Σ weights·node[entries] in the arguments."""
         return iter(())
 
-    def reach(self, reaches: list[float]) -> float:
+    def sparsity(self, counts: list[float]) -> float:
         """How many variables one entry can depend on, given that for each argument."""
-        return sum(reaches)
+        return sum(counts)
 
 
 class Constant(Node):
@@ -98,7 +100,7 @@ class Reshape(Node):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return adjoint.reshape(self.args[0].shape)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         return adjoint
 
 
@@ -124,7 +126,7 @@ class Gather(Node):
         found[self._run] = adjoint.ravel()
         return found.reshape(arg.shape)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         return adjoint.through(self.index[adjoint.entries])
 
 
@@ -143,7 +145,7 @@ class Scatter(Node):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return adjoint.ravel()[self.index].reshape(self.args[0].shape)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         places = np.searchsorted(self.index, adjoint.entries).clip(max=len(self.index) - 1)
         return adjoint.through(places)[self.index[places] == adjoint.entries]
 
@@ -164,21 +166,20 @@ class Concatenate(Node):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return adjoint[self.ends[index] : self.ends[index + 1]].reshape(self.args[index].shape)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         entries = adjoint.entries - self.ends[index]
         return adjoint.through(entries)[(entries >= 0) & (entries < self.args[index].size)]
 
-    def reach(self, reaches: list[float]) -> float:
-        return float(np.dot(reaches, np.diff(self.ends))) / max(self.size, 1)
+    def sparsity(self, counts: list[float]) -> float:
+        return float(np.dot(counts, np.diff(self.ends))) / max(self.size, 1)
 
 
 class _Broadcasting(Node):
     """Its arguments have its own number of axes, each of its own length or of length 1."""
 
     def __init__(self, *args: Node) -> None:
-        super().__init__(
-            [max(sizes) for sizes in zip(*(a.shape for a in args), strict=True)], *args
-        )
+        lengths = zip(*(arg.shape for arg in args), strict=True)
+        super().__init__([max(each) for each in lengths], *args)
         self._spread = [
             tuple(i for i, size in enumerate(arg.shape) if size != self.shape[i]) for arg in args
         ]
@@ -219,11 +220,10 @@ class Add(_Broadcasting):
         adjoint, weight = self._summed(adjoint, index), self.weights[index]
         return adjoint if weight == 1 else weight * adjoint
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         weight = self.weights[index]
-        return adjoint.through(
-            self.sources(adjoint.entries, index), None if weight == 1 else weight
-        )
+        sources = self.sources(adjoint.entries, index)
+        return adjoint.through(sources, None if weight == 1 else weight)
 
 
 class Multiply(_Broadcasting):
@@ -238,7 +238,7 @@ class Multiply(_Broadcasting):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return self._summed(adjoint * at[self.args[1 - index]], index)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         other = at[self.args[1 - index]].ravel()[self.sources(adjoint.entries, 1 - index)]
         return adjoint.through(self.sources(adjoint.entries, index), other)
 
@@ -263,14 +263,14 @@ class Sum(Node):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return adjoint[:, None].repeat(len(self._ones), axis=1)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         _, count, step = self.args[0].shape
         require_room(len(adjoint) * count)
         first = adjoint.entries // step * (count - 1) * step + adjoint.entries
         return adjoint.through(first[:, None] + np.arange(0, count * step, step))
 
-    def reach(self, reaches: list[float]) -> float:
-        return reaches[0] * len(self._ones)
+    def sparsity(self, counts: list[float]) -> float:
+        return counts[0] * len(self._ones)
 
 
 class RunningSum(Node):
@@ -288,15 +288,15 @@ class RunningSum(Node):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return adjoint[:, ::-1].cumsum(axis=1)[:, ::-1]
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         counts = adjoint.entries % self.shape[1] + 1
         require_room(counts.sum())
         each = np.arange(len(adjoint)).repeat(counts)
         back = counts.cumsum()[each] - 1 - np.arange(len(each))
         return adjoint[each].through(adjoint.entries[each] - back)
 
-    def reach(self, reaches: list[float]) -> float:
-        return reaches[0] * (self.shape[1] + 1) / 2
+    def sparsity(self, counts: list[float]) -> float:
+        return counts[0] * (self.shape[1] + 1) / 2
 
 
 class MatMul(Node):
@@ -318,7 +318,8 @@ class MatMul(Node):
 
     def lines(self, entries: Array) -> tuple[Array, Array]:
         """Which row of the left factors, and which column of the right, meet in each entry."""
-        (_, height, width), (left, right) = self.shape, self.args
+        _, height, width = self.shape
+        left, right = self.args
         row, column = np.divmod(entries, width)
         return row % (left.shape[0] * height), column + row // height % right.shape[0] * width
 
@@ -329,7 +330,7 @@ class MatMul(Node):
             return (lines // width * width * self.inner + lines % width)[:, None] + along * width
         return lines[:, None] * self.inner + along
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         """d(AB) = dA·B + A·dB. Entries that share a line are added in one sparse product."""
         lines, other = self.lines(adjoint.entries), at[self.args[1 - index]]
         other = (other if index else other.mT).reshape(-1, self.inner)
@@ -339,17 +340,17 @@ class MatMul(Node):
         count = self.args[index].size // self.inner
         groups, which = np.unique(adjoint.rows * count + own, return_inverse=True)
         require_room(len(groups) * self.inner)
-        slopes = Adjoint(which, met, adjoint.weights).matrix(len(groups), len(other)) @ other
+        partials = Adjoint(which, met, adjoint.weights).matrix(len(groups), len(other)) @ other
         grouped = Adjoint(groups // count, groups % count, np.ones(len(groups)))
-        return grouped.through(self.sources(grouped.entries, index), slopes)
+        return grouped.through(self.sources(grouped.entries, index), partials)
 
     def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
         require_room(len(entries) * self.inner)
         rows, columns = (self.sources(x, i).ravel() for i, x in enumerate(self.lines(entries)))
         yield Bend(self.args[0], rows, self.args[1], columns, 2 * weights.repeat(self.inner))
 
-    def reach(self, reaches: list[float]) -> float:
-        return self.inner * sum(reaches)
+    def sparsity(self, counts: list[float]) -> float:
+        return self.inner * sum(counts)
 
 
 class SparseProduct(Node):
@@ -367,19 +368,21 @@ class SparseProduct(Node):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return self._transposed @ adjoint
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         row, column = np.divmod(adjoint.entries, self.shape[1])
         found = Adjoint.of(self.matrix[row])
         sources = found.entries * self.shape[1] + column[found.rows]
         return adjoint[found.rows].through(sources, found.weights)
 
-    def reach(self, reaches: list[float]) -> float:
-        return reaches[0] * self.matrix.nnz / self.shape[0]
+    def sparsity(self, counts: list[float]) -> float:
+        return counts[0] * self.matrix.nnz / self.shape[0]
 
 
 def walk(roots: Sequence[Any]) -> list[Any]:
     """Every node once, after its arguments. It serves CVXPY's trees as well as ours."""
-    seen, found, stack = set(), [], [(None, iter(roots))]
+    seen = set()
+    found = []
+    stack = [(None, iter(roots))]
     while stack:
         for node in stack[-1][1]:
             if id(node) not in seen:

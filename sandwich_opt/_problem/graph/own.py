@@ -46,8 +46,8 @@ class Reweighted(Atom):
         loss, costs = self._loss(at), np.maximum(self.rows(at)[entries], 0)
         step = 1e-4 * (costs + loss.scale_for(costs))
         low, high = np.maximum(costs - step, 0), costs + step
-        bends = (loss.weight(high) - loss.weight(low)) / (high - low)
-        yield Bend(self.args[0], entries, self.args[0], entries, weights * bends)
+        second = (loss.weight(high) - loss.weight(low)) / (high - low)
+        yield Bend(self.args[0], entries, self.args[0], entries, weights * second)
 
 
 class Trimming(Atom):
@@ -68,19 +68,19 @@ class Trimming(Atom):
     def slopes(self, at: Any, entries: Any = slice(None)) -> Array:
         return self.gradient(self.rows(at))[entries]
 
-    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
-        return iter(())
-
 
 class Selection(Atom):
-    """Each row's least entry. Hot, it is −T·log mean exp(−u/T): the mean field."""
+    """Each row's least entry. Annealed, it is −T·log mean exp(−u/T): the mean field.
+
+    It is concave, so its tangent lies above it, as in EM, and it gives no Hessian.
+    """
 
     def __init__(self, arg: Node, schedule: Any) -> None:
         super().__init__(arg)
         self.schedule, self.nonneg = schedule, arg.nonneg
 
     def temperature(self, stage: float, at: Any) -> float:
-        # Heat draws the options together. Their spread then shrinks too, so they never merge.
+        # Smoothing draws the options together. Their spread shrinks too, so they never merge.
         rows = self.rows(at)
         return stage * float(np.mean(rows - rows.min(axis=1, keepdims=True)))
 
@@ -94,9 +94,6 @@ class Selection(Atom):
         if temperature:
             return softmax(-rows / temperature, axis=1)
         return np.eye(self.width)[rows.argmin(axis=1)]
-
-    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
-        return iter(())  # it is concave, so its tangent lies above it, as in EM
 
 
 class _Mapping(Node):
@@ -114,8 +111,8 @@ class _Mapping(Node):
         sources = np.arange(arg.size)[None]
         yield differenced(arg, sources, lambda u: self.backward(u[0], adjoint), at[arg])
 
-    def reach(self, reaches: list[float]) -> float:
-        return reaches[0] * self.args[0].size
+    def sparsity(self, counts: list[float]) -> float:
+        return counts[0] * self.args[0].size
 
 
 class Distances(_Mapping):
@@ -126,7 +123,8 @@ class Distances(_Mapping):
         self.bases, self.pairs = bases, pairs
 
     def value(self, at: Any) -> Array:
-        if not np.isfinite(matrix := at[self.args[0]][0]).all():
+        matrix = at[self.args[0]][0]
+        if not np.isfinite(matrix).all():
             return np.full(self.shape, np.nan)
         return SubspaceView(images_of(self.bases, matrix)).costs(self.pairs)[None]
 
@@ -134,8 +132,9 @@ class Distances(_Mapping):
         moves = SubspaceView(images_of(self.bases, u)).gradient(self.pairs, adjoint)
         return np.tensordot(self.bases, moves, ((0, 1), (0, 1)))
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
-        matrix, (rows, which) = at[self.args[0]][0], np.unique(adjoint.rows, return_inverse=True)
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+        matrix = at[self.args[0]][0]
+        rows, which = np.unique(adjoint.rows, return_inverse=True)
         require_room(len(rows) * matrix.size)
         weights = Adjoint(which, adjoint.entries, adjoint.weights).matrix(len(rows), self.size)
         view, used = SubspaceView(images_of(self.bases, matrix)), np.unique(adjoint.entries)
@@ -162,6 +161,6 @@ class UserFunction(_Mapping):
     def backward(self, u: Array, adjoint: Array) -> Array:
         return adjoint @ self._jacobian(u)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         jacobian = sparse.csr_array(self._jacobian(at[self.args[0]][0]))
         return Adjoint.of(adjoint.matrix(adjoint.rows.max() + 1, self.size) @ jacobian)

@@ -12,6 +12,7 @@ from scipy.linalg import expm
 
 from ..._modeling.checks import Array
 from ..._modeling.linalg import EPS
+from ..._modeling.losses import softplus
 from .adjoints import Adjoint, require_room
 from .nodes import AFFINE, CONCAVE, CONVEX, Bend, Node
 
@@ -39,7 +40,7 @@ class Function:
 
     value: Curve
     slope: Curve
-    bend: Curve
+    second: Curve
     curvature: int = AFFINE
     monotony: Any = 0
     cone: Cone | None = None
@@ -73,7 +74,7 @@ FUNCTIONS = {
         cone=Cone("EXP", cp.entr),
     ),
     "logistic": Function(
-        lambda u: np.maximum(u, 0) + np.log1p(np.exp(-np.abs(u))),
+        softplus,
         special.expit,
         lambda u: special.expit(u) * special.expit(-u),
         *(CONVEX, 1, Cone("EXP", cp.logistic), True),
@@ -151,18 +152,13 @@ class Atom(Node):
         found = adjoint.reshape(-1, 1) * self.slopes(at).reshape(self.size, -1)
         return found.reshape(self.args[0].shape)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         if not self.row_shape:
             return adjoint.through(adjoint.entries, self.slopes(at, adjoint.entries))
         return adjoint.through(self.sources(adjoint.entries), self.slopes(at, adjoint.entries))
 
-    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
-        factors = weights.reshape(-1, *[1] * len(self.row_shape))
-        rows, sources = self.rows(at)[entries], self.sources(entries)
-        yield differenced(self.args[0], sources, lambda u: factors * self.gradient(u), rows)
-
-    def reach(self, reaches: list[float]) -> float:
-        return reaches[0] * self.width
+    def sparsity(self, counts: list[float]) -> float:
+        return counts[0] * self.width
 
 
 def differenced(arg: Node, sources: Array, gradient: Curve, rows: Array) -> Bend:
@@ -209,12 +205,13 @@ class Elementwise(Atom):
         return adjoint * self.function.slope(at[self.args[0]])
 
     def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
-        bends = weights * self.function.bend(self.rows(at)[entries])
-        yield Bend(self.args[0], entries, self.args[0], entries, bends)
+        diagonal = weights * self.function.second(self.rows(at)[entries])
+        yield Bend(self.args[0], entries, self.args[0], entries, diagonal)
 
 
 class LogSumExp(Atom):
-    curvature, monotony, cone = CONVEX, 1, Cone("EXP", cp.log_sum_exp, (1,))
+    curvature, monotony = CONVEX, 1
+    cone = Cone("EXP", cp.log_sum_exp, (1,))
 
     def of(self, rows: Array) -> Array:
         top = rows.max(axis=1)
@@ -226,13 +223,21 @@ class LogSumExp(Atom):
     def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
         """diag(p) − ppᵀ, where p is the gradient."""
         arg, sources = self.args[0], self.sources(entries).ravel()
-        yield Bend(
-            arg, sources, arg, sources, (weights[:, None] * self.slopes(at, entries)).ravel()
-        )
+        diagonal = weights[:, None] * self.slopes(at, entries)
+        yield Bend(arg, sources, arg, sources, diagonal.ravel())
         yield Bend(self, entries, self, entries, -weights)
 
 
-class Product(Atom):
+class _Multilinear(Atom):
+    """Its gradient is linear in each entry, so differences give its Hessian exactly."""
+
+    def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
+        factors = weights.reshape(-1, *[1] * len(self.row_shape))
+        rows, sources = self.rows(at)[entries], self.sources(entries)
+        yield differenced(self.args[0], sources, lambda u: factors * self.gradient(u), rows)
+
+
+class Product(_Multilinear):
     def __init__(self, arg: Node) -> None:
         super().__init__(arg)
         self.degree, self.nonneg = self.width * arg.degree, arg.nonneg
@@ -306,16 +311,15 @@ class TraceFunction(Atom):
         values, vectors = _definite_eigen(self.rows(at)[entries])
         a, b = values[:, :, None], values[:, None]
         differences = (self.function.slope(a) - self.function.slope(b)) / (a - b)
-        differences = np.where(np.isclose(a, b, 1e-6, 0), self.function.bend(a), differences)
+        differences = np.where(np.isclose(a, b, 1e-6, 0), self.function.second(a), differences)
         pairs = np.einsum("nia,njb->nijab", vectors, vectors)
         pairs = (pairs + pairs.swapaxes(1, 2)).reshape(-1, self.width, self.width) / 2
-        blocks = (
-            pairs * (weights[:, None, None] * differences).reshape(-1, 1, self.width) @ pairs.mT
-        )
+        diagonal = (weights[:, None, None] * differences).reshape(-1, 1, self.width)
+        blocks = pairs * diagonal @ pairs.mT
         yield _blocks(self.args[0], self.sources(entries), blocks)
 
 
-class Determinant(Atom):
+class Determinant(_Multilinear):
     def __init__(self, arg: Node) -> None:
         super().__init__(arg, 2)
         self.degree = arg.shape[-1] * arg.degree
@@ -350,7 +354,7 @@ class MatrixFunction(Node):
     def vjp(self, at: Any, adjoint: Array, index: int) -> Array:
         return self.backward(at[self.args[0]], at[self], adjoint)
 
-    def pull(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
+    def sparse_vjp(self, at: Any, adjoint: Adjoint, index: int) -> Adjoint:
         count, order, _ = self.shape
         which, entry = np.divmod(adjoint.entries, self._width)
         groups, group = np.unique(adjoint.rows * count + which, return_inverse=True)
@@ -358,9 +362,9 @@ class MatrixFunction(Node):
         stack = Adjoint(group, entry, adjoint.weights).matrix(len(groups), self._width, dense=True)
         rows, met = np.divmod(groups, count)
         matrices, values = at[self.args[0]][met], at[self][met]
-        slopes = self.backward(matrices, values, stack.reshape(-1, order, order))
+        partials = self.backward(matrices, values, stack.reshape(-1, order, order))
         sources = met[:, None] * self._width + np.arange(self._width)
-        return Adjoint(rows, groups, np.ones(len(groups))).through(sources, slopes)
+        return Adjoint(rows, groups, np.ones(len(groups))).through(sources, partials)
 
     def hessian(self, at: Any, entries: Array, weights: Array) -> Iterator[Bend]:
         adjoint = np.bincount(entries, weights, self.size).reshape(self.shape)
@@ -370,8 +374,8 @@ class MatrixFunction(Node):
         arg = self.args[0]
         return differenced(arg, sources, lambda u: self.backward(u, self.of(u), adjoint), at[arg])
 
-    def reach(self, reaches: list[float]) -> float:
-        return reaches[0] * self._width
+    def sparsity(self, counts: list[float]) -> float:
+        return counts[0] * self._width
 
 
 class Inverse(MatrixFunction):

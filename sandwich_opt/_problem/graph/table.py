@@ -4,6 +4,7 @@ An atom that is not here is refused. A value is a tuple: its real part, and any 
 """
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import cvxpy as cp
@@ -81,11 +82,9 @@ def embedded(value: Value) -> Node:
 
 def _apply(name: str, node: Node) -> Node:
     function = FUNCTIONS[name]
-    return (
-        Constant(function.value(node.data))
-        if isinstance(node, Constant)
-        else Elementwise(function, node)
-    )
+    if isinstance(node, Constant):
+        return Constant(function.value(node.data))
+    return Elementwise(function, node)
 
 
 # Linear atoms
@@ -146,15 +145,14 @@ TABLE["real"] = lambda call: call.thin(0)[0]
 TABLE["imag"] = lambda call: (*call.thin(0), al.scale(call.thin(0)[0], 0))[1]
 TABLE["conj"] = lambda call: _conjugate(call.thin(0))
 TABLE["Sum"] = lambda call: _each(call.whole(0), lambda part: al.total(part, call.axes))
-TABLE["one_minus_pos"] = lambda call: al.subtract(al.scalar(1, u := call.real(0)), u)
+TABLE["one_minus_pos"] = lambda call: al.subtract(al.scalar(1, call.real(0)), call.real(0))
 
 
 @_defines("Trace")
 def _trace(call: Any) -> Value:
     diagonal = np.diagonal(al.places(call.whole(0)[0].shape), axis1=-2, axis2=-1)
-    return _each(
-        call.whole(0), lambda part: al.total(al.gather(part, diagonal), [diagonal.ndim - 1])
-    )
+    diagonals = _each(call.whole(0), lambda part: al.gather(part, diagonal))
+    return _each(diagonals, lambda part: al.total(part, [diagonal.ndim - 1]))
 
 
 def _running(call: Any, node: Node, along: Callable[[Node], Node]) -> Node:
@@ -229,14 +227,12 @@ def _matmul(call: Any) -> Value:
 
 def _picked(node: Node, index: Any) -> Node:
     """The same entries of each term. An index of −1 gives 0."""
-    each = index + np.arange(node.shape[0]).reshape(-1, *[1] * index.ndim) * (
-        node.size // node.shape[0]
-    )
+    starts = np.arange(node.shape[0]) * (node.size // node.shape[0])
+    each = np.add.outer(starts, index)
     if index.min() >= 0:
         return al.gather(node, each)
-    return al.gather(
-        Concatenate([node, Constant(np.zeros(1))]), np.where(index < 0, node.size, each)
-    )
+    padded = Concatenate([node, Constant(np.zeros(1))])
+    return al.gather(padded, np.where(index < 0, node.size, each))
 
 
 @_defines("kron")
@@ -260,9 +256,7 @@ def _convolve(call: Any) -> Value:
 
 
 def _columns(value: Value, height: int) -> Value:
-    return _each(
-        value, lambda n: al.reshape(n, (n.shape[0], height, n.size // n.shape[0] // height))
-    )
+    return _each(value, lambda n: al.reshape(n, (n.shape[0], height, prod(n.shape[1:]) // height)))
 
 
 def _real_inner(left: Value, right: Value) -> Node:
@@ -271,7 +265,8 @@ def _real_inner(left: Value, right: Value) -> Node:
 
 @_defines("QuadForm")
 def _quad_form(call: Any) -> Node:
-    u = _columns(call.whole(0), order := call.atom.args[0].size)
+    order = call.atom.args[0].size
+    u = _columns(call.whole(0), order)
     if (matrix := call.sparse(1)) is not None:
         return _real_inner(u, _each(u, lambda part: al.sparse_matmul(matrix, part)))
     return _real_inner(u, _bilinear(al.matmul, _columns(call.whole(1), order), u))
@@ -283,7 +278,8 @@ def _matrix_frac(call: Any) -> Node:
     u = _columns(call.whole(0), order)
     if len(u) + len(matrix) > 2:  # uᴴP⁻¹u in the real embedding counts every column twice
         u, matrix = ((*each, al.scale(each[0], 0))[:2] for each in (u, matrix))
-    call.requires_definite(square := embedded(matrix))
+    square = embedded(matrix)
+    call.requires_definite(square)
     inverse = al.inverse(square, definite=square.degree > 0)
     found = _real_inner((embedded(u),), (al.matmul(inverse, embedded(u)),))
     return al.scale(found, 1 / len(u))
@@ -292,7 +288,8 @@ def _matrix_frac(call: Any) -> Node:
 @_defines("quad_over_lin")
 def _quad_over_lin(call: Any) -> Node:
     total = al.total(_squared_modulus(call.whole(0)), call.axes)
-    call.requires(divisor := call.real(1))
+    divisor = call.real(1)
+    call.requires(divisor)
     divisor = al.reshape(divisor, (divisor.shape[0], *[1] * (len(total.shape) - 1)))
     return al.multiply(total, al.raised(divisor, -1, signed=False))
 
@@ -312,7 +309,8 @@ _DOMAINS = {  # CVXPY's
 
 def _elementwise(name: str) -> Rule:
     def rule(call: Any) -> Node:
-        u, (low, high) = call.real(0, thin=True), _DOMAINS.get(name, (None, None))
+        u = call.real(0, thin=True)
+        low, high = _DOMAINS.get(name, (None, None))
         for edge, side in ((low, 1.0), (high, -1.0)):
             if edge is not None:
                 call.requires(al.add([u, al.scalar(edge, u)], [side, -side]))
@@ -324,7 +322,7 @@ def _elementwise(name: str) -> Rule:
 TABLE.update({name: _elementwise(name) for name in FUNCTIONS})
 
 
-@_defines("Power", "power")
+@_defines("Power")
 def _power(call: Any) -> Node:
     u, p = call.real(0, thin=True), float(call.atom.p.value)
     signed = p in (0, 1) or (p > 1 and not np.log2(p) % 1)
@@ -357,7 +355,8 @@ def _huber_perspective(call: Any) -> Node:
 
 @_defines("xexp")
 def _xexp(call: Any) -> Node:
-    call.requires(u := call.real(0, thin=True), is_open=False)
+    u = call.real(0, thin=True)
+    call.requires(u, is_open=False)
     return al.multiply(u, _apply("exp", u))
 
 
@@ -381,12 +380,13 @@ def _kl_div(call: Any) -> Node:
     return al.add([_rel_entr(call), call.thin(0)[0], call.thin(1)[0]], [1.0, -1.0, 1.0])
 
 
-@_defines("GeoMean", "geo_mean")
+@_defines("GeoMean")
 def _geo_mean(call: Any) -> Node:
     u, weights = call.real(0), np.array(call.atom.w, dtype=float)
     order = np.moveaxis(al.places(u.shape), call.axes[::-1], range(-len(call.axes), 0))
     order = order.reshape(-1, np.prod(order.shape[-len(call.axes) :]))  # as CVXPY counts them
-    call.requires(rows := al.gather(u, order[:, getattr(call.atom, "_keep", slice(None))]))
+    rows = al.gather(u, order[:, getattr(call.atom, "_keep", slice(None))])
+    call.requires(rows)
     logs = al.multiply(Constant(weights[None]), _apply("log", rows))
     return _apply("exp", al.total(logs, (1,)))
 
@@ -396,7 +396,9 @@ TABLE["log_sum_exp"] = lambda call: LogSumExp(al.last(call.real(0), call.axes))
 
 def _of_spectrum(function: Any, cone: Cone | None) -> Rule:
     def rule(call: Any) -> Node:
-        call.requires_definite(matrix := embedded(value := call.whole(0)))
+        value = call.whole(0)
+        matrix = embedded(value)
+        call.requires_definite(matrix)
         return al.scale(TraceFunction(function, matrix, cone), 1 / len(value))
 
     return rule
@@ -424,11 +426,8 @@ def _maximum(nodes: Sequence[Node]) -> Node:
     v = min(plain, key=lambda each: each.degree)
     if isinstance(v, Constant) and (absent := v.data == -np.inf).any():
         u, v = nodes[v is nodes[0]], Constant(np.where(absent, 0, v.data))
-        parts = (
-            al.multiply(Constant(1.0 * absent), u),
-            al.multiply(Constant(1.0 - absent), _maximum([u, v])),
-        )
-        return al.add(parts)
+        alone = al.multiply(Constant(1.0 * absent), u)
+        return al.add([alone, al.multiply(Constant(1.0 - absent), _maximum([u, v]))])
     found = al.add([v, Hinge(al.subtract(nodes[v is nodes[0]], v), 0.0)])
     found.nonneg = any(each.nonneg for each in nodes)
     return found
@@ -473,10 +472,11 @@ def _dotsort(call: Any) -> Node:
 @_defines("lambda_max")
 def _lambda_max(call: Any) -> Node:
     value, k = call.whole(0), getattr(call.atom, "k", 1)
-    call.requires_symmetric(matrix := embedded(value))
+    matrix = embedded(value)
+    call.requires_symmetric(matrix)
     twice = len(value) if k != 1 else 1  # the embedding has each eigenvalue twice
     return al.scale(Spectral(matrix, twice * k), 1 / twice)
 
 
 TABLE["sigma_max"] = lambda call: Singular(embedded(call.whole(0)), nuclear=False)
-TABLE["normNuc"] = lambda c: al.scale(Singular(embedded(v := c.whole(0)), True), 1 / len(v))
+TABLE["normNuc"] = lambda c: al.scale(Singular(embedded(c.whole(0)), True), 1 / len(c.whole(0)))

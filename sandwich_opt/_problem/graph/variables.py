@@ -22,14 +22,16 @@ class Variables:
     """
 
     def __init__(self, variables: Sequence[Any]) -> None:
-        self.all, self.size, count = list(variables), 0, 0
+        self.all = list(variables)
+        self.size, count = 0, 0
         self.entries: dict[int, Array] = {}
         self.places: dict[Any, slice] = {}
         parts: list[Array] = []
         kinds: dict[Any, list[Any]] = {}
         for variable in variables:
             self.entries[variable.id] = count + algebra.places(variable.shape)
-            parts.append(part := _free_entries(variable))
+            part = _free_entries(variable)
+            parts.append(part)
             start, self.size = self.size, self.size + int(part[:2].max(initial=-1)) + 1
             part[:2] += start
             self.places[variable], count = slice(start, self.size), count + variable.size
@@ -42,7 +44,8 @@ class Variables:
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
         self.blocks = np.repeat([numbers[key] for key in keys], np.diff([*self.starts, self.size]))
         table = np.hstack(parts)
-        self.real, self.imag, self.signs = table[0], table[1], table[2:].astype(float)
+        self.real, self.imag = table[0], table[1]
+        self.signs = table[2:].astype(float)
         self.x = Coordinates(self.size)
         self.manifolds = [
             (like[0], self.frames(self._numbers(like).reshape(-1, *frame), is_complex))

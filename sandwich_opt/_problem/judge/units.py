@@ -79,7 +79,7 @@ def _size(node: Any, args: list[Any], sizes: Array, one: Array, equations: list[
         return (
             sizes[0]
             + one * np.log(rms(node.matrix.data) or 1)
-            + one * np.log(node.reach([1]) or 1) / 2
+            + one * np.log(node.sparsity([1]) or 1) / 2
         )
     if isinstance(node, nodes.Sum | Norm):
         return sizes[0] + one * np.log(args[0].size / node.size) / (1 + isinstance(node, Norm))

@@ -49,7 +49,7 @@ def _sparsities(formula: Formula) -> dict[Node, float]:
         formula.variables.x: 1.0
     }
     for node in formula.nodes:
-        sparsities[node] = min(node.reach([sparsities[arg] for arg in node.args]), formula.size)
+        sparsities[node] = min(node.sparsity([sparsities[arg] for arg in node.args]), formula.size)
     return sparsities
 
 

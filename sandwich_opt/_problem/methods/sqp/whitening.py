@@ -76,7 +76,7 @@ def _basis(point: Point) -> Array:
             weights.setdefault(arg, np.zeros(1))
         if isinstance(node, Elementwise) and (node.exponent or 0) < 1:  # how soon its slope changes
             u, function = point[node.args[0]].ravel(), node.function
-            rates = np.nan_to_num(np.abs(function.bend(u) / function.slope(u)), posinf=0)
+            rates = np.nan_to_num(np.abs(function.second(u) / function.slope(u)), posinf=0)
             weights[node.args[0]] = rates * bool(node.curvature)
     blocks = []
     for node, least in weights.items():
