@@ -233,7 +233,9 @@ def test_a_false_certificate_is_not_accepted():
     for y in (np.array([1.0, 0, -1]), np.array([-1.0, 0, 1])):
         assert not certificates.is_farkas(line, y, "SCS")
     assert not certificates.is_farkas(far, np.full(2, 1e-9), "SCS")
-    assert not certificates.is_ray(data(cp.sum_squares(x) / 1e12 - x[0], [x >= 0]), np.ones(2), "SCS")
+    assert not certificates.is_ray(
+        data(cp.sum_squares(x) / 1e12 - x[0], [x >= 0]), np.ones(2), "SCS"
+    )
     assert not certificates.is_ray(data(-x[0], [x[0] / 1e12 <= 1]), np.ones(2), "SCS")
     assert not so.solve(Declared(infeasible(np.ones(3))), "SCIPY").certified  # it gives none
 

@@ -113,7 +113,9 @@ class _Scaled:
 
 
 class Robust(_ConcaveIncreasing):
-    """Its one setting is a ``_Scaled``, so that copies share a scale."""
+    """The atom that ``robust`` makes. ``linearize(..., only=Robust)`` takes IRLS's tangents."""
+
+    # Its one setting is a ``_Scaled``, so that copies share a scale.
 
     word, treatment = "robust", "reweighted"
     reason = "IRLS: each cost is weighted by the slope of the loss"

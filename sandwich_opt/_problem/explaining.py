@@ -37,6 +37,7 @@ def explanation(method: Method, run: Run, point: Point) -> Explanation:
         table.append(
             rf"\text{{{word}}} & {show(part, True, 5)}\text{{{like}}} & \text{{{escaped(why)}}}"
         )
+    table.append(rf"\textbf{{Method}} & \texttt{{{escaped(repr(method))}}} &")
     text = Explanation(
         "\n".join([*rows, f"Method: {method!r}. Solver: {run.log.solver.name}.", method.describe()])
     )
@@ -46,7 +47,7 @@ def explanation(method: Method, run: Run, point: Point) -> Explanation:
 
 def _of_sets(run: Run) -> Iterator[Treatment]:
     for manifold, index in run.formula.variables.manifolds:
-        count = index.size // manifold.size
+        count = index.size // (manifold.size * (1 + manifold.is_complex()))
         yield manifold, count, "linearised", "it steps in its tangent space, then is retracted"
     for each in (bound.condition for bound in run.formula.bounds if bound.condition.constraints):
         yield each.constraints[0], len(each.constraints), "kept", "a bound, which always holds"

@@ -73,7 +73,7 @@ def _worst(formula: Formula, x: Array, rows: Array) -> float:
 @np.errstate(all="ignore")
 def model(run: Run, x: Array) -> Callable[[Array], list[float]]:
     """The objective and the largest g of SQP's step from x, without its damping."""
-    formula, step = run.formula, SQP(damping=0.0).subproblem(run, Point(run.formula, x))
+    formula, step = run.formula, SQP(damping=1e-12).subproblem(run, Point(run.formula, x))
     sides = [each.expr for each in step.constraints if isinstance(each, Inequality)]
 
     def evaluate(other: Array) -> list[float]:

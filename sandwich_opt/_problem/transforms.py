@@ -16,6 +16,7 @@ from .graph.nodes import walk
 from .graph.printing import show
 from .graph.trees import is_a
 
+_WHOLE = 40  # the depth to which a step is printed
 _PRODUCTS = ("MulExpression", "kron", "conv", "convolve")
 _OF_SYMMETRIC = ("log_det", "tr_inv", "von_neumann_entr", "lambda_max", "MatrixFrac")
 
@@ -138,7 +139,10 @@ class Tangents:
         return self._values[id(node)]
 
     def _args(self, node: Any, sense: int) -> list[Any]:
-        rises = [int(node.is_incr(i)) - int(node.is_decr(i)) if sense else 0 for i in range(len(node.args))]
+        rises = [
+            int(node.is_incr(i)) - int(node.is_decr(i)) if sense else 0
+            for i in range(len(node.args))
+        ]
         return [self.of(arg, sense * rise) for arg, rise in zip(node.args, rises, strict=True)]
 
     def _model(self, node: Any, sense: int) -> Any:
@@ -286,6 +290,11 @@ class ReadableStep(cp.Problem):
 
     def solve(self, *args: Any, **settings: Any) -> Any:
         return super().solve(*args, **{"ignore_dpp": True} | settings)
+
+    def __str__(self) -> str:
+        goal = f"{self.objective.NAME} {show(self.objective.expr, depth=_WHOLE)}"
+        rows = "\n           ".join(show(each, depth=_WHOLE) for each in self.constraints)
+        return f"{goal}\nsubject to {rows}" if rows else goal
 
 
 def with_named_data(step: cp.Problem) -> cp.Problem:

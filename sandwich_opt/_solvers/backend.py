@@ -167,13 +167,21 @@ class Backend(BuiltinSolver):
             advice = subproblem._advice(self.name)
             if self.name == "CLARABEL" and is_long(order, clock):
                 advice = advice | {"max_threads": 1}  # a fork lacks the threads of its pool
-            return self._solve(subproblem, problem, target, self._options(**advice), clock, stopwatch)
+            return self._solve(
+                subproblem, problem, target, self._options(**advice), clock, stopwatch
+            )
 
         return self.in_time(order, work)
 
     @np.errstate(invalid="ignore", over="ignore")
     def _solve(
-        self, subproblem: Subproblem, problem: Any, target: Any, options: dict, clock: Deadline, since: Deadline
+        self,
+        subproblem: Subproblem,
+        problem: Any,
+        target: Any,
+        options: dict,
+        clock: Deadline,
+        since: Deadline,
     ) -> Solution:
         dialect, variables, compiled = self._dialect, named_variables(problem), 0.0
         try:

@@ -124,4 +124,6 @@ def interface(name: str, problem: cp.Problem) -> Any:
 
 @cache
 def _without_bounds(kind: Any, name: str) -> Any:
-    return type(kind.__name__, (kind,), {"BOUNDED_VARIABLES": False, "name": lambda _: f"{name}_"})()
+    return type(
+        kind.__name__, (kind,), {"BOUNDED_VARIABLES": False, "name": lambda _: f"{name}_"}
+    )()

@@ -61,7 +61,20 @@ class ConicForm:
         violation = _violation(np.nan_to_num(b - A @ x, posinf=0), b, dims, name)
         if not (is_closed := np.isfinite(b)).all():
             A, b, y = A[is_closed], b[is_closed], y[is_closed]
-        return cls(P, c, float(offset), A, b, dims.zero, cones, len(dims.soc), x, y, float(outside), violation)
+        return cls(
+            P,
+            c,
+            float(offset),
+            A,
+            b,
+            dims.zero,
+            cones,
+            len(dims.soc),
+            x,
+            y,
+            float(outside),
+            violation,
+        )
 
     @cached_property
     def residual(self) -> Array:

@@ -76,7 +76,13 @@ DIALECTS = {
         {"Solved": SOLVED, "PrimalInfeasible": NO_POINT, "DualInfeasible": NO_BOUND}
         | {"MaxIterations": Status.MAX_ITER, "MaxTime": Status.TIME_LIMIT}
         | dict.fromkeys(
-            ["AlmostSolved", "AlmostPrimalInfeasible", "AlmostDualInfeasible", "InsufficientProgress"], CUT_SHORT
+            [
+                "AlmostSolved",
+                "AlmostPrimalInfeasible",
+                "AlmostDualInfeasible",
+                "InsufficientProgress",
+            ],
+            CUT_SHORT,
         ),
         rays=lambda raw: (raw.z, raw.x),
     ),

@@ -27,7 +27,9 @@ def iterates(problem, solver, method, count=4):
 
 
 def least(cost, constraints=()):
-    cp.Problem(cp.Minimize(cost), constraints).solve("CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11)
+    cp.Problem(cp.Minimize(cost), constraints).solve(
+        "CLARABEL", tol_gap_abs=1e-11, tol_gap_rel=1e-11
+    )
 
 
 def sparse_fit():
@@ -96,7 +98,9 @@ def test_a_fixed_point_that_is_not_stationary_is_stalled():
     assert problem.solve(method="sqp").objective < 1e-6
 
 
-@pytest.mark.parametrize("method", ["auto", "sqp", "ccp", "lagrangian", methods.Then("ccp", "sqp", 2)])
+@pytest.mark.parametrize(
+    "method", ["auto", "sqp", "ccp", "lagrangian", methods.Then("ccp", "sqp", 2)]
+)
 def test_the_method_that_ran_prints_as_code_and_repeats_its_run(method):
     problem = sparse_fit()[0]
     result = problem.solve(method=method, n_init=3)
@@ -120,7 +124,12 @@ def test_a_method_is_frozen_and_checks_its_constants():
 
 @pytest.mark.parametrize(
     ("method", "reason"),
-    [("ccp", "neither"), ("irls", "no sandwich_opt.robust"), ("alternating", "two"), ("proximal", "only")],
+    [
+        ("ccp", "neither"),
+        ("irls", "no sandwich_opt.robust"),
+        ("alternating", "two"),
+        ("proximal", "only"),
+    ],
 )
 def test_a_refusal_says_why(method, reason):
     x = cp.Variable(2)
@@ -201,7 +210,9 @@ def test_only_auto_is_polished():
     assert set(factorisation()[0].solve("PIQP").solves) == {"PIQP"}
 
 
-@pytest.mark.parametrize(("made", "method"), [(sandwich, "sqp"), (sparse_fit, "ccp"), (sparse_fit, "sqp")])
+@pytest.mark.parametrize(
+    ("made", "method"), [(sandwich, "sqp"), (sparse_fit, "ccp"), (sparse_fit, "sqp")]
+)
 def test_a_step_is_short_and_is_the_one_taken(made, method):
     problem, variable, *_ = made()
     step, start = problem.subproblem("CLARABEL", method=method), variable.value
@@ -236,3 +247,18 @@ def test_fix_holds_variables_in_expressions_constraints_and_objectives():
     H.value = 2 * h
     assert fixed.is_dcp() and row.is_dcp() and fixed.variables() == [W]
     assert fixed.value == pytest.approx(np.sum((X - W.value @ h) ** 2))
+
+
+def test_ccp_takes_a_concave_function_of_convex_parts():
+    towns = np.array([[0, 0], [2, 0], [0, 2], [2, 2]])
+    x = cp.Variable((1, 2), value=np.array([[0.7, 0.4]]))
+    problem = so.Problem(cp.Maximize(cp.min(cp.norm(towns - x, axis=1))), [x >= 0, x <= 2])
+    assert problem.solve(method="ccp").objective == pytest.approx(np.sqrt(2))
+
+
+def test_a_step_keeps_the_atom_that_bends_the_right_way():
+    p = cp.Variable(2, name="p", value=[2.0, 1.0])
+    step = so.Problem(cp.Minimize(cp.norm(p - 0.1)), [cp.norm(p) >= 1]).subproblem(method="sqp")
+    assert (
+        str(step).startswith("minimize norm(p - 0.1, 2)") and step.constraints[0].expr.is_affine()
+    )

@@ -180,8 +180,10 @@ class Formula:
         if not (is_tiny := (rows != 0) & (np.abs(rows) <= _CANCELLED)).any():
             return is_tiny
         far = np.random.default_rng(0).uniform(1e9, 2e9, self.size)
-        return is_tiny & (Point(self, far).rows == rows) & self.by_row(
-            [each.function.degree <= 1 for each in self.conditions]
+        return (
+            is_tiny
+            & (Point(self, far).rows == rows)
+            & self.by_row([each.function.degree <= 1 for each in self.conditions])
         )
 
     @cached_property

@@ -23,8 +23,8 @@ _FORMS = {
     "Power": (4, "{0}**{p}", "{{{0}}}^{{{p}}}"),
     "power": (4, "{0}**{p}", "{{{0}}}^{{{p}}}"),
     "abs": (9, "abs({0})", r"\lvert {0}\rvert"),
-    "Pnorm": (9, "norm({0}, {p})", r"\lVert {0}\rVert_{{{p}}}"),
-    "Sum": (9, "sum({0})", r"\sum\left({0}\right)"),
+    "Pnorm": (9, "norm({0}, {p}{axis})", r"\lVert {0}\rVert_{{{p}}}"),
+    "Sum": (9, "sum({0}{axis})", r"\sum\left({0}\right)"),
 }
 _UNSEEN = ("Promote", "broadcast_to", "reshape", "Wrap")
 _DEPTH, _TERMS = 7, 6
@@ -43,8 +43,11 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
     depth += "NegExpression" in names  # a sign is never cut off
     if not depth:
         return 9, dots
-    parts = [_show(arg, latex, depth - 1) for arg in node.args[:_TERMS]]
-    parts += [(9, dots)] * (len(node.args) > _TERMS)
+    count = max(_TERMS, depth - 2)
+    parts = [_show(arg, latex, depth - 1) for arg in node.args[:count]]
+    if len(node.args) > count:
+        parts.append((9, dots))
+    axis = "" if latex or getattr(node, "axis", None) is None else f", axis={node.axis}"
     if "AddExpression" in names:
         return 1, " + ".join(text for _, text in parts).replace("+ -", "- ")
     if "PSD" in names and (sides := _sides(node.args[0])):
@@ -56,12 +59,12 @@ def _show(node: Any, latex: bool, depth: int) -> tuple[int, str]:
         texts = [f"({text})" if own < binding < 9 else text for own, text in parts]
         power = getattr(node, "p", 0)
         power, key = float(getattr(power, "value", power)), getattr(node, "_orig_key", ())
-        return binding, forms[latex].format(*texts, p=f"{power:g}", key=_key(key))
+        return binding, forms[latex].format(*texts, p=f"{power:g}", key=_key(key), axis=axis)
     word = getattr(node, "word", re.sub("Approx|(Perspective)?Atom$", "", names[0]).lower())
     if word == "quad_over_lin" and parts[1][1] == "1":
         word, parts = "sum_squares", parts[:1]
     word = rf"\operatorname{{{escaped(word)}}}" if latex else word
-    return 9, f"{word}({', '.join(text for _, text in parts)})"
+    return 9, f"{word}({', '.join(text for _, text in parts)}{axis})"
 
 
 def _sides(difference: Any) -> tuple[Any, Any] | None:

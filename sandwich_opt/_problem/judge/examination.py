@@ -101,8 +101,12 @@ class Examination:
         point, terms = self.point, self._terms[1]
         # Nor may the move that mends it be long enough to change the objective by much.
         change = np.float64(_MENDING * self.negligible)
-        radius = np.fmin(change / self.scaling.slope, np.sqrt(change / self.scaling.curvatures.max()))
-        distances = self.scaling.distances(point) * FEASIBLE / np.fmin(radius, FEASIBLE).clip(_LEAST)
+        radius = np.fmin(
+            change / self.scaling.slope, np.sqrt(change / self.scaling.curvatures.max())
+        )
+        distances = (
+            self.scaling.distances(point) * FEASIBLE / np.fmin(radius, FEASIBLE).clip(_LEAST)
+        )
         shares = np.maximum(distances, point.violations / terms)
         return np.where(point.violations <= self.row_noise, 0, shares)
 

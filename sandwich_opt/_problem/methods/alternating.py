@@ -62,9 +62,7 @@ def convex_blocks(problem: Any) -> list[list[cp.Variable]]:
         if not any(first in set(block) for block in blocks):
             blocks.append([first])
             for other in problem.variables():
-                if (
-                    other is not first
-                    and Alternating().step(problem, [*blocks[-1], other]).is_dcp()
-                ):
-                    blocks[-1].append(other)
+                wider = [*blocks[-1], other]
+                if other is not first and Alternating().step(problem, wider).is_dcp():
+                    blocks[-1] = wider
     return blocks

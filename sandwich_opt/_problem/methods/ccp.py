@@ -27,7 +27,7 @@ class CCP(Method):
 
     def __call__(self, problem: Any, solve: Any) -> Iterator[None]:
         cost, *sides = curved_parts(problem)
-        domains = [each for part in (cost, *sides) for each in part.domain if each.is_dcp()]
+        domains = [c for g in (cost, *sides) for c in g.domain if c.variables() and c.is_dcp()]
         convex = [each for each in problem.constraints if each.is_dcp()] + domains
         is_curved = any(isinstance(c, Equality) and not c.is_dcp() for c in problem.constraints)
         is_hard = not is_curved and all(each.value() for each in problem.constraints)
@@ -74,18 +74,27 @@ def above(expression: Any) -> Any:
         return expression
     if expression.is_concave():
         return linearize(expression)
-    args = [
-        above(arg) if expression.is_incr(index) else -above(-arg)
-        for index, arg in enumerate(expression.args)
-    ]
-    return expression.copy(args)
+    args = enumerate(expression.args)
+    return expression.copy([above(a) if expression.is_incr(i) else below(a) for i, a in args])
 
 
-def is_difference(expression: Any) -> bool:
-    """Whether it is a convex and monotone function of convex and concave parts."""
+def below(expression: Any) -> Any:
+    """The same, but concave and below."""
+    if expression.is_concave():
+        return expression
+    if expression.is_convex():
+        return linearize(expression)
+    args = enumerate(expression.args)
+    return expression.copy([below(a) if expression.is_incr(i) else above(a) for i, a in args])
+
+
+def is_difference(expression: Any, sense: int = 1) -> bool:
+    """Whether it is a monotone function of convex and concave parts, convex if ``sense`` is 1."""
     if expression.is_convex() or expression.is_concave():
         return True
-    return expression.is_atom_convex() and all(
-        arg.is_affine() or ((expression.is_incr(i) or expression.is_decr(i)) and is_difference(arg))
-        for i, arg in enumerate(expression.args)
+    return (expression.is_atom_convex() if sense > 0 else expression.is_atom_concave()) and all(
+        arg.is_affine()
+        or (expression.is_incr(index) and is_difference(arg, sense))
+        or (expression.is_decr(index) and is_difference(arg, -sense))
+        for index, arg in enumerate(expression.args)
     )

@@ -18,6 +18,19 @@ def schedules(formula: Formula) -> dict[Node, Any]:
     return {node: node.schedule for node in formula.nodes if getattr(node, "schedule", ())}  # type: ignore[attr-defined]
 
 
+def _stages(formula: Formula) -> int:
+    return max(map(len, schedules(formula).values()), default=0)
+
+
+def _smoothed(point: Point, remaining: int) -> Point:
+    """At the stage so many from the end. All the schedules end together."""
+    temperatures = {
+        node: node.temperature(schedule[-min(remaining, len(schedule))], point)  # type: ignore[attr-defined]
+        for node, schedule in schedules(point.formula).items()
+    }
+    return Point(point.formula, point.x, temperatures)
+
+
 @dataclass(frozen=True)
 class Anneal(Compiled):
     """The ``method`` runs at each temperature of the formula's schedules, and then on the formula.
@@ -30,17 +43,10 @@ class Anneal(Compiled):
     tol: float = 1e-4
 
     def steps(self, run: Run, point: Point) -> Iterates:
-        stages, formula = schedules(run.formula), run.formula
-        for remaining in range(
-            max(map(len, stages.values()), default=0), 0, -1
-        ):  # they end together
-            smoothing = {
-                node: node.temperature(schedule[-min(remaining, len(schedule))], point)  # type: ignore[attr-defined]
-                for node, schedule in stages.items()
-            }
-            start = Point(formula, point.x, smoothing)
+        for remaining in range(_stages(run.formula), 0, -1):
+            start = _smoothed(point, remaining)
             for iterate in run.roughly(self.method, start, self.stage_steps, self.tol):
-                point = Point(formula, iterate.point.x)
+                point = Point(run.formula, iterate.point.x)
                 yield run.iterate(point, "annealing")
         return (yield from self.method.steps(run, point))
 
@@ -60,7 +66,7 @@ class Anneal(Compiled):
         return self.method.resumed()
 
     def subproblem(self, run: Run, point: Point) -> cp.Problem | None:
-        return self.method.subproblem(run, point)
+        return self.method.subproblem(run, _smoothed(point, _stages(run.formula)))
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,9 @@ def as_stated(formula: Formula, point: Point, found: Multipliers) -> Multipliers
     is_new, y = formula.by_row(replaced), np.zeros(formula.rows.size)
     y[~is_new] = found.rows[~own.by_row(replaced)]
     gradient = found.applied(Point(formula, point.x)).gradient(y)
-    rows = formula.variant(c for c, is_so in zip(formula.conditions, replaced, strict=True) if is_so)
+    rows = formula.variant(
+        c for c, is_so in zip(formula.conditions, replaced, strict=True) if is_so
+    )
     active = ActiveSet(Point(rows, point.x), Multipliers(y[is_new]), np.ones(formula.size))
     y[is_new] = active.shares(gradient)[1]
     return replace(found, rows=y)

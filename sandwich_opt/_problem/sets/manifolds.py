@@ -88,7 +88,10 @@ class Frames(Manifold):
         rows, columns = self.frame
         if columns == 1:
             flat = self if self.shape[-1] == rows else cp.reshape(self, (-1, rows), order="C")
-            return cp.sum(cp.square(cp.abs(flat) if self.is_complex() else flat), axis=flat.ndim - 1) - 1
+            return (
+                cp.sum(cp.square(cp.abs(flat) if self.is_complex() else flat), axis=flat.ndim - 1)
+                - 1
+            )
         frames = [self] if self.ndim == 2 else [self[i] for i in range(self.shape[0])]
         upper = np.triu_indices(columns)
         return cp.hstack([(frame.H @ frame - np.eye(columns))[upper] for frame in frames])

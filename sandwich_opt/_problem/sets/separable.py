@@ -87,7 +87,9 @@ class Separable:
     def within(self, marked: Array) -> "Separable | None":
         """The parts on the ``marked`` coordinates. None if a group is partly among them."""
         found: list[list[Any]] = [[], []]
-        for kept, parts, name in zip(found, (self.penalties, self.sets), ("weights", "sizes"), strict=True):
+        for kept, parts, name in zip(
+            found, (self.penalties, self.sets), ("weights", "sizes"), strict=True
+        ):
             for part in parts:
                 marks = marked[part.groups].reshape(len(part.groups), -1)
                 if (marks != marks[:, :1]).any():

@@ -34,7 +34,9 @@ class Answer:
 
     @classmethod
     def of(cls, formula: Formula, verdict: Verdict, found: Multipliers, error: Any) -> "Answer":
-        kinks = {i: found.kinks[node] for i, node in enumerate(formula.nodes) if node in found.kinks}
+        kinks = {
+            i: found.kinks[node] for i, node in enumerate(formula.nodes) if node in found.kinks
+        }
         return cls(verdict.point.x, verdict.units, found.rows, kinks, verdict.duals, error)
 
     def multipliers(self, formula: Formula) -> Multipliers:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._drivers.loop import Step, Steps
+from ..._modeling.checks import Array
 from ..._modeling.deadline import OutOfTime
 from ..._modeling.result import Status
 from ..judge.verdict import Verdict
@@ -20,12 +21,13 @@ Judging = Generator[Step, None, Verdict]
 class Supervised:
     """``best`` is the lowest feasible iterate, ``latest`` the last, and ``verdict`` the final one.
 
-    ``error`` is what the method raised, and ``limit`` the one at which its solver stopped.
+    ``records`` has each x that was once the best. ``error`` is what the method raised, and ``limit`` the one at which its solver stopped.
     """
 
     def __init__(self, method: Method, run: Run, start: Iterate) -> None:
         self.method, self.run, self.start = method, run, start
         self.best: Iterate | None = None
+        self.records: list[Array] = []
         self.latest = start
         self.verdict: Verdict | None = None
         self.error: Exception | None = None
@@ -55,6 +57,7 @@ class Supervised:
         point, self.latest = iterate.point, iterate
         if iterate.is_feasible and not (self.best and self.best.point.objective < point.objective):
             self.best = iterate
+            self.records.append(point.x)
         return Step(iterate, point.objective, iterate.phase, not self.best, iterate.is_feasible)
 
     def _judged(self, iterate: Iterate) -> Verdict:

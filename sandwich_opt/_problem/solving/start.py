@@ -162,21 +162,24 @@ class Start:
 
     def _unfinished(self, result: Result, supervised: Supervised) -> Verdict:
         """Of the best point. Steps along a curved constraint are all just outside it."""
-        run, best, latest, last = (
-            supervised.run,
-            result.point,
-            supervised.latest,
-            supervised.verdict,
-        )
+        run, best = supervised.run, result.point
+        latest, last = supervised.latest, supervised.verdict
         at_limit = result.status in (Status.MAX_ITER, Status.TIME_LIMIT, Status.STALLED)
         is_restorable = at_limit and supervised.method.resumed() and not self.formula.counts
         if is_restorable and result.iterations and not latest.is_feasible:
             found = self._restored(run, latest)
             if found and (found.point.objective < best.point.objective or not best.is_feasible):
                 best = found
-        if last and np.array_equal(last.point.x, best.point.x):
-            return last
-        return run.judge.measure(best.point, best.multipliers)
+        is_judged = last and np.array_equal(last.point.x, best.point.x)
+        verdict = last if last and is_judged else run.judge.measure(best.point, best.multipliers)
+        records = supervised.records
+        while records and not verdict.is_feasible:  # the method may have been laxer than the judge
+            earlier = run.judge.measure(Point(run.formula, records[-1]))
+            verdict, records = (
+                earlier if earlier.is_feasible else verdict,
+                records[: len(records) // 2],
+            )
+        return verdict
 
     def _restored(self, run: Run, latest: Iterate) -> Iterate | None:
         """A feasible point nearby, if a few steps on the constraints alone find one."""

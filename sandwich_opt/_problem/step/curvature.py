@@ -190,7 +190,7 @@ def convexified(hessian: Any, normals: Any, offsets: Array, damping: float) -> Q
     stiffness = dense(abs(hessian).max(axis=1)).ravel()
     if 0 < len(known := np.sort(stiffness[stiffness > 0])) < size:
         stiffness[stiffness == 0] = known[len(known) // 2]
-    scale = 1 / np.sqrt(stiffness + damping)
+    scale = 1 / np.sqrt(np.where(stiffness + damping, stiffness + damping, 1))
     hessian, shift = scaled(hessian, scale, scale), damping * scale**2 + _ROUND_OFF
     if not is_dense:
         damped = hessian + sparse.diags_array(shift)

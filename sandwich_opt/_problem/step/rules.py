@@ -107,7 +107,8 @@ class Rules:
             cone = MAXIMUM if node.polyhedral else node.cone
             return cone, Adjoint.picking(sources), sources.shape, sense  # type: ignore[return-value]
         assert node.cone is not None
-        if isinstance(node, Kink) and self.lacks(node.cone.kind):  # max yᵀu over a few y ≤ φ(u)
+        is_cut = self.lacks(node.cone.kind) or node in self.working.only_crossed
+        if isinstance(node, Kink) and is_cut:  # max yᵀu over a few y ≤ φ(u)
             cuts = self.working.cuts(node, entries)
             sources = node.sources(entries).repeat(cuts.shape[1], axis=0)
             pieces = Adjoint.picking(sources[:, 0]).through(sources, cuts)

@@ -30,6 +30,8 @@ class WorkingSet:
     def __init__(self, point: Point, multipliers: Multipliers, rows: int = WORKING_ROWS) -> None:
         self.point, self.multipliers, self.rows = point, multipliers, rows
         self.sizes: dict[Any, int] = {}
+        #: The lengths that are nowhere held at zero. A few cuts keep a step from crossing it.
+        self.only_crossed: set[Node] = set()
         self._objectors: dict[Any, Array] = {}
         self._trials: list[Point] = []
         self._tests: dict[Any, Callable[[Point], Array]] = {}
@@ -100,6 +102,8 @@ class WorkingSet:
             wanted = self._wanted(node, np.where(used, -np.abs(rows), -np.inf), active, spare)
         else:
             at_zero = entries[self.point[node].ravel()[entries] == 0]
+            if not (len(at_zero) or len(active)):
+                self.only_crossed.add(node)
             wanted = np.unique(np.r_[at_zero, active, self._objectors.get(node, active)])
         wanted = wanted[used[wanted]]
         used[wanted] = False

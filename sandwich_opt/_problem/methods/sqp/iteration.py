@@ -145,7 +145,9 @@ class Iteration(Proposer):
             factor = max(method.tighten, 1 / length)
         else:
             factor = method.relax if actual >= method.agreement * predicted else 1
-        here = replace(here, crawled=(here.crawled + 1) * (is_undamped and is_straight and not is_stiff))
+        here = replace(
+            here, crawled=(here.crawled + 1) * (is_undamped and is_straight and not is_stiff)
+        )
         damping = min(max(here.damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         old, new = before.multipliers.rows, here.multipliers.rows
         y = (old + length * (new - old)) * (new != 0)

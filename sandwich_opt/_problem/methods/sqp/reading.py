@@ -63,7 +63,7 @@ def _of_node(node: Any, proposer: Proposer, working: WorkingSet) -> Iterator[tup
 
 def _kind(atom: Any) -> Any:
     """Equal for the atoms that one node stands for."""
-    return type(atom), atom.shape, *(arg.shape for arg in atom.args)
+    return type(atom), str(getattr(atom, "p", "")), atom.shape, *(arg.shape for arg in atom.args)
 
 
 def readable_step(proposer: Proposer, point: Point) -> cp.Problem:
@@ -76,7 +76,8 @@ def readable_step(proposer: Proposer, point: Point) -> cp.Problem:
     for node in (each for each in formula.nodes if each.source and not each.linear):
         reasons = proposer.treated.get(node, {"kept"} if node.curvature else set())
         is_kept = bool(reasons & {"kept", "quadratic"}) and not reasons & CONE_NAMES.keys()
-        whole[_kind(node.source[0])] = is_kept and whole.get(_kind(node.source[0]), True)  # type: ignore[index]
+        kind = _kind(node.source[0])  # type: ignore[index]
+        whole[kind] = is_kept or whole.get(kind, False)
     curvature = scaled(task.quadratic.matrix, 1 / task.units, 1 / task.units)
     if proposer.order != "first":  # an atom that stays whole brings its own
         nodes = [n for n in formula.nodes if n.source and whole.get(_kind(n.source[0]))]
