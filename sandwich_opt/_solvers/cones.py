@@ -117,7 +117,8 @@ def interface(name: str, problem: cp.Problem) -> Any:
     form = ProblemForm(_real(problem))
     if form.has_quadratic_objective():
         kinds.reverse()
-    return _without_bounds(next(type(each) for each in kinds if each.can_solve(form)), name)
+    kind: Any = next(type(each) for each in kinds if each.can_solve(form))
+    return _without_bounds(kind, name)
 
 
 @cache

@@ -158,7 +158,7 @@ def _single(node: Node) -> Any:
     if len(data) + 1 < len(node.args):
         return None
     if isinstance(node, Add):
-        factor = node.weights[node.args.index(varying[0])]
+        factor: Any = node.weights[node.args.index(varying[0])]
     else:
         (factor,) = data.values()
     return inner[0], factor * inner[1], node.value(data | {varying[0]: inner[2]})

@@ -10,9 +10,9 @@ from scipy.linalg.lapack import dgetrf, dgetrs
 
 from ..._modeling.checks import Array
 from ..._modeling.forms import MatrixQP
+from ..._modeling.linalg import factorised
 from ..._modeling.result import Solution, Status
 from ..._solvers.choice import Auto
-from .curvature import factorised
 
 _PROXIMAL = 1e-11  # lets dependent rows through; iterative refinement takes its bias out again
 _REFINEMENTS, _GUESSES, _EXACT = 3, 4, 1e-11
