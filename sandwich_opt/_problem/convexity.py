@@ -64,9 +64,9 @@ class WholeProblem(Subproblem):
         """With plain parameters in place of the step's, so that it can be pickled."""
         given = step.parameters()
         slots = tuple(cp.Parameter(each.shape, **each.attributes) for each in given)
-        goal = (
-            step.objective.expr if isinstance(step.objective, cp.Minimize) else -step.objective.expr
-        )
+        goal = step.objective.expr
+        if isinstance(step.objective, cp.Maximize):
+            goal = -goal
         leaves = {each.id: slot for each, slot in zip(given, slots, strict=True)}
         objective, *constraints = copied([goal, *step.constraints], leaves)
         is_plain = not any(
@@ -75,10 +75,9 @@ class WholeProblem(Subproblem):
         is_dpp = is_plain and sum(each.size for each in slots) <= _PARAMETERS and step.is_dpp()
         return cls(objective, tuple(constraints), tuple(step.variables()), slots, is_dpp=is_dpp)
 
-    def holding(self, parameters: Sequence[cp.Parameter]) -> "WholeProblem":
-        return replace(
-            self, data=np.concatenate([np.zeros(0), *(np.ravel(p.value) for p in parameters)])
-        )
+    def holding(self, parameters: Sequence[Any]) -> "WholeProblem":
+        values = (np.ravel(each.value) for each in parameters)
+        return replace(self, data=np.concatenate([np.zeros(0), *values]))
 
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -96,13 +95,9 @@ class WholeProblem(Subproblem):
                 part = cp.Constant((part if slot.is_complex() else part.real).reshape(slot.shape))
             else:
                 part = cp.reshape(part, slot.shape, order="C")
-            leaves[slot.id] = (
-                nonneg_wrap(part)
-                if slot.is_nonneg()
-                else nonpos_wrap(part)
-                if slot.is_nonpos()
-                else part
-            )
+            if slot.is_nonneg() or slot.is_nonpos():
+                part = nonneg_wrap(part) if slot.is_nonneg() else nonpos_wrap(part)
+            leaves[slot.id] = part
         objective, *constraints = copied([self.objective, *self.constraints], leaves)
         return cp.Problem(cp.Minimize(objective), constraints)
 
@@ -187,12 +182,8 @@ def _as_convex(expression: Any) -> Any:
     if not is_semidefinite(found.hessian):
         return None
     x = cp.hstack([cp.vec(each, order="C") for each in written.variables])
-    return (
-        cp.quad_form(x, cp.psd_wrap(found.hessian / 2))
-        + found.gradient @ x
-        + zero.objective
-        + others
-    )
+    tangent = zero.objective + found.gradient @ x
+    return cp.quad_form(x, cp.psd_wrap(found.hessian / 2)) + tangent + others
 
 
 def _degree(term: Any) -> float:

@@ -192,28 +192,22 @@ class Problem:
             first = self._start(solver, **settings)
         except OutOfTime:
             worst, note = np.inf * self._written.sign, "time ran out while the formula was compiled"
-            result = Result(
-                {}, Status.TIME_LIMIT, worst, (Record(0, worst, 0, "start"),), notes=(note,)
-            )
+            history = (Record(0, worst, 0, "start"),)
+            result = Result({}, Status.TIME_LIMIT, worst, history, notes=(note,))
         else:
             report = reporting(first.formula, callback)
             results = each_start(first, n_init, n_jobs, report, verbose)
             result, error = best_of(results), results[-1].point.error
             self._starts = tuple(_for_users(each, first.formula) for each in results)
-            if certify and result.status not in (
-                Status.INTERRUPTED,
-                Status.UNBOUNDED,
-                Status.FAILED,
-            ):
+            has_ended = result.status in (Status.INTERRUPTED, Status.UNBOUNDED, Status.FAILED)
+            if certify and not has_ended:
                 result = Proof(first, result, lambda start: start.run(report, verbose)).certified()
             result = result if first.formula.sign > 0 else negated(result)
             self._origin = self._origin if first.is_warm else first.given
             self._save(result.point, first.formula, result.status)
         result = replace(result, point=self._values(), total_time=perf_counter() - began)
-        self.status = IN_CVXPY.get(
-            result.status,
-            cp.OPTIMAL_INACCURATE if np.isfinite(result.objective) else cp.SOLVER_ERROR,
-        )
+        unfinished = cp.OPTIMAL_INACCURATE if np.isfinite(result.objective) else cp.SOLVER_ERROR
+        self.status = IN_CVXPY.get(result.status, unfinished)
         is_unbounded = result.status is Status.UNBOUNDED
         self.value = -np.inf * self._written.sign if is_unbounded else result.objective
         name = max(result.solves, key=result.solves.__getitem__, default="L-BFGS")

@@ -76,7 +76,7 @@ def model(run: Run, x: Array) -> Callable[[Array], list[float]]:
     formula, step = run.formula, SQP(damping=1e-12).subproblem(run, Point(run.formula, x))
     sides = [each.expr for each in step.constraints if isinstance(each, Inequality)]
 
-    def evaluate(other: Array) -> list[float]:
+    def evaluate(other: Array) -> list:
         if not np.isfinite(other).all():
             return [np.nan, np.nan]
         for variable, value in formula.variables.unpack(other).items():

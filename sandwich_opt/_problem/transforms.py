@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from operator import is_
 from typing import Any
 
 import cvxpy as cp
@@ -49,8 +50,7 @@ def rewritten(roots: Sequence[Any], rule: Callable[[Any, list[Any]], Any]) -> li
     for node in walk(roots):
         args = [found[id(arg)] for arg in node.args]
         if (new := rule(node, args)) is None:
-            is_same = all(arg is old for arg, old in zip(args, node.args, strict=True))
-            new = node if is_same else node.copy(args)
+            new = node if all(map(is_, args, node.args)) else node.copy(args)
         found[id(node)] = new
     return [found[id(root)] for root in roots]
 
@@ -96,9 +96,8 @@ def _frozen(expression: Any) -> Frozen:
     known = next(({kind: True} for kind, holds in signs.items() if holds), {})
     name = show(expression, depth=3)
     name = f"({name})_k" if expression.args else f"{name}_k"
-    return Frozen(
-        name, lambda: _value(expression) * (1 + 0j if expression.is_complex() else 1.0), **known
-    )
+    one = 1 + 0j if expression.is_complex() else 1.0
+    return Frozen(name, lambda: one * _value(expression), **known)
 
 
 def linearize(expression: Any, only: type | None = None) -> Any:
@@ -112,7 +111,7 @@ def linearize(expression: Any, only: type | None = None) -> Any:
         return Tangents().of(cp.Expression.cast_to_const(expression), 0)
 
     def rule(node: Any, args: list[Any]) -> Any:
-        return _Slopes(node).tangent(args) if isinstance(node, only) and node.variables() else None
+        return _Slopes(node).tangent(args) if node.variables() and isinstance(node, only) else None
 
     return rewritten([expression], rule)[0]
 
@@ -139,10 +138,7 @@ class Tangents:
         return self._values[id(node)]
 
     def _args(self, node: Any, sense: int) -> list[Any]:
-        rises = [
-            int(node.is_incr(i)) - int(node.is_decr(i)) if sense else 0
-            for i in range(len(node.args))
-        ]
+        rises = (sense and int(node.is_incr(i)) - node.is_decr(i) for i in range(len(node.args)))
         return [self.of(arg, sense * rise) for arg, rise in zip(node.args, rises, strict=True)]
 
     def _model(self, node: Any, sense: int) -> Any:
@@ -150,22 +146,14 @@ class Tangents:
         if is_a(node, *_PRODUCTS) and all(varying):
             left, right = node.args
             ahead = self.of(node.copy([left, self._frozen(right)]), sense)
-            return (
-                ahead + self.of(node.copy([self._frozen(left), right]), sense) - self._frozen(node)
-            )
+            behind = self.of(node.copy([self._frozen(left), right]), sense)
+            return ahead + behind - self._frozen(node)
         is_curved = is_a(node, "cumprod") or (is_a(node, "DivExpression") and varying[1])
         if is_a(node, "AffAtom") and not is_curved:
             args = self._args(node, sense)
-            return (
-                node
-                if all(a is b for a, b in zip(args, node.args, strict=True))
-                else node.copy(args)
-            )
-        if (
-            sense
-            and self.keeps(node)
-            and (node.is_atom_convex() if sense > 0 else node.is_atom_concave())
-        ):
+            return node if all(map(is_, args, node.args)) else node.copy(args)
+        is_right = node.is_atom_convex() if sense > 0 else node.is_atom_concave()
+        if sense and is_right and self.keeps(node):
             kept = node.copy(self._args(node, sense))
             return kept if kept.is_dcp() else node.copy(self._args(node, 0))
         slopes = _Slopes(node)
@@ -195,12 +183,10 @@ class _Slopes:
     def _twin(self, index: int) -> cp.Variable:
         arg = self.atom.args[index]
         if is_a(self.atom, *_OF_SYMMETRIC) and index == len(self.atom.args) - 1:
-            return cp.Variable(
-                arg.shape, **{"hermitian" if arg.is_complex() else "symmetric": True}
-            )
-        return cp.Variable(
-            self.atom.shape if self.is_entrywise else arg.shape, complex=arg.is_complex()
-        )
+            kind: dict = {"hermitian" if arg.is_complex() else "symmetric": True}
+            return cp.Variable(arg.shape, **kind)
+        shape = self.atom.shape if self.is_entrywise else arg.shape
+        return cp.Variable(shape, complex=arg.is_complex())
 
     def _offset(self) -> Any:
         """The value less the slopes times the arguments. It finds the slopes on its way."""
@@ -212,16 +198,12 @@ class _Slopes:
         }
         with np.errstate(all="ignore"):
             x = variables.pack(values)
-            point = Point(
-                formula, np.clip(x, formula.lower, formula.upper)
-            )  # a solver's −1e-10 is 0
-            shared = np.bincount(
-                np.append(variables.real, variables.imag), np.abs(variables.signs).ravel()
-            )
+            point = Point(formula, x.clip(formula.lower, formula.upper))  # a solver's −1e-10 is 0
+            places = np.append(variables.real, variables.imag)
+            shared = np.bincount(places, np.abs(variables.signs).ravel())
             if self.is_local:
-                slopes = variables.unpack(
-                    point.gradient(1.0 * (np.arange(len(point.rows)) < size)) / shared
-                )
+                ones = 1.0 * (np.arange(len(point.rows)) < size)
+                slopes = variables.unpack(point.gradient(ones) / shared)
             else:
                 require_room(size * formula.size)
                 rows = sweep(point, [(formula.rows, Adjoint.picking(np.arange(size)))])
@@ -238,15 +220,12 @@ class _Slopes:
     def _times(self, library: Any, slope: Any, arg: Any) -> Any:
         """In NumPy or in CVXPY."""
         if not self.is_local:
-            return library.reshape(
-                slope @ library.reshape(arg, -1, order="C"), self.atom.shape, order="C"
-            )
+            flat = library.reshape(arg, -1, order="C")
+            return library.reshape(slope @ flat, self.atom.shape, order="C")
         terms = library.multiply(slope, arg)
         if not self.is_entrywise:
-            terms = library.sum(
-                terms,
-                axis=self.axis and self.axis % terms.ndim if np.ndim(self.axis) == 0 else self.axis,
-            )
+            axis = self.axis % terms.ndim if isinstance(self.axis, int) else self.axis
+            terms = library.sum(terms, axis=axis)
         if terms.shape != self.atom.shape:
             terms = library.reshape(terms, self.atom.shape, order="C")
         return library.real(terms) if library is np or terms.is_complex() else terms

@@ -1,4 +1,4 @@
-"""Seeded properties of the statuses: under rewriting, beside feasible points, and off a solution."""
+"""Properties of the statuses: under rewriting, beside feasible points, and off a solution."""
 
 import cvxpy as cp
 import numpy as np

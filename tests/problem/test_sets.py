@@ -11,7 +11,7 @@ A, B = RNG.standard_normal((9, 6)), RNG.standard_normal((9, 4))
 C = A.T @ A + 1j * (A[:6] - A[:6].T)
 CONVEX = {
     "ball": lambda X: (0, [cp.norm(X, "fro") <= 0.3]),
-    "squared ball": lambda X: (0, [0.09 >= cp.sum_squares(X)]),
+    "squared ball": lambda X: (0, [cp.sum_squares(X) <= 0.09]),
     "balls": lambda X: (cp.sum(cp.abs(X)), [X >= 0, cp.norm(X, axis=0) <= 0.2]),
     "balls in a loop": lambda X: (0, [cp.norm(X[i]) <= 0.1 * (i + 1) for i in range(6)]),
     "simplices": lambda X: (0, [X >= 0, cp.sum(X, 0) == 1]),
@@ -60,7 +60,7 @@ def test_what_only_looks_like_a_known_set_is_refused(stated):
 @pytest.mark.parametrize(
     "stated",
     [
-        lambda W: W.T @ W == np.eye(2),
+        lambda W: np.eye(2) == W.T @ W,
         lambda W: np.eye(2) - W.T @ W == 0,
         lambda W: (3 * W.T @ W)[np.triu_indices(2)] == np.array([3, 0, 3]),
     ],
@@ -94,7 +94,7 @@ def test_a_fixed_modulus_is_a_circle(power, radius):
 @pytest.mark.parametrize("k", [1, 3])
 def test_complex_frames_find_the_least_eigenvalues(k, is_stated, method):
     W = cp.Variable((6, k), complex=True) if is_stated else so.Orthonormal((6, k), complex=True)
-    rows = [W.H @ W == np.eye(k)] if is_stated else []
+    rows = [np.eye(k) == W.H @ W] if is_stated else []
     result = so.Problem(cp.Minimize(cp.real(cp.trace(W.H @ C @ W))), rows).solve(method=method)
     assert result.status == "CONVERGED" and W.value.conj().T @ W.value == pytest.approx(np.eye(k))
     assert result.objective == pytest.approx(np.linalg.eigvalsh(C)[:k].sum())

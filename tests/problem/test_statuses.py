@@ -119,7 +119,8 @@ def test_a_concave_kink_hides_no_slope(concave, seed):
     cost = cp.sum_squares(A @ x - b) + 20 * (cp.norm1(x) - concave(x))
     result = minimised(cost)
     assert result.status == "CONVERGED"
-    for x.value in x.value + 1e-4 * np.vstack([np.eye(20), -np.eye(20)]):
+    near = x.value + 1e-4 * np.vstack([np.eye(20), -np.eye(20)])
+    for x.value in near:
         assert cost.value > result.objective - 1e-6
 
 

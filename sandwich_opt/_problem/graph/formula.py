@@ -173,7 +173,7 @@ class Formula:
         return Point(self, np.random.default_rng(seed).uniform(0.5, 1.5, self.size))
 
     def _void_rows(self) -> Array:
-        """Those that no variable moves, and that are all round-off, such as 0 == 0.1 + 0.2 − 0.3."""
+        """Those that no variable moves and that are all round-off, as is 0 == 0.1 + 0.2 − 0.3."""
         if not self.rows.size:
             return np.zeros(0, dtype=bool)
         rows = self.rows_at_zero

@@ -101,12 +101,9 @@ class Examination:
         point, terms = self.point, self._terms[1]
         # Nor may the move that mends it be long enough to change the objective by much.
         change = np.float64(_MENDING * self.negligible)
-        radius = np.fmin(
-            change / self.scaling.slope, np.sqrt(change / self.scaling.curvatures.max())
-        )
-        distances = (
-            self.scaling.distances(point) * FEASIBLE / np.fmin(radius, FEASIBLE).clip(_LEAST)
-        )
+        slope, curvature = self.scaling.slope, self.scaling.curvatures.max()
+        radius = np.nanmin([change / slope, np.sqrt(change / curvature), FEASIBLE])
+        distances = self.scaling.distances(point) * FEASIBLE / max(radius, _LEAST)
         shares = np.maximum(distances, point.violations / terms)
         return np.where(point.violations <= self.row_noise, 0, shares)
 
@@ -157,15 +154,15 @@ class Examination:
         working, builder = WorkingSet(point, self.multipliers), StepBuilder(log)
         targets = np.where(formula.equality, point.rows, point.violations)  # no row is mended
         quadratic = diagonal(_FLAT * (level + self.scaling.curvatures))
-        limits = formula.lower - point.x, formula.upper - point.x
+        limits, gradient = (formula.lower - point.x, formula.upper - point.x), point.gradient()
         for _ in range(working.ROUNDS):
             rows = working.constraints()
             model = Rules(working, builder.lacks, whole=False).model(rows)
-            task = Task(
-                model, quadratic, self.units, level, point.gradient(), *limits, targets[rows]
-            )
-            if not isinstance(found := builder.solve(task, quiet=True), Direction):
+            task = Task(model, quadratic, self.units, level, gradient, *limits, targets[rows])
+            found = builder.solve(task, quiet=True)
+            if not isinstance(found, Direction):
                 return self
+            duals = found.duals
             if not working.learn(Point(formula, point.x + found.move)):
                 break
-        return self.using(model.multipliers(found.duals)[0]).bounded()
+        return self.using(model.multipliers(duals)[0]).bounded()

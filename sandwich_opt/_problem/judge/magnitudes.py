@@ -29,9 +29,9 @@ def term_sizes(point: Point, units: Array) -> tuple[float, Array]:
 
 
 def constant_term(objective: Node) -> float:
-    terms = (
-        zip(objective.args, objective.weights, strict=True) if isinstance(objective, Add) else []
-    )
+    if not isinstance(objective, Add):
+        return 0.0
+    terms = zip(objective.args, objective.weights, strict=True)
     return sum(weight * term.data.item() for term, weight in terms if isinstance(term, Constant))
 
 
@@ -57,9 +57,8 @@ def _inherited(node: Node, point: Point, found: dict[Node, Any]) -> Any:
     if isinstance(node, Multiply | MatMul):
         product: Any = np.multiply if isinstance(node, Multiply) else np.matmul
         left, right = node.args
-        return product(found[left], np.abs(point[right])) + product(
-            np.abs(point[left]), found[right]
-        )
+        from_left = product(found[left], np.abs(point[right]))
+        return from_left + product(np.abs(point[left]), found[right])
     arg = node.args[0]
     if isinstance(node, Elementwise):  # just beside the argument, where a root's slope is finite
         return np.abs(node.function.slope(point[arg] + _ROUND_OFF * found[arg])) * found[arg]

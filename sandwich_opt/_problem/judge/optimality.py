@@ -76,13 +76,13 @@ def is_optimal(exam: Examination) -> bool:
         return False
     formula, adjoints, level = exam.formula, at.adjoints(y), exam.level
     slack = np.where(formula.equality, level / np.maximum(exam.scaling.sizes, 1e-300), 0)
-    maps = [(formula.rows, np.abs(y) + slack * (exam.scaling.sizes > 0))]
+    maps: list[tuple[Any, Array]] = [(formula.rows, np.abs(y) + slack * (exam.scaling.sizes > 0))]
     for node in (each for each in adjoints if isinstance(each, Kink)):
         maps.append((node.args[0], _CURVED * np.abs(adjoints[node]).repeat(node.width)))
     outputs, count = [], 0
-    for node, changes in maps:
+    for mapped, changes in maps:
         picked = Adjoint.picking(np.flatnonzero(changes), count)
-        outputs.append((node, picked.through(picked.entries, changes[picked.entries])))
+        outputs.append((mapped, picked.through(picked.entries, changes[picked.entries])))
         count += len(picked)
     rows = sweep(at, outputs).matrix(count, formula.size)
     held = np.flatnonzero(exam.held)
@@ -136,9 +136,8 @@ def conic_bound(form: ConicForm, level: float) -> float:
     for slope, room in ((errors + residual, form.x - lower), (errors - residual, upper - form.x)):
         linear = np.where(slope > 0, slope * np.maximum(room, 0), 0)
         falls.append(np.fmin(linear, slope.clip(0) ** 2 / (2 * curvatures)))
-    noise = errors @ np.abs(form.x) + _ROUND_OFF * (
-        np.abs(form.y) @ np.abs(form.b) + abs(form.offset)
-    )
+    constants = np.abs(form.y) @ np.abs(form.b) + abs(form.offset)
+    noise = errors @ np.abs(form.x) + _ROUND_OFF * constants
     return float(min(form.lagrangian - np.maximum(*falls).sum() - noise, level))
 
 

@@ -75,7 +75,7 @@ class Search:
         return np.nan_to_num(change * self.metric / length, posinf=0, neginf=0)
 
     def _subspace(self) -> tuple[Array, Array]:
-        """An orthonormal basis, and the Hessian times it: of all the moves, or of a Krylov space."""
+        """An orthonormal basis of all the moves or of a Krylov space, and the Hessian times it."""
         size, exam = len(self.metric), self.exam
         if exam.derivatives is not None and size <= DENSE_SIZE:
             shares, vectors = np.linalg.eigh(self._along(np.eye(size)))
@@ -154,9 +154,8 @@ class Search:
                 move = move / 4
         has_tie = _has_concave_tie(exam)
         is_doubtful = (values < _POSITIVE) | has_tie
-        yield from self._nudges(
-            vectors[:, is_doubtful] @ exam.rng.standard_normal(is_doubtful.sum())
-        )
+        mixture = exam.rng.standard_normal(is_doubtful.sum())
+        yield from self._nudges(vectors[:, is_doubtful] @ mixture)
         for edge in islice(self._edges(), _EDGES if has_tie else 0):
             yield from self._nudges(edge)
 

@@ -72,15 +72,11 @@ def natural_units(formula: Formula, *points: Array) -> list[Array]:
 
 def _size(node: Any, args: list[Any], sizes: Array, one: Array, equations: list[Array]) -> Any:
     if isinstance(node, nodes.Multiply | nodes.MatMul):
-        return (
-            sizes.sum(0) + one * np.log(getattr(node, "inner", 1)) / 2 if len(args) == 2 else None
-        )
+        terms = getattr(node, "inner", 1)
+        return sizes.sum(0) + one * np.log(terms) / 2 if len(args) == 2 else None
     if isinstance(node, nodes.SparseProduct):
-        return (
-            sizes[0]
-            + one * np.log(rms(node.matrix.data) or 1)
-            + one * np.log(node.reach([1]) or 1) / 2
-        )
+        terms = node.reach([1]) or 1
+        return sizes[0] + one * np.log((rms(node.matrix.data) or 1) * np.sqrt(terms))
     if isinstance(node, nodes.Sum | Norm):
         return sizes[0] + one * np.log(args[0].size / node.size) / (1 + isinstance(node, Norm))
     if node.linear or isinstance(node, Kink | own.Reweighted | own.Trimming | own.Selection):
@@ -136,9 +132,8 @@ def sensitivities(point: Point, rng: np.random.Generator) -> Array:
         squares += point.backward(seeds)[formula.variables.x] ** 2
     known = np.isfinite(logs := np.log(squares) / 2)
     logs = np.where(known, logs, 0)
-    logs = known * (
-        logs - block_means(formula, logs) / block_means(formula, 1.0 * known).clip(1e-9)
-    )
+    means = block_means(formula, logs) / block_means(formula, 1.0 * known).clip(1e-9)
+    logs = known * (logs - means)
     spread = np.sqrt(block_means(formula, logs**2))
     return np.where((spread > 1) & ~formula.variables.on_manifold, np.exp(logs), 1)
 
@@ -146,9 +141,8 @@ def sensitivities(point: Point, rng: np.random.Generator) -> Array:
 def block_units(formula: Formula, x: Array, natural: Array, relative: Array) -> Array:
     """One size for each variable, shared out by the coordinates' ``relative`` sensitivities."""
     sizes = np.sqrt(block_means(formula, (x * relative) ** 2)) / relative
-    return on_manifolds(
-        formula, np.where(sizes > _VOID * natural / relative, sizes, natural / relative)
-    )
+    usual = natural / relative
+    return on_manifolds(formula, np.where(sizes > _VOID * usual, sizes, usual))
 
 
 def coordinate_scale(point: Point, found: Derivatives, natural: Array, terms: Any = 0) -> Array:

@@ -24,7 +24,7 @@ from ..graph import algebra
 from ..graph.compiler import Condition
 from ..graph.formula import Formula, Point
 from ..graph.kinks import Hinge, Norm
-from ..graph.nodes import Constant
+from ..graph.nodes import Constant, Node
 from ..step.model import Multipliers
 from ..step.work import LARGEST_DENSE, Work
 from . import optimality
@@ -97,11 +97,8 @@ class Judge:
         if not point.is_finite:
             none = Multipliers(np.zeros(len(point.rows)))
             return Verdict(point, none, _NOT_FINITE, self.natural, point.violations, False, 0.0)
-        return Verdict.of(
-            self._examined(
-                point, guess, exact=self.formula.size <= LARGEST_DENSE and self._is_exact
-            )
-        )
+        is_exact = self.formula.size <= LARGEST_DENSE and self._is_exact
+        return Verdict.of(self._examined(point, guess, is_exact))
 
     def __call__(
         self, point: Point, guess: Multipliers | None = None, solution: Solution | None = None
@@ -213,9 +210,7 @@ class Judge:
             trial = Point(self.formula, np.where(is_far, multiple * point.x, point.x))
             values.append(trial.objective)
             falls = -np.diff(values)
-            is_inside = np.array_equal(
-                trial.x, trial.x.clip(self.formula.lower, self.formula.upper)
-            )
+            is_inside = ((self.formula.lower <= trial.x) & (trial.x <= self.formula.upper)).all()
             is_falling = (falls > 0).all() and (falls[1:] > 0.99 * falls[:-1]).all()
             if not (is_inside and is_falling and self.measure(trial).is_feasible):
                 return False
@@ -263,13 +258,11 @@ def _violation_of(formula: Formula, broken: Array, weights: Array) -> Formula:
             continue
         rows = algebra.gather(each.function, marked[None])
         if isinstance(rows, Constant):
-            violations = Constant(np.abs(rows.data))
+            violations: Node = Constant(np.abs(rows.data))
         else:
             violations = Hinge(rows, -1.0 if each.equality else 0.0)
-        terms.append(
-            algebra.total(algebra.multiply(Constant(weights[own][marked][None]), violations), (1,))
-        )
-        conditions.append(
-            Condition(algebra.gather(each.function, kept), each.equality, each.origin)
-        )
+        weighted = algebra.multiply(Constant(weights[own][marked][None]), violations)
+        terms.append(algebra.total(weighted, (1,)))
+        holding = algebra.gather(each.function, kept)
+        conditions.append(Condition(holding, each.equality, each.origin))
     return formula.variant([c for c in conditions if c.function.size], algebra.add(terms))

@@ -38,9 +38,8 @@ class Alternating(Method):
         objective = fix(problem.objective, others)
         if self.proximal:
             term = self.proximal / 2 * sum(cp.sum_squares(x - fix(x, [x])) for x in block)
-            objective += (
-                cp.Minimize(term) if isinstance(objective, cp.Minimize) else cp.Maximize(-term)
-            )
+            is_cost = isinstance(objective, cp.Minimize)
+            objective += cp.Minimize(term) if is_cost else cp.Maximize(-term)
         own = [each for each in problem.constraints if set(each.variables()) - others]
         return cp.Problem(objective, [fix(each, others) for each in own])
 
@@ -51,7 +50,7 @@ class Alternating(Method):
         if not all(isinstance(block, list | tuple) and block for block in self.blocks):
             return "blocks must be lists of variables, as in [[W], [H]]"
         for odd in variables ^ {each for block in self.blocks for each in block}:
-            return f"{odd} is in {'no block' if odd in variables else 'a block, but not in the formula'}"
+            return f"{odd} is {'in no block' if odd in variables else 'not in the formula'}"
         return None
 
 

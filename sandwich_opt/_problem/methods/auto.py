@@ -51,7 +51,7 @@ def _for_convex(run: Run) -> Method:
         return Then(SQP(damping=1e-6), Convex())
     if run.log.is_free and largest <= WORKING_ROWS and not formula.has_kinks:
         return Then(SQP(), Convex())  # Newton's steps end before CVXPY has compiled it
-    if (has_qp and work.affords_hessian) or run.log.solver.refusal(run.convex):
+    if (has_qp and work.affords_hessian) or run.log.solver.refusal(run.convex):  # type: ignore[arg-type]
         return Then(Convex(), SQP())
     return Convex()
 
@@ -96,11 +96,8 @@ def chosen(method: Any, run: Run) -> Method:
         return auto(run) if method.lower() == "auto" else NAMES[method.lower()]()
     if isinstance(method, Method):
         parts = [each.name for each in fields(method) if each.name in ("method", "first", "second")]
-        return (
-            replace(method, **{name: chosen(getattr(method, name), run) for name in parts})
-            if parts
-            else method
-        )
+        inner = {name: chosen(getattr(method, name), run) for name in parts}
+        return replace(method, **inner) if inner else method
     if isinstance(method, type) and issubclass(method, Method):
         raise TypeError(f"method must be a value, not a class: write {method.__name__}().")
     if callable(method):

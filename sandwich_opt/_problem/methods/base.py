@@ -134,8 +134,8 @@ class Method:
                 point, small = iterate.point, run.tol * abs(iterate.point.objective)
                 assert iterate.scaling
                 is_still = (
-                    np.abs(point.x - before.x) <= 10 * run.tol * iterate.scaling.units
-                ).all()
+                    np.abs((point.x - before.x) / iterate.scaling.units).max() <= 10 * run.tol
+                )
                 is_level = iterate.is_feasible and abs(point.objective - before.objective) <= small
                 idle = idle + 1 if is_still or is_level else 0
                 has_gained = point.objective < least - small / 1000 and not is_still
@@ -185,9 +185,8 @@ class Function(Method):
 def formula_of(problem: Any) -> Formula:
     if isinstance(problem, Run):
         return problem.formula
-    return Formula(
-        Written(problem.objective, problem.constraints), getattr(problem, "real_powers", None)
-    )
+    written = Written(problem.objective, problem.constraints)
+    return Formula(written, getattr(problem, "real_powers", None))
 
 
 def _as_code(value: Any) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from cvxpy.constraints import Equality, Inequality
 
 from ..sets.manifolds import Manifold
@@ -27,22 +28,23 @@ class CCP(Method):
 
     def __call__(self, problem: Any, solve: Any) -> Iterator[None]:
         cost, *sides = curved_parts(problem)
-        domains = [c for g in (cost, *sides) for c in g.domain if c.variables() and c.is_dcp()]
-        convex = [each for each in problem.constraints if each.is_dcp()] + domains
-        is_curved = any(isinstance(c, Equality) and not c.is_dcp() for c in problem.constraints)
-        is_hard = not is_curved and all(each.value() for each in problem.constraints)
-        slacks = [0 if is_hard else cp.Variable(g.shape, nonneg=True, name="slack") for g in sides]
-        penalty = cp.Parameter(nonneg=True, value=self.penalty, name="penalty")
-        total = sum(cp.sum(each) for each in slacks if not is_hard)
-        step = cp.Problem(
-            cp.Minimize(above(cost) + penalty * total if sides and not is_hard else above(cost)),
-            convex + [above(g) <= slack for g, slack in zip(sides, slacks, strict=True)],
-        )
+        rows = [each for each in problem.constraints if each.is_dcp()]
+        rows += [c for g in (cost, *sides) for c in g.domain if c.variables() and c.is_dcp()]
+        penalty: Any = cp.Parameter(nonneg=True, value=self.penalty, name="penalty")
+        goal = above(cost)
+        slacks: list[Any] = []
+        if sides and needs_slacks(problem):
+            slacks = [cp.Variable(g.shape, nonneg=True, name="slack") for g in sides]
+            rows += [above(g) <= slack for g, slack in zip(sides, slacks, strict=True)]
+            goal += penalty * sum(map(cp.sum, slacks))
+        else:
+            rows += [above(g) <= 0 for g in sides]
+        step = cp.Problem(cp.Minimize(goal), rows)
         while penalty.value <= self.max_penalty:
             solve(step)
             yield None
             refresh(step)
-            if sides and not is_hard and total.value > 1e-9:
+            if sum(np.sum(slack.value) for slack in slacks) > 1e-9:
                 penalty.value *= self.growth
 
     def refusal(self, problem: Any) -> str | None:
@@ -57,6 +59,12 @@ class CCP(Method):
             if not is_difference(part):
                 return "a term is neither convex nor concave, so no tangent lies above it"
         return None
+
+
+def needs_slacks(problem: Any) -> bool:
+    """The two tangents of a curved equality leave a step no room."""
+    rows = problem.constraints
+    return any(not c.value() or (isinstance(c, Equality) and not c.is_dcp()) for c in rows)
 
 
 def curved_parts(problem: Any) -> list[Any]:
@@ -92,7 +100,8 @@ def is_difference(expression: Any, sense: int = 1) -> bool:
     """Whether it is a monotone function of convex and concave parts, convex if ``sense`` is 1."""
     if expression.is_convex() or expression.is_concave():
         return True
-    return (expression.is_atom_convex() if sense > 0 else expression.is_atom_concave()) and all(
+    is_right = expression.is_atom_convex() if sense > 0 else expression.is_atom_concave()
+    return is_right and all(
         arg.is_affine()
         or (expression.is_incr(index) and is_difference(arg, sense))
         or (expression.is_decr(index) and is_difference(arg, -sense))

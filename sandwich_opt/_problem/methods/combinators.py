@@ -54,7 +54,7 @@ class Anneal(Compiled):
         return self.method.refusal(problem)
 
     def describe(self) -> str:
-        return f"It runs on smoothed formulas first, and then on the true one. {self.method.describe()}"
+        return f"It runs on smoothed formulas, and then on the true one. {self.method.describe()}"
 
     def treatments(self, run: Run, point: Point) -> Iterator[Treatment]:
         yield from self.method.treatments(run, point)

@@ -85,11 +85,8 @@ class Convex(Compiled):
         convex = run.convex
         if convex is None or run.log.solver.refusal(convex):
             return None
-        goal = (
-            cp.Minimize(convex.objective)
-            if run.formula.sign > 0
-            else cp.Maximize(-convex.objective)
-        )
+        cost = convex.objective
+        goal = cp.Minimize(cost) if run.formula.sign > 0 else cp.Maximize(-cost)
         return with_named_data(cp.Problem(goal, list(convex.constraints)))
 
 
@@ -101,15 +98,11 @@ class NLP(Compiled):
         written, variables = run.written, run.formula.variables
         # Plain copies, so that a solver's inexact values do not reach the user's variables.
         values = variables.unpack(point.x)
-        twins = {v.id: cp.Variable(v.shape, value=values[v]) for v in values}
+        twins: dict[int, Any] = {v.id: cp.Variable(v.shape, value=values[v]) for v in values}
         stated = [*written.constraints, *(each for each, _ in written.implied)]
         stated += [each.equations() == 0 for each in values if isinstance(each, Manifold)]
-        objective, *constraints = copied(
-            [written.objective, *stated], twins, run.formula.has_real_powers
-        )
-        solution = solve_nlp(
-            cp.Problem(objective, constraints), run.tol / 10, run.deadline.left or 1e9
-        )
+        goal, *rows = copied([written.objective, *stated], twins, run.formula.has_real_powers)
+        solution = solve_nlp(cp.Problem(goal, rows), run.tol / 10, run.deadline.left or 1e9)
         run.log.enter("Problem", solution)
         values = {variable: twins[variable.id].value for variable in values}
         if all(value is not None and np.isfinite(value).all() for value in values.values()):

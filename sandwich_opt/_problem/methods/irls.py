@@ -15,7 +15,7 @@ from .base import Method
 class IRLS(Method):
     """Each step replaces every robust loss by its tangent, which gives the costs fixed weights.
 
-    What remains is one solve if it is convex, and else gets ``inner_steps`` of the ``inner`` method.
+    What remains is one solve if it is convex, and else ``inner_steps`` of the ``inner`` method.
     """
 
     inner: Any = "auto"

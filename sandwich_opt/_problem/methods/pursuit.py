@@ -77,11 +77,11 @@ class Pursuit(Compiled):
         pruned = _pruned(formula, found, [count.limit for count in formula.counts])
         if not all(map(np.array_equal, pruned, support)):
             yield pruned, found.point.x
-        for index, (worth, gain) in enumerate(_saliencies(formula, best) if extra == 1 else ()):
+        if extra > 1 or best.is_feasible:
+            return
+        for index, (worth, gain) in enumerate(_saliencies(formula, best)):
             inside, outside = np.flatnonzero(support[index]), np.flatnonzero(~support[index])
-            for new in outside[np.argsort(-gain[outside])][
-                : 0 if best.is_feasible else len(inside)
-            ]:
+            for new in outside[np.argsort(-gain[outside])][: len(inside)]:
                 for old in inside[np.argsort(worth[inside])]:
                     marks = support[index].copy()
                     marks[[old, new]] = False, True
@@ -98,9 +98,8 @@ class Pursuit(Compiled):
         if found.is_feasible != best.is_feasible:
             return found.is_feasible
         if found.is_feasible:
-            return found.point.objective < best.point.objective - self.tol * abs(
-                best.point.objective
-            )
+            least = best.point.objective
+            return found.point.objective < least - self.tol * abs(least)
         return bool(found.point.violations.sum() < (1 - self.tol) * best.point.violations.sum())
 
     def refusal(self, problem: Any) -> str | None:
@@ -126,9 +125,8 @@ def _on(run: Run, support: Support, x: Array) -> tuple[Run, Point]:
     for count, marks in zip(run.formula.counts, support, strict=True):
         zeros[count.groups[~marks]] = True
     formula = run.formula.pinned(zeros)
-    return replace(run.on(formula), is_warm=run.is_warm or zeros.any()), Point(
-        formula, formula.valid(x)
-    )
+    inner = replace(run.on(formula), is_warm=run.is_warm or bool(zeros.any()))
+    return inner, Point(formula, formula.valid(x))
 
 
 def _leading(scores: Array, count: int) -> Array:

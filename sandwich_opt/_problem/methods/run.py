@@ -87,7 +87,7 @@ class Run:
         return replace(self, formula=formula, convex=None, guess=None)
 
     def roughly(
-        self, method: Any, point: Point, steps: int = 10, tol: float = 1e-4
+        self, method: Any, point: Point, steps: int | None = 10, tol: float = 1e-4
     ) -> Iterator[Iterate]:
         """A method's iterates only as far as the basin: a few steps, until it first settles."""
         loose = replace(self, tol=max(self.tol, tol), feasible=max(self.feasible, tol))
@@ -106,9 +106,8 @@ class Run:
         units = block_units(formula, point.x, self.natural, np.ones(formula.size))
         sizes = probed_sizes(point, units, rng) if point.violations.any() else 1 + 0 * point.rows
         scaling = Scaling(units, 0.0, 0 * units, sizes)
-        is_feasible = scaling.violation(point) <= (feasible or self.feasible) and formula.is_sparse(
-            point.x
-        )
+        holds = scaling.violation(point) <= (feasible or self.feasible)
+        is_feasible = holds and formula.is_sparse(point.x)
         return Iterate(point=point, is_feasible=is_feasible, phase=phase, scaling=scaling)
 
     def inside(self, point: Point) -> Point:

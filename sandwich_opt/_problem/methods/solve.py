@@ -69,20 +69,18 @@ class Solve:
             if method is None:
                 raise
             return self._by_method(step, method, max_iter)
-        step._status, step._value = IN_CVXPY.get(solution.status), solution.objective
+        value = solution.objective * (-1 if isinstance(step.objective, cp.Maximize) else 1)
+        vars(step).update(_status=IN_CVXPY.get(solution.status), _value=value)
         if not solution.values:
             raise StepError(step, solution.status)
         for index, variable in enumerate(step.variables()):
             variable.save_value(solution[f"x{index}"])
         for constraint, dual in zip(step.constraints, solution.duals, strict=False):
             parts = dual if isinstance(dual, list) else [dual]
-            for variable, value in zip(constraint.dual_variables, parts, strict=False):
-                variable.save_value(value)
+            for variable, part in zip(constraint.dual_variables, parts, strict=False):
+                variable.save_value(part)
         step._status = cp.OPTIMAL if solution.status.ok else cp.OPTIMAL_INACCURATE
-        step._value = (
-            -solution.objective if isinstance(step.objective, cp.Maximize) else solution.objective
-        )
-        return float(step._value)
+        return float(value)
 
     def _by_method(self, step: cp.Problem, method: Any, max_iter: int) -> float:
         written = Written(step.objective, step.constraints)

@@ -34,7 +34,7 @@ class Block:
         ]
 
     def _moving(self, root: Node) -> set[Node]:
-        found = {self._x}
+        found: set[Node] = {self._x}
         for node in walk([root]):
             is_read = isinstance(node, Gather) and node.args[0] is self._x
             if self.marks[node.index].any() if is_read else found.intersection(node.args):  # type: ignore[attr-defined]
@@ -61,7 +61,8 @@ class Block:
         crossed = al.multiply(W, al.matmul(Constant(X), al.transposed(H)))
         grams = al.multiply(al.matmul(al.transposed(W), W), al.matmul(H, al.transposed(H)))
         parts = [al.reshape(al.total(each, (0, 1, 2)), term.shape) for each in (crossed, grams)]
-        self.constant += abs(weight) * (squares := np.vdot(X, X))
+        squares = float(np.sum(X * X))
+        self.constant += abs(weight) * squares
         return al.add([al.scalar(squares, term), *parts], [1.0, 2 * factor, factor**2])
 
     def moved(self, point: Point, x: Array) -> Point:

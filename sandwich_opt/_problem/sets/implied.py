@@ -1,7 +1,8 @@
-"""Constraints that state a manifold: a formula that is kept on it, and the way back to their duals."""
+"""Constraints that state a manifold: a formula kept on it, and the way back to their duals."""
 
 from copy import copy
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -50,9 +51,7 @@ def as_stated(formula: Formula, point: Point, found: Multipliers) -> Multipliers
     is_new, y = formula.by_row(replaced), np.zeros(formula.rows.size)
     y[~is_new] = found.rows[~own.by_row(replaced)]
     gradient = found.applied(Point(formula, point.x)).gradient(y)
-    rows = formula.variant(
-        c for c, is_so in zip(formula.conditions, replaced, strict=True) if is_so
-    )
+    rows = formula.variant(compress(formula.conditions, replaced))
     active = ActiveSet(Point(rows, point.x), Multipliers(y[is_new]), np.ones(formula.size))
     y[is_new] = active.shares(gradient)[1]
     return replace(found, rows=y)

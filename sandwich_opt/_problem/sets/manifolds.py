@@ -39,15 +39,12 @@ class Manifold(cp.Variable):
     def tangent(self, value: Array, direction: Array) -> Array:
         """The direction's part along the manifold, which is the derivative of ``project``."""
         step = _DIFFERENCE * (np.abs(value).max() or 1.0) / (np.abs(direction).max() or 1.0)
-        ahead, behind = (
-            self.project(value + step * direction),
-            self.project(value - step * direction),
-        )
-        return (ahead - behind) / (2 * step)
+        move = step * direction
+        return (self.project(value + move) - self.project(value - move)) / (2 * step)
 
     def _validate_value(self, val: Any, *args: Any, **settings: Any) -> Any:
         """As an ordinary variable's, since CVXPY would refuse all that ``project`` moves."""
-        attributes = {name: value for name, value in self.attributes.items() if value is not False}
+        attributes: dict = {k: value for k, value in self.attributes.items() if value is not False}
         return cp.Variable(self.shape, **attributes)._validate_value(val, *args, **settings)
 
 
@@ -88,10 +85,8 @@ class Frames(Manifold):
         rows, columns = self.frame
         if columns == 1:
             flat = self if self.shape[-1] == rows else cp.reshape(self, (-1, rows), order="C")
-            return (
-                cp.sum(cp.square(cp.abs(flat) if self.is_complex() else flat), axis=flat.ndim - 1)
-                - 1
-            )
+            squares = cp.square(cp.abs(flat) if self.is_complex() else flat)
+            return cp.sum(squares, axis=flat.ndim - 1) - 1
         frames = [self] if self.ndim == 2 else [self[i] for i in range(self.shape[0])]
         upper = np.triu_indices(columns)
         return cp.hstack([(frame.H @ frame - np.eye(columns))[upper] for frame in frames])
@@ -124,7 +119,7 @@ class Frames(Manifold):
                 return matrices
 
     def compiled(self, frames: Node) -> Node:
-        """Its equations as a node: a triangle of WᵀW − I, or the sum of the two parts of WᴴW − I."""
+        """Its equations as a node: a triangle of WᵀW − I, or the two parts of WᴴW − I, added."""
         (rows, k), places = self.frame, algebra.places(frames.shape)
         gram = algebra.matmul(algebra.transposed(frames), frames)
         excess = algebra.subtract(gram, Constant(self.radius**2 * np.eye(k)[None]))

@@ -86,18 +86,18 @@ class Separable:
 
     def within(self, marked: Array) -> "Separable | None":
         """The parts on the ``marked`` coordinates. None if a group is partly among them."""
-        found: list[list[Any]] = [[], []]
-        for kept, parts, name in zip(
-            found, (self.penalties, self.sets), ("weights", "sizes"), strict=True
-        ):
-            for part in parts:
-                marks = marked[part.groups].reshape(len(part.groups), -1)
-                if (marks != marks[:, :1]).any():
-                    return None
-                if (own := marks[:, 0]).any():
-                    fields = {"groups": part.groups[own], name: getattr(part, name)[own]}
-                    kept.append(replace(part, **fields))
-        return Separable(self.smooth, *found)
+        penalties, sets = [], []
+        parts: list[Penalty | Set] = [*self.penalties, *self.sets]
+        for part in parts:
+            marks = marked[part.groups].reshape(len(part.groups), -1)
+            own = marks[:, 0]
+            if (marks != own[:, None]).any():
+                return None
+            if own.any() and isinstance(part, Penalty):
+                penalties.append(Penalty(part.node, part.groups[own], part.weights[own]))
+            elif own.any() and isinstance(part, Set):
+                sets.append(replace(part, groups=part.groups[own], sizes=part.sizes[own]))
+        return Separable(self.smooth, penalties, sets)
 
     def penalty(self, x: Array) -> float:
         return sum(each.value(x) for each in self.penalties)

@@ -114,7 +114,7 @@ class Simplex(Set):
 
 
 def spheres(probe: Probe) -> tuple[Frames, Array] | None:
-    """A unit norm, a unit modulus, or any one radius: the manifold, and the places of its frames."""
+    """A unit norm, a unit modulus, or any one radius: the manifold, and its frames' places."""
     radii = probe.radii()
     if radii is None or probe.groups.shape[1] < 2 or not _same(radii, radii[0]):
         return None

@@ -75,9 +75,10 @@ def notes(verdict: Verdict, status: Status, written: Written) -> Iterator[str]:
         yield from filter(None, [manifold.hint(point.x[index])])
     for atom, base in [] if formula.has_real_powers else formula.powers:
         if not verdict.is_feasible or _meets_zero(verdict, base):
+            effect = "was met" if verdict.is_feasible else "may be the cause"
             yield (
                 f"CVXPY takes {show(atom)} only where its base is not negative, and that limit "
-                f"{'was met' if verdict.is_feasible else 'may be the cause'}; to lift it, use {POWERS}"
+                f"{effect}; to lift it, use {POWERS}"
             )
             break
 

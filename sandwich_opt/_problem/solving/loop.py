@@ -21,7 +21,8 @@ Judging = Generator[Step, None, Verdict]
 class Supervised:
     """``best`` is the lowest feasible iterate, ``latest`` the last, and ``verdict`` the final one.
 
-    ``records`` has each x that was once the best. ``error`` is what the method raised, and ``limit`` the one at which its solver stopped.
+    ``records`` has each x that was once the best. ``error`` is what the method raised, and
+    ``limit`` the one at which its solver stopped.
     """
 
     def __init__(self, method: Method, run: Run, start: Iterate) -> None:
@@ -99,10 +100,9 @@ class Supervised:
         best, is_proved = self.best, verdict.status in (Status.OPTIMAL, Status.UNBOUNDED)
         if best is None or is_proved or self.limit:
             return verdict
-        priced = (
-            np.abs(verdict.multipliers.rows) @ best.point.violations if verdict.is_feasible else 0
-        )
-        ceiling = best.point.objective + verdict.negligible + priced
+        ceiling = best.point.objective + verdict.negligible
+        if verdict.is_feasible:  # what the best point gains by breaking rows does not count
+            ceiling += np.abs(verdict.multipliers.rows) @ best.point.violations
         if self.start.is_feasible:
             ceiling = min(ceiling, self.start.point.objective)
         if _is_below(verdict, ceiling) or not self.run.judge.measure(best.point).is_feasible:

@@ -38,10 +38,8 @@ def drawn(formula: Formula, natural: Array, rng: np.random.Generator) -> Array:
 
 
 def not_finite(point: Point) -> ValueError:
-    sources = [
-        n.source for n in point.formula.nodes if n.source and not np.isfinite(point[n]).all()
-    ]
-    part = show(sources[0][0]) if sources else "The formula"
+    broken = (node for node in point.formula.nodes if not np.isfinite(point[node]).all())
+    part = next((show(node.source[0]) for node in broken if node.source), "The formula")
     return ValueError(f"{part} is not finite at the start. Give the variables other values.")
 
 

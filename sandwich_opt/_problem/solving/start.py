@@ -59,9 +59,8 @@ class Start:
         formula = self.formula if is_loop(self.method) else on_manifolds(self.formula)
         log = SolveLog(self.solver, min(self.tol / 100, 1e-7), self.deadline)
         # The judge's sizes owe nothing to the start.
-        natural, own = natural_units(
-            formula, formula.variables.pack(self.given), np.zeros(formula.size)
-        )
+        x = formula.variables.pack(self.given)
+        natural, own = natural_units(formula, x, 0 * x)
         return Run(
             written=self.written,
             formula=formula,
@@ -175,10 +174,8 @@ class Start:
         records = supervised.records
         while records and not verdict.is_feasible:  # the method may have been laxer than the judge
             earlier = run.judge.measure(Point(run.formula, records[-1]))
-            verdict, records = (
-                earlier if earlier.is_feasible else verdict,
-                records[: len(records) // 2],
-            )
+            verdict = earlier if earlier.is_feasible else verdict
+            records = records[: len(records) // 2]
         return verdict
 
     def _restored(self, run: Run, latest: Iterate) -> Iterate | None:

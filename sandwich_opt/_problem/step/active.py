@@ -32,7 +32,7 @@ class ActiveSet:
 
     @cached_property
     def _factorised(self) -> tuple[Any, Array, Any]:
-        """The normals, of length 1; the factors that made them so; a solver of their Gram matrix."""
+        """The normals, of length 1; the factors that made them so; their Gram matrix's solver."""
         size, count, normals = len(self.units), self.count, self._gradients
         if normals is None:
             normals = as_matrix(sweep(self.at, self.rows), count, size)
@@ -78,7 +78,7 @@ class ActiveSet:
         return directions - normals.T @ solve(normals @ directions)
 
     def shares(self, gradient: Array) -> tuple[Array, Array]:
-        """The least multipliers that cancel a ``gradient``: by lengths, and of the rows as stated."""
+        """The least multipliers that cancel a ``gradient``: of unit normals, and as stated."""
         if not self.count:
             return np.zeros(0), np.zeros(0)
         normals, factors, solve = self._factorised

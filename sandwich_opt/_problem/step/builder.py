@@ -162,18 +162,13 @@ class _Posed:
         basis, curvature = _whitened(task, moves[1:])
         moves, own = moves @ basis, offsets[1 : count + 1]
         lengths = row_lengths(moves)
-        broken = (
-            np.where(equal, np.abs(own), own) / np.where(lengths, lengths, np.inf)[1 : count + 1]
-        )
+        divisors = np.where(lengths, lengths, np.inf)[1 : count + 1]
+        broken = np.where(equal, np.abs(own), own) / divisors
         slope = task.gradient * task.units @ basis
         extent = max(np.sqrt(slope @ slope), min(broken.max(initial=0), np.sqrt(task.level)))
         extent = max(extent, 1e-12 * np.sqrt(task.level), np.sqrt(task.level) * bool(model.kept))
-        self.basis, self.level, moves, lengths = (
-            basis * extent,
-            extent**2,
-            moves * extent,
-            lengths * extent,
-        )
+        self.basis, self.level = basis * extent, extent**2
+        moves, lengths = moves * extent, lengths * extent
 
         extra, costs, atoms, common = self._atoms(offsets, lengths)
         extra, costs, slacks = self._elastic(extra, costs, equal, lengths, offsets)
@@ -213,9 +208,8 @@ class _Posed:
             slopes, offsets = scaled(slopes, 1.0 - self.idle), np.where(self.idle, -1, offsets)
         if not np.isfinite(slopes.sum() + offsets.sum()):
             raise FloatingPointError
-        cones = tuple(
-            (k.cone, k.node.curvature, k.shape) for k in model.kept if k.cone is not MAXIMUM
-        )
+        curved = [each for each in model.kept if each.cone is not MAXIMUM]
+        cones = tuple((each.cone, each.node.curvature, each.shape) for each in curved)
         layout = Layout(len(parts[1]), len(parts[2]), cones)
         self.step, self.height = DerivedStep(curvature, slopes, offsets, layout), height
 
@@ -254,9 +248,8 @@ class _Posed:
             values = len(offsets) + len(common) + np.arange(len(columns))
             common += list(zip(at_rest, columns, strict=True))
             parts.append(Adjoint(values, columns, self.sizes[columns]))
-            atoms.append(
-                (np.r_[rows, values], 1 / np.r_[radius.repeat(width), self.sizes[columns]])
-            )
+            factors = 1 / np.r_[radius.repeat(width), self.sizes[columns]]
+            atoms.append((np.r_[rows, values], factors))
         if model.kept:
             parts.append(Adjoint.of(scaled(changes, None, self.sizes)))
         self._rows = len(offsets) + len(common)
@@ -289,9 +282,8 @@ class _Posed:
         changes = np.concatenate([move, x[size:][: len(self.sizes)] * self.sizes])
         for kept in reversed(model.kept):  # a solver's bound on an atom need not be tight
             if isinstance(kept.node, Kink):
-                rows = (model.values[kept.rows] + model.slopes[kept.rows] @ changes).reshape(
-                    kept.shape
-                )
+                rows = model.values[kept.rows] + model.slopes[kept.rows] @ changes
+                rows = rows.reshape(kept.shape)
                 value = rows.max(axis=1) if kept.cone is MAXIMUM else kept.node.of(rows)
                 changes[kept.columns] = value - kept.at_rest
         return Direction(move, model.slopes @ changes, duals[: self.height], held, status)

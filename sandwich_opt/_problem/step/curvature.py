@@ -128,12 +128,8 @@ def _weights(at: Point, y: Array) -> dict[Node, tuple[Array, Array]]:
     formula, used = at.formula, y.nonzero()[0]
     if formula.has_few_active:
         seen: dict[Node, Adjoint] = {}
-        rows = Adjoint(0 * used, used, y[used])
-        sweep(
-            at,
-            [(formula.objective, Adjoint.picking(np.zeros(1, dtype=int))), (formula.rows, rows)],
-            seen=seen,
-        )
+        goal, rows = Adjoint.picking(np.zeros(1, dtype=int)), Adjoint(0 * used, used, y[used])
+        sweep(at, [(formula.objective, goal), (formula.rows, rows)], seen=seen)
         return {node: (each.entries, each.weights) for node, each in seen.items()}
     flat = {node: each.ravel() for node, each in at.adjoints(y).items() if not node.linear}
     return {node: (each.nonzero()[0], each[each != 0]) for node, each in flat.items()}
@@ -146,9 +142,8 @@ def _bends(at: Point, y: Array, whole: Mapping[Node, Array], convex_only: bool) 
             continue
         if convex_only or node in whole:
             is_convex = node.curvature * weights > 0
-            used = ~(is_convex & np.isin(entries, whole.get(node, []))) & (
-                is_convex | (not convex_only)
-            )
+            is_kept = np.isin(entries, whole.get(node, []))
+            used = np.where(is_convex, ~is_kept, not convex_only)
             entries, weights = entries[used], weights[used]
         if len(entries):
             found += list(node.hessian(at, entries, weights))
@@ -168,10 +163,8 @@ class Quadratic:
 
 
 def diagonal(entries: Array) -> Quadratic:
-    is_dense = len(entries) <= DENSE_SIZE
-    return Quadratic(
-        np.diag(entries) if is_dense else sparse.diags_array(entries, format="csr"), 0 * entries
-    )
+    matrix = sparse.diags_array(entries, format="csr")
+    return Quadratic(matrix.toarray() if len(entries) <= DENSE_SIZE else matrix, 0 * entries)
 
 
 def convexified(hessian: Any, normals: Any, offsets: Array, damping: float) -> Quadratic:

@@ -62,19 +62,14 @@ def _entries(formula: Formula, sparsities: dict[Node, float]) -> tuple[float, fl
         shares[each.function] = 1.0 if each.equality else min(1, spare / max(each.function.size, 1))
     blocks = [(share * node.size, sparsities[node]) for node, share in shares.items()]
     jacobian = sum(rows * width for rows, width in blocks)
-    hessian = sum(
-        rows * width * min(rows, width) for rows, width in blocks[1:]
-    )  # to eliminate them
+    elimination = (rows * width * min(rows, width) for rows, width in blocks[1:])
+    hessian = sum(elimination)
     for node, args in formula.backwards:
         share = shares.get(node, 0.0)
         if isinstance(node, Largest):
             share *= min(1, (spare + node.k) / node.width)
         for _, arg in args:
-            spreads = (
-                max(node.size / arg.size, 1)
-                if not isinstance(node, Gather)
-                else node.size / arg.size
-            )
+            spreads = max(node.size / arg.size, 0 if isinstance(node, Gather) else 1)
             shares[arg] = min(1, shares.get(arg, 0) + share * spreads)
             if not node.linear:
                 entries = min(1, share * spreads) * arg.size

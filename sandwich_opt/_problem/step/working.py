@@ -157,6 +157,5 @@ class Everything(WorkingSet):
 
     def constraints(self) -> Array:
         super().constraints()
-        return np.flatnonzero(
-            np.isfinite(self.point.rows) & ~self.point.formula.of_origin("definite")
-        )
+        is_barrier = self.point.formula.of_origin("definite")
+        return np.flatnonzero(np.isfinite(self.point.rows) & ~is_barrier)

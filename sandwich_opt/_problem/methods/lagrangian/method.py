@@ -21,8 +21,8 @@ from ...graph.formula import Point
 from ...graph.kinks import Kink, Norm, Smoothing
 from ...judge.residuals import DIFFERENCE, ROUND_OFF, Residuals, Scaling, random_move, residuals
 from ...judge.units import block_means, block_units, sensitivities
-from ...step.model import Multipliers
 from ...sets.orthants import Orthants
+from ...step.model import Multipliers
 from ..base import Compiled, Treatment
 from ..run import Iterate, Iterates, Run
 from .function import Augmented
@@ -93,9 +93,8 @@ class _Descent:
         self.shares = np.where(counts > formula.size, 1 / counts.clip(1), 1).repeat(counts)
         self.is_plain = not (self.spreads or kept)
         self.relative = sensitivities(point, self.rng)
-        self.softness = self.slackness = (
-            method.warm_temperature if run.is_warm else method.temperature
-        )
+        temperature = method.warm_temperature if run.is_warm else method.temperature
+        self.softness = self.slackness = temperature
         self.memory = Memory(method.memory, formula.size)
         none = np.zeros(formula.rows.size)
         self.function = Augmented(formula, self.orthants, point.smoothing, none, none + 1e-300)
@@ -123,10 +122,8 @@ class _Descent:
                 centre = centre * (self.point[node].reshape(-1, 1) < temperature)
             smoothing[node] = Smoothing(temperature, centre)
         sizes, level = self.scaling.sizes[self.used], self.scaling.level(self.point.objective)
-        penalties = (level or 1.0) / self.slackness / np.where(sizes, sizes, 1) ** 2
-        self.function = Augmented(
-            self.formula, self.orthants, smoothing, y, penalties * self.shares
-        )
+        penalties = self.shares * (level or 1.0) / self.slackness / np.where(sizes, sizes, 1) ** 2
+        self.function = Augmented(self.formula, self.orthants, smoothing, y, penalties)
         self.sample, self.count = self.function(self.point.x), 0
 
     def _scaling(self, point: Point, here: Sample) -> Scaling:
@@ -155,9 +152,8 @@ class _Descent:
     def _lbfgs(self, target: float, tol: float) -> tuple[Sample, bool, bool]:
         """Its iterations: where they led, and whether they reached the ``target``, or are stuck."""
         here, scaling, diagonal = self.sample, self.scaling, self._diagonal()
-        weights = scaling.units / (
-            (scaling.level(self.point.objective) or 1.0) + scaling.curvatures
-        )
+        level = scaling.level(self.point.objective) or 1.0
+        weights = scaling.units / (level + scaling.curvatures)
         for _ in range(self.method.iterations):
             if not self.run.deadline.before():
                 break
@@ -194,28 +190,22 @@ class _Descent:
 
     def steps(self) -> Iterates:
         method, tol, feasible = self.method, self.run.tol, self.run.feasible
-        target, before = (
-            10 * tol if self.is_plain else _FIRST_TARGET,
-            Residuals(np.inf, np.inf, np.inf),
-        )
+        target = 10 * tol if self.is_plain else _FIRST_TARGET
+        before = Residuals(np.inf, np.inf, np.inf)
         while min(self.softness, self.slackness) >= _COLDEST and tol >= ROUND_OFF:
             here, is_reached, is_stuck = self._lbfgs(target, tol)
             iterate, is_idle = self._iterate(here), here is self.sample
             assert iterate.multipliers and iterate.scaling
-            if self.scaling.violation(iterate.point) > _BLOWN * max(
-                self.scaling.violation(self.point), 1
-            ):
-                self.slackness, self.memory = (
-                    self.slackness / _STIFFER,
-                    Memory(method.memory, len(here.x)),
-                )
+            allowed = _BLOWN * max(self.scaling.violation(self.point), 1)
+            if self.scaling.violation(iterate.point) > allowed:
+                self.slackness /= _STIFFER
+                self.memory = Memory(method.memory, len(here.x))
                 self._pose({}, self.function.y)
                 continue
             self.point, self.scaling, self.sample = iterate.point, iterate.scaling, here
             found = residuals(self.point, iterate.multipliers, self.scaling)
-            is_settled = found.are_within(tol, feasible) and (
-                is_reached or is_stuck or not self.is_plain
-            )
+            is_done = is_reached or is_stuck or not self.is_plain
+            is_settled = is_done and found.are_within(tol, feasible)
             yield replace(iterate, is_settled=is_settled)
             if is_settled:  # the judge asks for more
                 tol, target, feasible = tol / 10, target / 10, max(feasible / 10, ROUND_OFF)
@@ -231,16 +221,11 @@ class _Descent:
             is_solved = found.stationarity <= target or is_stuck
             if not is_solved and self.count < method.inner_steps:
                 continue
-            kinks_lag = found.complementarity > max(
-                method.cooling * before.complementarity, 10 * tol
-            )
+            expected = max(method.cooling * before.complementarity, 10 * tol)
+            kinks_lag = found.complementarity > expected
             rows_lag = found.violation > max(method.cooling * before.violation, feasible)
-            if (
-                is_stuck
-                and is_idle
-                and not (kinks_lag or rows_lag)
-                and before.stationarity <= found.stationarity
-            ):
+            can_gain = kinks_lag or rows_lag or found.stationarity < before.stationarity
+            if is_stuck and is_idle and not can_gain:
                 break
             self.softness *= method.cooling if kinks_lag and is_solved else 1
             self.slackness *= method.cooling if rows_lag and is_solved else 1

@@ -86,10 +86,8 @@ class Iteration(Proposer):
             return None
         # By convexity, the model could gain no more than this within one unit, were it not damped.
         length = np.linalg.norm(direction.move / task.units)
-        remaining, negligible = (
-            abs(predicted) + here.damping * task.level * length,
-            self._negligible(here),
-        )
+        remaining = abs(predicted) + here.damping * task.level * length
+        negligible = self._negligible(here)
         if remaining <= negligible and self._is_stationary(here):
             last = replace(here, point=trial)  # the step is solved already, so take its digits
             is_closer = scaling.violation(trial) < scaling.violation(point) / 2
@@ -112,9 +110,8 @@ class Iteration(Proposer):
             here = replace(here, elastic=max(here.elastic, method.elastic * unit))
             if restored <= 10 * self.run.tol * (merit.penalties @ here.point.violations):
                 if here.elastic < method.elastic**3 * unit:
-                    return replace(
-                        before, elastic=method.elastic * here.elastic, has_multipliers=True
-                    ), None
+                    raised = method.elastic * here.elastic
+                    return replace(before, elastic=raised, has_multipliers=True), None
                 return _tightened(before), here
 
         bend = partial(second_order, here, task, direction.move, trial)
@@ -123,10 +120,8 @@ class Iteration(Proposer):
         )
         actual = 0.0 if reached is None else merit.now - merit(reached)
         # Only the solver's error may be keeping the steps going.
-        is_spent = (
-            direction.status.ok and actual <= self._negligible(here) and self._is_feasible(here)
-        )
-        spent = here if is_spent and (length < 1 or predicted <= 0) else None
+        is_futile = actual <= self._negligible(here) and (length < 1 or predicted <= 0)
+        spent = here if is_futile and direction.status.ok and self._is_feasible(here) else None
 
         if task.penalties is not None:  # its multipliers are just the penalties
             unknown = replace(here.multipliers, rows=0 * before.penalties)
@@ -145,18 +140,14 @@ class Iteration(Proposer):
             factor = max(method.tighten, 1 / length)
         else:
             factor = method.relax if actual >= method.agreement * predicted else 1
-        here = replace(
-            here, crawled=(here.crawled + 1) * (is_undamped and is_straight and not is_stiff)
-        )
+        is_crawling = is_undamped and is_straight and not is_stiff
+        here = replace(here, crawled=here.crawled + 1 if is_crawling else 0)
         damping = min(max(here.damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         old, new = before.multipliers.rows, here.multipliers.rows
         y = (old + length * (new - old)) * (new != 0)
-        multipliers = Multipliers(
-            y, here.multipliers.kinks, predicted_residuals(here.point, direction.move)
-        )
-        return replace(
-            here, point=reached, multipliers=multipliers, damping=damping, has_multipliers=True
-        ), spent
+        squared = predicted_residuals(here.point, direction.move)
+        here = replace(here, multipliers=Multipliers(y, here.multipliers.kinks, squared))
+        return replace(here, point=reached, damping=damping, has_multipliers=True), spent
 
     def _corrected(self, state: State) -> State:
         """Back on its active rows. A short distance can be a large error where terms cancel."""
@@ -170,9 +161,7 @@ class Iteration(Proposer):
 
 def _tightened(state: State) -> State:
     """No step was taken, so try again with more damping. Past the most, the run ends."""
-    damping = (
-        np.inf
-        if state.damping >= _MOST_DAMPING
-        else np.clip(100 * state.damping, 1e-4, _MOST_DAMPING)
-    )
+    if state.damping >= _MOST_DAMPING:
+        return replace(state, damping=np.inf)
+    damping = np.clip(100 * state.damping, 1e-4, _MOST_DAMPING)
     return replace(state, damping=float(damping), has_multipliers=True)

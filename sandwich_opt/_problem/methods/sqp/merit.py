@@ -46,9 +46,8 @@ class Merit:
         if (point.violations > self.allowed).any():
             return np.inf
         is_guarded = self.is_feasible and (not self.may_cross or point.violations.any())
-        if is_guarded and any(
-            (point[u] * self.origin[u]).min() < 0 for u in point.formula.divisors
-        ):
+        crossings = ((point[u] * self.origin[u]).min() < 0 for u in point.formula.divisors)
+        if is_guarded and any(crossings):
             return np.inf
         return point.objective + self.penalties @ point.violations
 

@@ -115,18 +115,16 @@ class Proposer:
         if not (is_first or point.formula.has_kinks):  # with nothing to keep, it is the Jacobian
             found = derivatives(point, state.multipliers, rows, {}, order)
             slopes = stacked([found.gradient[None], found.jacobian])
-            return Model(
-                point, np.append(point.objective, point.rows[rows]), slopes, rows, []
-            ), found
+            values = np.append(point.objective, point.rows[rows])
+            return Model(point, values, slopes, rows, []), found
         rules = Rules(working, self.builder.lacks, is_first and self.keeps_cones)
         model = rules.model(rows)
         for node, reasons in rules.treated.items():
             self.treated.setdefault(node, set()).update(reasons)
         for node, kind in rules.lacking:
             self.run.log.note(self.builder.substitution(node, kind), once=True)
-        return model, derivatives(
-            point, state.multipliers, rows, {k.node: k.entries for k in model.kept}, order
-        )
+        kept: dict = {each.node: each.entries for each in model.kept}
+        return model, derivatives(point, state.multipliers, rows, kept, order)
 
     def task(self, state: State, model: Model, found: Derivatives) -> tuple[Task, Scaling]:
         """The model with its curvature made convex and damped."""
@@ -163,9 +161,8 @@ class Proposer:
         if not len(rows):
             return task, self.builder.solve(task, newton=self.newton)
         sizes = np.maximum(scaling.sizes[rows], point.violations[rows] / factor)
-        penalties = max(factor * variation(task, scaling), state.elastic) / np.where(
-            sizes, sizes, 1
-        )
+        price = max(factor * variation(task, scaling), state.elastic)
+        penalties = price / np.where(sizes, sizes, 1)
         hard = self.builder.solve(task, quiet=True, newton=self.newton)
         if isinstance(hard, Direction):  # a huge multiplier says that the rows all but clash
             is_moderate = np.abs(hard.duals[1 : len(rows) + 1]) < factor * penalties
@@ -194,24 +191,20 @@ class Proposer:
         working = WorkingSet(point, state.multipliers)
         for _ in range(working.ROUNDS):
             task, scaling = self.task(state, *self.model(state, working))
-            task, direction = self._solved(task, scaling, state)
-            if isinstance(direction, Status):
-                return direction
+            task, answer = self._solved(task, scaling, state)
+            if isinstance(answer, Status):
+                return answer
+            direction, rows = answer, task.model.constraints
             multipliers, by_row = _multipliers(task, scaling, direction)
-            merit, rows = (
-                self._merit(state, task, scaling, multipliers.rows),
-                task.model.constraints,
-            )
-            restored = merit.penalties[rows] @ (
-                point.violations[rows] - _violations(task, direction)
-            )
+            merit = self._merit(state, task, scaling, multipliers.rows)
+            gains = point.violations[rows] - _violations(task, direction)
+            restored = merit.penalties[rows] @ gains
             predicted = restored - direction.rows[0]
             trial = point.moved(_onto_bounds(point, direction))
             missed = working.learn(trial)
             is_seen = not any(each in formula.conditions for each in missed)
-            if not missed or (
-                is_seen and merit(trial) < merit.now - self.method.agreement * predicted
-            ):
+            enough = merit.now - self.method.agreement * predicted
+            if not missed or (is_seen and merit(trial) < enough):
                 break
         if task.penalties is not None:  # those multipliers would feed the penalties that made them
             by_row[1 : 1 + len(rows)] = 0

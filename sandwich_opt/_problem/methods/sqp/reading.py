@@ -28,7 +28,7 @@ def treatments(proposer: Proposer, point: Point) -> Iterator[Treatment]:
     for node in walk([formula.objective, *(each.function for each in stated)]):
         if node.source and not node.linear:
             for word, why in _of_node(node, proposer, working):
-                yield *node.source, word, why
+                yield node.source[0], node.source[1], word, why
     for each in stated:
         first, count = each.constraints[0], len(each.constraints)
         if each.function.degree <= 1 or first.is_dcp():
@@ -120,7 +120,5 @@ def _quadratic(matrix: Any, move: cp.Expression) -> cp.Expression:
         return Frozen("damping", lambda: diagonal, nonneg=True) @ cp.square(move) / 2
     if len(diagonal) > LARGEST_DENSE:
         return cp.quad_form(move, cp.psd_wrap(matrix)) / 2
-    return (
-        cp.quad_form(move, cp.psd_wrap(Frozen("curvature", lambda: dense(matrix + matrix.T) / 2)))
-        / 2
-    )
+    curvature = Frozen("curvature", lambda: dense(matrix + matrix.T) / 2)
+    return cp.quad_form(move, cp.psd_wrap(curvature)) / 2

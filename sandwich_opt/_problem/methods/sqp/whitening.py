@@ -43,9 +43,8 @@ class Whitened:
                 self.twins[node] = twin = copy(node)
                 twin.args = tuple(self.twins[arg] for arg in node.args)
         conditions = [replace(each, function=self.twins[each.function]) for each in old.conditions]
-        for side, edges, is_open in zip(
-            (-1.0, 1.0), (old.lower, old.upper), old.is_open, strict=True
-        ):
+        sides = (-1.0, old.lower, old.is_open[0]), (1.0, old.upper, old.is_open[1])
+        for side, edges, is_open in sides:
             for origin, marks in (("open", is_open), ("stated", np.isfinite(edges) & ~is_open)):
                 if len(index := np.flatnonzero(marks)):
                     gaps = algebra.subtract(algebra.gather(self.x, index), Constant(edges[index]))
@@ -80,9 +79,8 @@ def _basis(point: Point) -> Array:
             weights[node.args[0]] = rates * bool(node.curvature)
     blocks = []
     for node, least in weights.items():
-        rows = sweep(point, [(node, Adjoint.picking(np.arange(node.size)))]).matrix(
-            node.size, size, True
-        )
+        every = Adjoint.picking(np.arange(node.size))
+        rows = sweep(point, [(node, every)]).matrix(node.size, size, dense=True)
         floor = _LEAST * rms(np.abs(rows) @ np.abs(point.x))
         blocks.append(np.maximum(least, 1 / (max(rms(point[node]), floor) or 1))[:, None] * rows)
     room = np.minimum(point.x - formula.lower, formula.upper - point.x)
