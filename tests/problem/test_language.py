@@ -30,7 +30,7 @@ def gaussian(rng, *shape):
 @given(seed=st.integers(0, 10**6), manifold=st.sampled_from(MANIFOLDS))
 def test_a_retraction_follows_the_tangent(seed, manifold):
     rng = np.random.default_rng(seed)
-    frames = manifold.random(rng, 3)
+    frames = manifold.retract(rng.standard_normal((3, *manifold.frame)))
     move = manifold.tangent(frames, rng.standard_normal(frames.shape))
     far = manifold.retract(frames + 9 * rng.standard_normal(frames.shape))
     assert np.allclose(far.mT @ far, np.eye(far.shape[2])) and np.allclose(

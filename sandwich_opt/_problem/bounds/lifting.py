@@ -100,7 +100,7 @@ def _samples(formula: Formula, units: Array) -> list[Point]:
     rng, found = np.random.default_rng(0), []
     for x in units * rng.standard_normal((2, formula.size)):
         for manifold, index in formula.variables.manifolds:
-            x[index] = manifold.random(rng, len(index))
+            x[index] = manifold.retract(rng.standard_normal(index.shape))
         found.append(Point(formula, x))
     return found
 

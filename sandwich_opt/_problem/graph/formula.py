@@ -137,7 +137,6 @@ class Formula:
         widths = [node.width / node.k for node in self.nodes if isinstance(node, Largest)]
         self.has_few_active = max([self.rows.size / self.size, *widths]) > _CROWD
         self.divisors = [base for base, p in powers if p < 0]
-        self.is_steep = bool(self.divisors) or self.open_rows.any()
         self.residuals = [u for u, p in powers if p == 2 and u.degree > 1 and u.linear]
         self.backwards = [
             (node, [(i, arg) for i, arg in enumerate(node.args) if arg.degree])

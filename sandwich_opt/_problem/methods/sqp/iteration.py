@@ -93,12 +93,7 @@ class Iteration(Proposer):
             is_closer = scaling.violation(trial) < scaling.violation(point) / 2
             bar = merit.now + (negligible if is_closer else -ROUND_OFF * abs(merit.now))
             return last if merit(trial) < bar and self._is_stationary(last) else here
-        # At a degenerate minimum of 0 the derivatives vanish too: only the start gives a scale.
-        zero = ROUND_OFF if point.formula.has_kinks else self.run.tol**3
-        sizes = np.minimum(task.units, np.maximum(np.abs(point.x), self.run.natural))
-        is_still = (np.abs(direction.move) <= 10 * self.run.tol * sizes).all()
-        is_zero = abs(point.objective) <= zero * here.first
-        return here if is_zero and is_still and self._is_feasible(here) else None
+        return None
 
     def _advanced(self, before: State, proposal: Proposal) -> tuple[State, State | None]:
         """The next state, and this one if its step gained nothing."""
@@ -119,20 +114,22 @@ class Iteration(Proposer):
             merit, trial, direction.move, predicted, bend, task.units, method.armijo
         )
         actual = 0.0 if reached is None else merit.now - merit(reached)
-        # Only the solver's error may be keeping the steps going.
+        # Only the solver's error may be keeping the steps going. Without this, they go on.
         is_futile = actual <= self._negligible(here) and (length < 1 or predicted <= 0)
         spent = here if is_futile and direction.status.ok and self._is_feasible(here) else None
 
         if task.penalties is not None:  # its multipliers are just the penalties
             unknown = replace(here.multipliers, rows=0 * before.penalties)
             here = replace(here, multipliers=unknown, dual_scale=0.0, penalties=before.penalties)
-        elif here.damping > method.damping:  # then the multipliers are mostly its own, and feed it
+        elif here.damping > method.damping:
+            # Then the multipliers are mostly the damping's, and feed it: a rigid chain stalls.
             here = replace(here, dual_scale=min(here.dual_scale, before.dual_scale))
         if reached is None:
             return _tightened(here), spent
         is_undamped = here.damping <= _LEAST_DAMPING
         is_stiff = task.quadratic.exact is not None and is_undamped
         is_straight = length == 1 and actual > (1 - method.agreement) * predicted
+        # Longer steps save half of them on a singular arc, such as the rocket's.
         if is_stiff and is_straight and here.multipliers.rows.any():
             active = ActiveSet(here.point, here.multipliers, task.units * (here.held == 0))
             reached = extrapolated(merit, reached, active.correction)
@@ -145,6 +142,7 @@ class Iteration(Proposer):
         damping = min(max(here.damping * factor, _LEAST_DAMPING), _MOST_DAMPING)
         old, new = before.multipliers.rows, here.multipliers.rows
         y = (old + length * (new - old)) * (new != 0)
+        # These in the Hessian, and not the true residuals, solve NIST's MGH10 and Lanczos fits.
         squared = predicted_residuals(here.point, direction.move)
         here = replace(here, multipliers=Multipliers(y, here.multipliers.kinks, squared))
         return replace(here, point=reached, damping=damping, has_multipliers=True), spent

@@ -9,10 +9,8 @@ from ...._modeling.checks import Array
 from ...._modeling.result import Status
 from ...graph.derivatives import scaled, stacked
 from ...graph.formula import Point
-from ...judge.magnitudes import term_sizes
 from ...judge.residuals import Scaling
 from ...judge.units import coordinate_scale, units_at
-from ...step.active import least_norm
 from ...step.builder import Direction, Task
 from ...step.curvature import Derivatives, convexified, derivatives, unit_rows
 from ...step.model import Model, Multipliers
@@ -28,10 +26,7 @@ if TYPE_CHECKING:
 _ORDERS = {"exact": "newton", "gauss-newton": "convex", "none": "first"}
 _TO_BOUNDARY = 0.99  # the share of the way that a step may go to an edge with an infinite slope
 _MARGIN = 1.5  # a penalty parameter is at least this multiple of its multiplier (Powell)
-_MOST_VIOLATION = 0.5  # no step may add more to it than a move of this many units mends
-_HUGE = 1e3  # multipliers' terms, beside the objective's, that may only be cancelling each other
 _CUSP = 100  # the most that the multipliers' terms count, beside the objective's usual size
-_TERMS = 100  # the most that a row's size counts, beside its terms
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -132,9 +127,6 @@ class Proposer:
         units = units_at(point, state.scale, found)
         scaling = Scaling.exact(found, rows, units, state.scaling.sizes, state.held)
         scaling = replace(scaling, slope=max(scaling.slope, state.dual_scale))
-        if formula.is_steep:  # near a pole or a logarithm's edge, a row's gradient overstates it
-            terms = term_sizes(point, units)[1]
-            scaling = replace(scaling, sizes=np.fmin(scaling.sizes, _TERMS * terms))
         slopes = found.gradient * units
         length = float(np.linalg.norm(slopes * (state.held == 0)))
         level = max(length, state.dual_scale, 1e-12 * scaling.curvatures.max())
@@ -181,9 +173,8 @@ class Proposer:
         if task.penalties is not None:
             penalties[rows] = task.penalties
         violation = scaling.violation(state.point)
-        allowed = np.where(scaling.sizes, (_MOST_VIOLATION + violation) * scaling.sizes, np.inf)
         is_feasible, may_cross = violation <= self.run.feasible, state.damping > self.method.damping
-        return Merit(state.point, penalties, self.run.ceiling, allowed, is_feasible, may_cross)
+        return Merit(state.point, penalties, self.run.ceiling, is_feasible, may_cross)
 
     def proposal(self, state: State) -> Proposal | Status:
         """Solve the model, and again while its trial shows rows missing from the working set."""
@@ -195,7 +186,7 @@ class Proposer:
             if isinstance(answer, Status):
                 return answer
             direction, rows = answer, task.model.constraints
-            multipliers, by_row = _multipliers(task, scaling, direction)
+            multipliers, by_row = task.model.multipliers(direction.duals)
             merit = self._merit(state, task, scaling, multipliers.rows)
             gains = point.violations[rows] - _violations(task, direction)
             restored = merit.penalties[rows] @ gains
@@ -227,20 +218,8 @@ def variation(task: Task, scaling: Scaling) -> float:
     return float(max(task.level, steepest, scaling.level(task.model.point.objective)))
 
 
-def _multipliers(task: Task, scaling: Scaling, direction: Direction) -> tuple[Multipliers, Array]:
-    """The step's, by node and by row. Dependent rows allow huge ones, so take the least then."""
-    model, point = task.model, task.model.point
-    multipliers, by_row = model.multipliers(direction.duals)
-    y, own = multipliers.rows, np.abs(task.gradient) @ task.units
-    if task.penalties is None and np.max(np.abs(y) * scaling.sizes, initial=0) > _HUGE * own > 0:
-        cancelled = -multipliers.applied(point).gradient(y, 0.0)
-        multipliers = least_norm(point, multipliers, task.units * (direction.held == 0), cancelled)
-        by_row[1 : 1 + len(model.constraints)] = multipliers.rows[model.constraints]
-    return multipliers, by_row
-
-
 def _dual_scale(state: State, task: Task, direction: Direction, duals: Array) -> float:
-    """The largest term of a row or a kink in the Lagrangian's gradient, but not the damping's own.
+    """The largest term of a row or a kink in the Lagrangian's gradient, but not the damping's.
 
     A cusp's is unbounded, and would dwarf all that the objective can gain elsewhere.
     """
