@@ -81,9 +81,11 @@ def pymanopt_metric(objective, start):
     """300 conjugate gradient steps on our own objective and gradient, restarted if they stall."""
     from pymanopt.manifolds import Euclidean, Product
 
+    tangent = objective.at(start).tangent
+
     def both(move):
-        state = objective.at(start + objective.tangent(move))
-        return state.value, [objective.tangent(state.gradient())]
+        state = objective.at(start + tangent(move))
+        return state.value, [state.projected_gradient]
 
     point, left = [0 * start], 300
     while left > 0:

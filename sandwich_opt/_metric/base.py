@@ -109,7 +109,7 @@ class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         built_in: Any = neighborhood if isinstance(goal, NeighborhoodObjective) else large_margin
         risk = partial(built_in, goal) if self.objective is None else goal.risk
         P = cp.Variable(matrix.shape, name="P", value=matrix.copy())
-        return formula(lambda P: risk(between(goal, P)), P, learner.anchor, *rest)
+        return formula(lambda P: risk(between(goal, P)), P, learner.gauge, *rest)
 
     def verify(self, X: Any, y: Any) -> Verification:
         """The ROC curve over all pairs of the samples. Their classes may be new ones."""

@@ -1,7 +1,6 @@
 """The formula of RLMNN and LMNN in the variable P. The other files only minimise it faster."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import robust, subspace_distances
 from .._problem.problem import Problem
+from .learning.gauges import Plane
 from .learning.neighborhood import NeighborhoodObjective
 from .learning.objective import Objective
 
@@ -44,17 +44,14 @@ def neighborhood(goal: NeighborhoodObjective, distances: cp.Expression) -> cp.Ex
 def formula(
     risk: Callable[[cp.Expression], cp.Expression],
     P: cp.Variable,
-    P0: Any,
+    gauge: Plane,
     strength: float,
     terms: Iterable[Term],
     metric_terms: Iterable[Term] = (),
 ) -> Problem:
-    """Equation 12: the risk, λ‖P − P₀‖² and the terms, under the gauge ⟨P, P₀⟩ = ‖P₀‖²."""
-    objective, constraints = risk(P), []
-    if strength == np.inf:
-        constraints.append(P == P0)
-    elif P0.any():
-        constraints.append(cp.sum(cp.multiply(P0, P)) == np.sum(P0**2))
+    """Equation 12: the risk, λ‖P − P₀‖² and the terms, under the gauge."""
+    objective, P0 = risk(P), gauge.anchor
+    constraints = [P == P0] if strength == np.inf else gauge.declare(P)
     if 0 < strength < np.inf:
         objective += strength * cp.sum_squares(P - P0)
     for each, matrix in ((terms, P), (metric_terms, P @ P.T)):

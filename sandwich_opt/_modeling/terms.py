@@ -120,6 +120,12 @@ class Constraint:
 Term = Penalty | Bound | Constraint
 
 
+def has_trace_norm(term: Term, shape: tuple[int, ...]) -> bool:
+    """Whether the term, by name or as a function, takes the trace norm of such a matrix."""
+    penalty, constraints = declare_terms([term], cp.Variable(shape))
+    return cp.normNuc in cp.Problem(cp.Minimize(penalty), constraints).atoms()
+
+
 def declare_terms(terms: Iterable[Term], matrix: cp.Expression) -> tuple[Any, list[cp.Constraint]]:
     """The sum of the penalties on ``matrix``, and the list of the constraints on it."""
     penalty: Any = 0

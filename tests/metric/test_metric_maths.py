@@ -11,6 +11,7 @@ from samples import lit_sets
 from scipy.linalg import subspace_angles
 
 import sandwich_opt as so
+from sandwich_opt._metric.learning.gauges import Plane
 from sandwich_opt._metric.learning.neighbors import pair_hinges, triplet_hinges
 from sandwich_opt._metric.learning.objective import Objective
 from sandwich_opt._metric.learning.printed import FrozenView
@@ -38,7 +39,7 @@ def test_derivatives_match_finite_differences(view, pairwise):
     data, trust = BASES[:, :1] if view == "vectors" else BASES, np.linspace(0.5, 1, 8)
     pairs = np.c_[TRIPLETS[:, :2], 1 - 2 * (TRIPLETS[:, 2] % 2)]
     hinges = pair_hinges(pairs, trust, 1.0) if pairwise else triplet_hinges(TRIPLETS, trust, 0.1)
-    goal = Objective(data, VIEWS[view], hinges, 0.7, 0.5, so.Loss("cauchy", 1.0), MOVE, 0.3)
+    goal = Objective(data, VIEWS[view], hinges, 0.7, 0.5, so.Loss("cauchy", 1.0), Plane(MOVE), 0.3)
     ahead, here, behind = (goal.at(MATRIX + h * MOVE) for h in (1e-6, 0, -1e-6))
     assert np.vdot(here.gradient(), MOVE) == pytest.approx(
         (ahead.value - behind.value) / 2e-6, rel=1e-5

@@ -67,17 +67,47 @@ def test_algorithm_1_as_printed_only_shrinks_its_start():
     assert np.linalg.norm(model.components_) < 1 and never_rises(steps)
 
 
+#: What each regulariser is meant to lower, and a penalty and a bound that should.
+JOBS = {
+    "frobenius": (lambda P: np.sum(P**2) - 8, 0.05, 9.0),
+    "l1": (np.count_nonzero, 0.01, 12.0),
+    "l21": (lambda P: P.any(axis=1).sum(), 0.02, 8.03),
+    "nuclear": (np.linalg.matrix_rank, 0.05, 6.0),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_each_regulariser_does_its_job(name):
+    measure, strength, limit = JOBS[name]
+    free = measure(fit().components_.T)
+    for term in (so.Penalty(name, strength), so.Bound(name, limit)):
+        P = fit(terms=[term], tol=0.01).components_.T
+        assert measure(P) < 0.85 * free
+    assert term.value(P) <= limit * (1 + 1e-6)
+
+
 @pytest.mark.filterwarnings("ignore:RLMNN. the map has collapsed")
-@pytest.mark.parametrize("name", ["frobenius", "l1", "l21", "nuclear"])
-def test_bounds_hold_and_penalties_bite(name):
-    size = so.Penalty(name, 0).value
+@pytest.mark.parametrize("name", JOBS)
+def test_the_least_bound_is_named_and_can_be_met(name):
     with pytest.raises(ValueError, match="least feasible value is") as refusal:
         fit(terms=[so.Bound(name, 1e-3)])
-    least = float(str(refusal.value).split("value is ")[1].split(",")[0])
-    free = size(fit().components_.T)
-    for limit in (least, (least + free) / 2):
-        assert size(fit(terms=[so.Bound(name, limit)]).components_.T) <= limit * (1 + 1e-6)
-    assert size(fit(terms=[so.Penalty(name, 0.05)]).components_.T) < free
+    bound = so.Bound(name, float(str(refusal.value).split("value is ")[1].split(",")[0]))
+    assert bound.violation(fit(terms=[bound], tol=0.1).components_.T) <= 1e-6
+
+
+def test_the_trace_norm_lowers_the_rank_and_distances_stay_right():
+    models = [fit(terms=[so.Penalty("nuclear", each)], tol=0.01) for each in (1e-4, 0.02, 0.1)]
+    ranks = [np.linalg.matrix_rank(model.components_) for model in models]
+    assert ranks[0] > ranks[1] > ranks[2] > 2
+    model = models[-1]
+    images = so.Subspaces(2).fit_transform(SETS[:6]) @ model.components_.T
+    projectors = (np.linalg.pinv(images) @ images).reshape(6, -1)
+    assert model.pairwise_distances(SETS[:6]) == pytest.approx(
+        cdist(projectors, projectors) / 2**0.5
+    )
+    problem = model.problem(SETS, Y)
+    assert problem.objective.value == pytest.approx(model.result_.objective)
+    assert np.sum(model.components_**2) == pytest.approx(8) and problem.constraints[0].value()
 
 
 def test_l1_gives_exact_zeros_and_l21_drops_features():

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..._modeling.checks import Array, check_choice, check_integer, check_number
 from ..._modeling.deadline import OutOfTime
-from ..._modeling.regularizers import REGULARIZERS
 from ..._modeling.terms import Bound, Penalty
 from ..._modeling.views import SubspaceView, images_of
+from ..learning.gauges import gauge_for
 from ..learning.neighborhood import NeighborhoodObjective
 from ..learning.neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, NothingToLearn, Task
 from ..recognition.rules import LANDMARKS, RULES, HeldOut
@@ -225,7 +225,7 @@ class SubspacePlan(Plan):
         """Keep those that allow the bounds and whose error is near the least, best first."""
         starts = self.setup.starts
         for bound in (term for term in self.terms if isinstance(term, Bound)):
-            starts = _allowing(bound, starts) if isinstance(bound.regularizer, str) else starts
+            starts = _allowing(bound, self.terms, starts)
         kept, why = list(starts), "init, decorrelate or a bound leaves no other start"
         if len(kept) > 1 and (self.labels is None or not self.clock.before(_EARLY)):
             why = "there were no labels, or no time, to compare the starts by"
@@ -236,7 +236,10 @@ class SubspacePlan(Plan):
                 kept, why = [0.0], "a penalty keeps its scale, and whitening gains under a fifth"
             near = min(map(errors.__getitem__, kept)) + 0.5 / np.sqrt(min(len(self.labels), SAMPLE))
             kept = sorted((key for key in kept if errors[key] <= near), key=errors.__getitem__)
-        self.setup = self.setup._replace(starts={key: starts[key] for key in kept})
+        # A pull towards a P₀ of full rank would undo what a bound on the trace norm is for.
+        gauge, rank = gauge_for(starts[kept[0]], self.terms), self.preparer.rank
+        starts = {key: gauge.enter(starts[key], self.terms, rank) for key in kept}
+        self.setup = self.setup._replace(starts=starts)
         self.whiten = kept[0]
         self.choose("whiten", self.whiten, _KEPT if self.earlier else why)
 
@@ -284,13 +287,15 @@ class SubspacePlan(Plan):
         return [], next(map(trials.joined, scores.values()), None)
 
 
-def _allowing(bound: Any, starts: dict[float, Array]) -> dict[float, Array]:
+def _allowing(bound: Bound, terms: Any, starts: dict[float, Array]) -> dict[float, Array]:
     """The starts whose gauge leaves some P within the bound."""
-    least_at = REGULARIZERS[bound.regularizer].least
-    least = {key: least_at(start, float(np.sum(start**2))) for key, start in starts.items()}
+    if not isinstance(bound.regularizer, str):
+        return starts
+    gauges = {key: gauge_for(start, terms) for key, start in starts.items()}
+    least = {key: gauge.least(bound.regularizer) for key, gauge in gauges.items()}
     if (lowest := min(least.values())) * (1 - 1e-12) > bound.limit:
         raise ValueError(
             f"{bound!r} is infeasible: the least feasible value is {lowest * (1 + 1e-7):.8g}, "
-            "since the gauge ⟨P, P₀⟩ = d stops P from shrinking."
+            f"since the gauge {next(iter(gauges.values())).name} stops P from shrinking."
         )
     return {key: starts[key] for key in starts if least[key] * (1 - 1e-12) <= bound.limit}

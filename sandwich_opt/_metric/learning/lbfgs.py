@@ -33,7 +33,7 @@ class LBFGS:
 
         def guess(gradient: Array) -> Array:
             """The inverse Hessian's first estimate, from the data's spectrum."""
-            return start.objective.tangent(spectrum.solve(gradient.reshape(shape), 1.0, shift))
+            return start.tangent(spectrum.solve(gradient.reshape(shape), 1.0, shift))
 
         self.guess = LinearOperator((size, size), guess, dtype=float)
         self.memory = Memory(_MEMORY, size)
@@ -72,7 +72,7 @@ def lbfgs_phase(state: State, spectrum: Spectrum, tol: float) -> Iterator[Step]:
     """
     goal = state.objective
     pulls = [each * goal.strength for each in _MULTIPLES if 0 < each * goal.strength <= _FIRMEST]
-    for pull in pulls if np.array_equal(state.matrix, goal.anchor) else ():
+    for pull in pulls if np.array_equal(state.matrix, goal.gauge.anchor) else ():
         firm = replace(goal, strength=pull).state(state.matrix, state.view)
         for step in lbfgs_steps(firm, spectrum, tol, _STEPS_EACH):
             state = goal.state(step.point.matrix, step.point.view)

@@ -14,6 +14,7 @@ from ..._modeling.result import Status
 from ..._modeling.terms import Term
 from ..._modeling.views import SubspaceView, VectorView, images_of
 from ..sets.spectrum import Span, Spectrum
+from .gauges import Sphere, gauge_for
 from .lbfgs import lbfgs_phase
 from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets, some
 from .objective import Objective, State
@@ -53,6 +54,7 @@ class Learner:
 
     def __init__(self, task: Task, settings: Settings, anchor: Array) -> None:
         self.task, self.settings, self.anchor = task, settings, anchor
+        self.gauge = gauge_for(anchor, settings.terms)
 
     def _rows(self, seen: VectorView, last: State | None) -> Array:
         """The triplets or pairs that the labels give a round."""
@@ -68,13 +70,14 @@ class Learner:
         return self.settings.comparison.hinges(rows, self.task.trust, self.settings.margin)
 
     def objective(self, hinges: Hinges, view: Any, unit: float, strength: float) -> Objective:
-        settings, data, anchor = self.settings, self.task.data, self.anchor
-        # Under the gauge ‖P‖² = ‖P − P₀‖² + ‖P₀‖², so this penalty is only more strength.
+        settings = self.settings
+        # On the plane ‖P‖² = ‖P − P₀‖² + ‖P₀‖², so this penalty is only more strength.
         ridge = sum(term.strength for term in settings.terms if is_ridge(term))
         others = tuple(term for term in settings.terms if not is_ridge(term))
-        terms = strength + ridge, others, ridge * float(np.sum(anchor**2))
+        strength += 0 if isinstance(self.gauge, Sphere) else ridge
         risk = hinges, unit, settings.push, settings.loss
-        return settings.objective(data, view, *risk, anchor, *terms)
+        regularization = self.gauge, strength, others, ridge * self.gauge.level
+        return settings.objective(self.task.data, view, *risk, *regularization)
 
     def state(
         self, matrix: Array, strength: float = 0.0, left: int = 1, last: State | None = None

@@ -10,15 +10,16 @@ from ..._modeling.checks import Array
 from ..._modeling.losses import Loss
 from ..._modeling.terms import Term, total_penalty
 from ..._modeling.views import VectorView, images_of
+from .gauges import Plane
 from .neighbors import Hinges
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Σ mass·ρ(hinge costs) + strength·‖P − anchor‖² + penalties.
+    """Σ mass·ρ(hinge costs) + strength·‖P − P₀‖² + penalties.
 
-    Distances are divided by ``unit``. A non-zero ``anchor`` P₀ fixes the gauge ⟨P, P₀⟩ = ‖P₀‖²,
-    under which ‖P − P₀‖² is ‖P‖² less a constant. ``scale`` is the risk's order of magnitude.
+    Distances are divided by ``unit``. The ``gauge`` holds P₀. ``scale`` is the risk's order of
+    magnitude.
     """
 
     data: Array
@@ -27,7 +28,7 @@ class Objective:
     unit: float
     push: float
     loss: Loss
-    anchor: Array
+    gauge: Plane
     strength: float
     terms: tuple[Term, ...] = ()
     constant: float = 0.0
@@ -56,11 +57,6 @@ class Objective:
 
     def with_scales(self, scales: Sequence[float]) -> "Objective":
         return replace(self, loss=replace(self.loss, scale=scales[0], schedule=(1.0,)))
-
-    def tangent(self, direction: Array) -> Array:
-        """The part of a direction that keeps the gauge."""
-        size = np.vdot(self.anchor, self.anchor)
-        return direction - self.anchor * (np.vdot(direction, self.anchor) / size if size else 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +89,7 @@ class State:
     @cached_property
     def value(self) -> float:
         goal = self.objective
-        pull = goal.strength * np.sum((self.matrix - goal.anchor) ** 2) if goal.strength else 0.0
+        pull = goal.strength * np.sum((self.matrix - goal.gauge.anchor) ** 2)
         return float(self.risk + pull + self.penalty + goal.constant)
 
     @cached_property
@@ -117,7 +113,16 @@ class State:
     @cached_property
     def projected_gradient(self) -> Array:
         """The gradient, within the gauge."""
-        return self.objective.tangent(self.gradient())
+        return self.tangent(self.gradient())
+
+    @property
+    def normal(self) -> Array:
+        return self.objective.gauge.normal(self.matrix)
+
+    def tangent(self, direction: Array) -> Array:
+        """The part of a direction that keeps the gauge."""
+        size = np.vdot(self.normal, self.normal)
+        return direction - self.normal * (np.vdot(direction, self.normal) / size if size else 0)
 
     def pair_weights(self, width: float) -> Array:
         """The risk's derivative in each pair's distance, averaged over a ``width`` of slacks."""
@@ -133,5 +138,5 @@ class State:
     def gradient_of(self, pair_weights: Array) -> Array:
         goal, rows = self.objective, self.objective.data.reshape(-1, len(self.matrix))
         moves = self.view.gradient(goal.hinges.pairs, pair_weights / goal.unit)
-        pull = 2 * goal.strength * (self.matrix - goal.anchor)
+        pull = 2 * goal.strength * (self.matrix - goal.gauge.anchor)
         return rows.T @ moves.reshape(len(rows), -1) + pull

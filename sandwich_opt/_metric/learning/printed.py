@@ -10,6 +10,7 @@ from ..._modeling.checks import Array
 from ..._modeling.losses import Loss
 from ..._modeling.result import Status
 from ..._modeling.views import SubspaceView, VectorView, images_of
+from .gauges import Plane
 from .learner import Learner
 from .objective import Objective, State
 
@@ -50,9 +51,8 @@ def printed_steps(learner: Learner, strength: float, learn_rate: float) -> Steps
         seen = SubspaceView(images_of(data, matrix))
         view = partial(FrozenView, earlier=seen, loss=replace(loss, scale=loss.scale or 0.1))
         squared = Loss("squared", 1.0)
-        goal = Objective(
-            seen.inverse @ data, view, hinges, 1.0, settings.push, squared, 0 * matrix, strength
-        )
+        data_now, free = seen.inverse @ data, Plane(0 * matrix)
+        goal = Objective(data_now, view, hinges, 1.0, settings.push, squared, free, strength)
         return goal.at(matrix)
 
     state = freeze(learner.anchor)

@@ -13,8 +13,10 @@ from ..._modeling.terms import Constraint, Penalty, Term
 from .subproblems import Proximal
 
 
-def is_named(term: Term) -> bool:
-    return not isinstance(term, Constraint) and isinstance(term.regularizer, str)
+def is_named(term: Term, name: str | None = None) -> bool:
+    """Whether its regulariser has this name, or else any."""
+    names = [name] if name else list(REGULARIZERS)
+    return not isinstance(term, Constraint) and term.regularizer in names
 
 
 def is_ridge(term: Term) -> TypeGuard[Penalty]:

@@ -17,6 +17,7 @@ from ..._modeling.terms import FEASIBLE, total_penalty, worst_violation
 from ..._modeling.views import images_of
 from ..._solvers.log import SolveLog
 from ..sets.spectrum import Spectrum
+from .gauges import Sphere
 from .objective import Objective, State
 from .proximal import by_thresholds, is_named
 from .subproblems import Proximal
@@ -65,14 +66,16 @@ class Stepper(ABC):
         goal, found = state.objective, None
         if again and goal.terms:
             self._recent.clear()
-            gradient, length = self._step_length(state)
-            found = self._proximal(goal, state.matrix - length * gradient, length)
+            found = self._proximal(state, *self._step_length(state))
         if found is None and worst_violation(goal.terms, state.matrix) <= FEASIBLE:
             return state
-        if found is None and (found := self._proximal(goal, state.matrix, 0.0)) is None:
-            gauge = " together with the gauge ⟨P, P₀⟩ = d" if goal.anchor.any() else ""
+        if found is None:
+            near = goal.gauge.enter(state.matrix, goal.terms, goal.data.shape[1])
+            found = self._proximal(goal.at(near), 0.0, 0.0)
+        if found is None:
+            gauge = f" together with the gauge {goal.gauge.name}" if goal.gauge.level else ""
             raise ValueError(f"No P was found that satisfies {list(goal.terms)}{gauge}.")
-        return goal.at(found)
+        return goal.at(goal.gauge.retract(found))
 
     def shortfall(self, state: State) -> float:
         """The factor by which short proximal steps understate the reduction that is left."""
@@ -80,16 +83,17 @@ class Stepper(ABC):
 
     def _step_length(self, state: State) -> tuple[Array, float]:
         """A gradient, and the length of the proximal step that the damping suggests for it."""
-        goal, gradient = state.objective, state.objective.tangent(state.gradient(self._width))
+        goal, gradient = state.objective, state.tangent(state.gradient(self._width))
         stretch = np.sum(images_of(goal.data, gradient) ** 2) / np.sum(gradient**2).clip(1e-300)
         stretch = stretch / len(goal.data) or self.spectrum.values.mean()
         return gradient, 1 / (self.damping / state.give * stretch + 2 * goal.strength)
 
-    def _proximal(self, goal: Objective, target: Array, length: float) -> Array | None:
-        """The proximal point of the terms, or None if no feasible one was found."""
+    def _proximal(self, state: State, gradient: Any, length: float) -> Array | None:
+        """The end of a proximal gradient step, or None if no feasible one was found."""
+        goal, target = state.objective, state.matrix - length * gradient
         if not goal.terms:
-            return goal.anchor + goal.tangent(target - goal.anchor)
-        problem = Proximal(target, goal.anchor, length, goal.terms)
+            return target
+        problem = Proximal(target, state.normal, length, goal.terms)
         if all(map(is_named, goal.terms)):
             found = by_thresholds(problem)
         else:
@@ -103,9 +107,7 @@ class Subgradient(Stepper):
 
     def _propose(self, state: State) -> Proposal:
         length = self.learn_rate / self.damping
-        matrix = self._proximal(
-            state.objective, state.matrix - length * state.projected_gradient, length
-        )
+        matrix = self._proximal(state, state.projected_gradient, length)
         predicted = np.inf if matrix is None else np.sum((matrix - state.matrix) ** 2) / length
         return _trial(state.objective, matrix, predicted, Status.CONVERGED)
 
@@ -139,8 +141,8 @@ class Basis(_Search):
     def _directions(self, state: State) -> Directions:
         goal, factor = state.objective, self.damping / state.give
         shift = 2 * goal.strength + self.floor * factor * self.spectrum.values.mean()
-        for gradient in (state.projected_gradient, goal.tangent(state.gradient(self._width))):
-            self._remember(goal, goal.tangent(self.spectrum.solve(gradient, factor, shift)))
+        for gradient in (state.projected_gradient, state.tangent(state.gradient(self._width))):
+            self._remember(goal, state.tangent(self.spectrum.solve(gradient, factor, shift)))
         steps, moves = zip(*self._recent, strict=True)
         return Directions(np.stack(steps), np.hstack(moves))
 
@@ -159,9 +161,11 @@ class Blend(_Search):
     def _directions(self, state: State) -> Directions:
         goal, (gradient, length) = state.objective, self._step_length(state)
         for multiple in (1, 8, 64) if all(map(is_named, goal.terms)) else (8,):
-            reach = multiple * length
-            if (found := self._proximal(goal, state.matrix - reach * gradient, reach)) is not None:
+            found = self._proximal(state, gradient, multiple * length)
+            if found is not None:
                 self._recent.append((found, total_penalty(goal.terms, found)))
+        if isinstance(goal.gauge, Sphere):
+            self._follow(state)
         steps = np.array([(found - state.matrix).ravel() for found, _ in self._recent])
         charges = np.array([penalty - state.penalty for _, penalty in self._recent])
         moving = np.abs(steps).max(axis=-1, initial=0) > 1e-12 * np.abs(state.matrix).max()
@@ -172,7 +176,20 @@ class Blend(_Search):
     def _moved(self, state: State, shares: Array, steps: Array) -> Array:
         shares = np.where(shares > 1e-6, shares, 0)
         shares /= shares.sum() if shares.sum() > 1 - 1e-6 else 1
-        return _thresholded(state.matrix + (shares @ steps).reshape(state.matrix.shape), 1e-14)
+        moves = steps.reshape(-1, *state.matrix.shape)
+        blend = state.matrix + np.tensordot(shares, moves, 1)
+        if any(is_named(term, "nuclear") for term in state.objective.terms):
+            blend = _at_low_rank(state, blend, np.linalg.matrix_rank(state.matrix + moves))
+        return _thresholded(blend, 1e-14)
+
+    def _follow(self, state: State) -> None:
+        """Scale the points onto the sphere's new tangent plane, and keep those still feasible."""
+        goal, points = state.objective, [point for point, _ in self._recent]
+        self._recent.clear()
+        for point in points:
+            scaled = point * goal.gauge.level / np.vdot(point, state.matrix)
+            if worst_violation(goal.terms, scaled) <= FEASIBLE:
+                self._recent.append((scaled, total_penalty(goal.terms, scaled)))
 
 
 class WholeSpace(_Search):
@@ -186,7 +203,7 @@ class WholeSpace(_Search):
 
     def _directions(self, state: State) -> Directions:
         goal = state.objective
-        steps = null_space(goal.anchor.reshape(1, -1)).T
+        steps = null_space(state.normal.reshape(1, -1)).T
         return Directions(steps, _moves(goal, steps), goal.terms)
 
     def _moved(self, state: State, shares: Array, steps: Array) -> Array:
@@ -195,6 +212,7 @@ class WholeSpace(_Search):
 
 
 def _trial(goal: Objective, matrix: Any, predicted: float, status: Status) -> Proposal:
+    matrix = None if matrix is None else goal.gauge.retract(matrix)
     if matrix is None or worst_violation(goal.terms, matrix) > FEASIBLE:
         return Proposal(None, np.inf, predicted, status)
     trial = goal.at(matrix)
@@ -206,7 +224,19 @@ def _thresholded(matrix: Array, share: float) -> Array:
     return np.where(np.abs(matrix) < share * np.abs(matrix).max(), 0, matrix)
 
 
+def _at_low_rank(state: State, blend: Array, ranks: Array) -> Array:
+    """Blending raises the rank to second order, so cut it back: to the state's, or by one more.
+
+    It rises only if the blended points' ``ranks`` all do. At rank p all subspaces would coincide.
+    """
+    goal, rank = state.objective, max(np.linalg.matrix_rank(state.matrix), ranks.min())
+    may_fall = rank > max(ranks.min(), goal.data.shape[1] + 1)
+    axes = np.linalg.svd(blend, full_matrices=False)[2]
+    trials = [blend @ axes[:kept].T @ axes[:kept] for kept in range(rank - may_fall, rank + 1)]
+    return min(trials, key=lambda matrix: goal.at(goal.gauge.retract(matrix)).value)
+
+
 def _moves(goal: Objective, steps: Any) -> Array:
     """The images of flat ``steps``, shaped (n, B, p·d)."""
-    images = [images_of(goal.data, step.reshape(goal.anchor.shape)) for step in steps]
+    images = [images_of(goal.data, step.reshape(goal.gauge.anchor.shape)) for step in steps]
     return np.stack(images, axis=1).reshape(len(goal.data), len(steps), -1)
