@@ -1,6 +1,7 @@
 """Folds for cross-validation, in which the copies of a sample stay together.
 
 A held-out sample whose copy was trained on is not new, and flatters whatever it is meant to judge.
+Nor is one whose neighbours in time were.
 """
 
 import warnings
@@ -15,11 +16,15 @@ from sklearn.neighbors import NearestNeighbors
 
 from .blocks import blocks
 from .checks import Array
+from .linalg import row_squares
 
 FOLDS = 5
 _REPEATS, _GAP = 10, 3  # the largest group of near copies, and how much farther other rows lie
 _SEARCHED = 5000  # rows; among more, a search for neighbours is dear and no model fits each row
 _ENOUGH = 2000  # so many held-out points fix a 5% rate to about ±0.5%
+_SIGNIFICANT = 3.0  # standard errors
+_DRIFT = 0.25  # a mean contrast between the lags h and 4h; a random walk's is 0.6
+_BLOCK = 4  # a block's length in dependence ranges, so that most of it is far from its ends
 
 
 def fingerprints(rows: Any) -> Array:
@@ -85,6 +90,34 @@ def _same_cell(rows: Array) -> Array:
     return find_copies(np.round(seen[copies] / np.where(high > low, (high - low) / 100, 1)))
 
 
+def dependence_range(rows: Any) -> int:
+    """The least lag h, a power of 2, at which rows are no more alike than at the lag 4h.
+
+    Rows that are sorted by class are also alike, but within a class their order is arbitrary.
+    So only the tighter half of the triples (i, i + h, i + 4h) is tested, which straddle no jump.
+    """
+    lag, count = 1, rows.shape[0]
+    while 8 * lag <= count:
+        starts = np.arange(count - 4 * lag)
+        first, last = rows[starts], rows[starts + 4 * lag]
+        far, contrasts = row_squares(last - first), []
+        for end, middle, other in ((first, lag, last), (last, 3 * lag, first)):
+            near = row_squares(rows[starts + middle] - end)
+            diameters = np.max([near, far, row_squares(rows[starts + middle] - other)], axis=0)
+            contrast = (far - near) / (far + near).clip(1e-300)
+            contrasts.extend(contrast[diameters <= np.median(diameters)])
+        if np.sum(contrasts) <= _SIGNIFICANT * np.linalg.norm(contrasts):
+            return lag
+        lag *= 2
+    if lag > 1 and np.mean(contrasts) > _DRIFT:
+        warnings.warn(
+            "The rows of X drift throughout, so new ones will differ "
+            "from them, and more than contamination will be flagged. Train on a longer stretch.",
+            stacklevel=5,
+        )
+    return lag
+
+
 def assign_folds(
     copies: Array, rng: np.random.Generator, labels: Array | None = None, count: int = FOLDS
 ) -> Array:
@@ -102,11 +135,21 @@ def assign_folds(
     return folds[which]
 
 
-def held_out(rows: Array, copies: Array, share: float, rng: np.random.Generator) -> list[Array]:
-    """Disjoint groups to hold out in turn: all the ``rows``, or enough of them."""
-    if share * ((distinct := len(np.unique(copies[rows]))) + 1) < 1 - 1e-9:
-        text = f"X has only {distinct} distinct rows, too few to fix contamination={share:g}."
-        warnings.warn(text, stacklevel=3)
-    count = ceil(distinct / max(_ENOUGH, 20 / share))  # of folds, if one is to be enough
-    folds = assign_folds(copies[rows], rng, count=max(count, FOLDS))
+def held_out(
+    rows: Array, copies: Array, lag: int, share: float, rng: np.random.Generator
+) -> list[Array]:
+    """Disjoint groups to hold out in turn: all the ``rows``, or enough of them.
+
+    If ``lag``, their dependence range, is over 1, they go in blocks of consecutive rows.
+    """
+    distinct, groups = np.unique(copies[rows], return_inverse=True)
+    if share * (len(distinct) + 1) < 1 - 1e-9:
+        text = f"X has only {len(distinct)} distinct rows, too few to fix contamination={share:g}."
+        warnings.warn(text, stacklevel=5)
+    count = ceil(len(distinct) / max(_ENOUGH, 20 / share))  # of folds, if one is to be enough
+    total = max(count, FOLDS)
+    if lag > 1:
+        each = max(len(distinct) // (_BLOCK * lag * total), 1)  # blocks in a fold
+        groups = groups * each * total // len(distinct)
+    folds = assign_folds(groups, rng, count=total)
     return [rows[folds == fold] for fold in range(ceil(FOLDS / count)) if fold in folds]

@@ -18,9 +18,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._drivers.loop import Step, Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
+from .._modeling.choices import Choices
 from .._modeling.deadline import Deadline
 from .._modeling.estimator import Estimator
-from .._modeling.folds import held_out
 from .._modeling.result import Status
 from .._modeling.terms import Term
 from .._problem.problem import Problem
@@ -34,7 +34,7 @@ from .fitting import annealing, passes, selection
 from .fitting.search import Plan, gap_closed
 from .fitting.steps import choose_step
 from .formula import problem_at, solve_as_written
-from .novelty import check_contamination, conformal_threshold, warn_of_blind_spots
+from .novelty import Folds, check_contamination, conformal_threshold, warn_of_blind_spots
 from .spaces.base import GUESS, Attributes
 from .spaces.kernels import Kernel, choose_kernel
 
@@ -95,23 +95,17 @@ class MarginModel(OutlierMixin, Estimator):
         X = draft._validate(X, space, reset=True)
         checks.check_callback(self.callback)
         checks.check_choice("method", self.method, _METHODS)
-        margin, folds = self._margin(X.shape[0], sample_weight), []
-        if self.contamination is not None:
-            rows = np.flatnonzero(margin.mass)
-            share = check_contamination(self.contamination, len(rows))
-            folds = held_out(rows, copies := space.copies(X), share, rng.spawn(1)[0])
-        fitted = self._fit(X, margin, rng, deadline.share(1 + len(folds)))
-        if folds and fitted["result_"].status is not Status.INTERRUPTED:
-            ended = run(self._cross_fit(X, margin, folds, copies, rng, deadline, fitted))
-            if not ended.status.ok:
-                notes = (*fitted["result_"].notes, *ended.notes)
-                fitted["result_"] = replace(fitted["result_"], status=ended.status, notes=notes)
+        margin = self._margin(X.shape[0], sample_weight)
+        if self.contamination is None:
+            fitted = self._fit(X, margin, rng, deadline)
+        else:
+            fitted = self._calibrated(X, margin, rng, deadline)
         fitted["result_"] = replace(fitted["result_"], total_time=perf_counter() - began)
         for name in _ONLY_IN_SOME_FITS:
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted | {k: v for k, v in vars(draft).items() if k in _NAMES})
         announce(self.result_)
-        detects = folds or getattr(self, "n_components", None) == "auto"
+        detects = self.contamination or getattr(self, "n_components", None) == "auto"
         if detects and self.kernel in ("rbf", "poly"):
             errors = partial(self._fitted_space().errors, model=self, diagonal=None)
             warn_of_blind_spots(X, margin.mass, lambda rows: errors(rows) <= self.offset_**2)
@@ -125,15 +119,20 @@ class MarginModel(OutlierMixin, Estimator):
         verdict = _verdict(outcome, margin, bool(terms), objective is None)
         return verdict | found | {"choices_": choices}
 
+    def _calibrated(self, X: Any, margin: Margin, rng: Any, deadline: Deadline) -> Attributes:
+        """A fit whose ``offset_`` comes from points that the same model did not see."""
+        folds = Folds.of(X, self._space(), margin.mass, self.contamination, rng.spawn(1)[0])
+        fitted = self._fit(X, margin, rng, deadline.share(1 + len(folds.held_out)))
+        fitted["choices_"] = Choices((*fitted["choices_"].made, *folds.choices()))
+        if fitted["result_"].status is not Status.INTERRUPTED:
+            ended = run(self._cross_fit(X, margin, folds, rng, deadline, fitted))
+            if not ended.status.ok:
+                notes = (*fitted["result_"].notes, *ended.notes)
+                fitted["result_"] = replace(fitted["result_"], status=ended.status, notes=notes)
+        return fitted
+
     def _cross_fit(
-        self,
-        X: Any,
-        margin: Margin,
-        folds: list[Array],
-        copies: Array,
-        rng: Any,
-        deadline: Deadline,
-        fitted: Attributes,
+        self, X: Any, margin: Margin, folds: Folds, rng: Any, deadline: Deadline, fitted: Attributes
     ) -> Steps:
         """Set ``offset_`` from each fold's distances to the same model of the other points."""
         yield Step(None, 0.0)
@@ -141,25 +140,25 @@ class MarginModel(OutlierMixin, Estimator):
         twin.set_params(
             callback=None, warm_start=False, certificate="ascent", tol=max(self.tol, 1e-3)
         )
-        space, share, status = twin._space(), self.contamination or 0, Status.CONVERGED
-        rows, distances = folds[0][:0], np.zeros(0)
-        for done, fold in enumerate(folds):
-            if share * (len(rows) + 1) >= 1 and not deadline.allows(0):
+        space, status = twin._space(), Status.CONVERGED
+        rows, distances = np.zeros(0, dtype=int), np.zeros(0)
+        for done, fold in enumerate(folds.held_out):
+            if folds.share * (len(rows) + 1) >= 1 and not deadline.allows(0):
                 status = Status.TIME_LIMIT  # these suffice for a threshold
                 break
             known, mass, new, diagonal = space.hold_out(X, margin.mass, fold)
             part = replace(margin, mass=mass / mass.sum())
-            model = SimpleNamespace(
-                **twin._fit(known, part, rng, deadline.share(len(folds) - done))
-            )
+            clock = deadline.share(len(folds.held_out) - done)
+            model = SimpleNamespace(**twin._fit(known, part, rng, clock))
             if model.result_.status is Status.INTERRUPTED:
                 raise KeyboardInterrupt
             status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
             errors = np.asarray(space.errors(new, model, diagonal)) / space.horizon(model)
             rows, distances = np.append(rows, fold), np.append(distances, np.sqrt(errors))
-        edge = conformal_threshold(distances, margin.mass[rows], share, len(set(copies[rows])))
+        edge = conformal_threshold(distances, margin.mass[rows], folds.share, folds.count(rows))
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
-        fitted["offset_"] = -edge - (-fitted["offset_"] - fitted["thickness_"] / 2)  # and round-off
+        round_off = -fitted["offset_"] - fitted["thickness_"] / 2
+        fitted["offset_"] = -edge - round_off
         return status
 
     def calibrate(self, X: Any, contamination: float = 0.05) -> Self:

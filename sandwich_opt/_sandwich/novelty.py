@@ -1,13 +1,18 @@
 """A threshold on the distance that flags a given share of new normal points."""
 
 import warnings
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
 
 from .._modeling.checks import Array, check_number
+from .._modeling.choices import Choice
+from .._modeling.folds import dependence_range, held_out
+from .data.rows import rows_of
 
+_STRETCH, _STRETCH_ENTRIES = 5000, 2_000_000  # rows that show a dependence in time, and their size
 _UNEVEN = 20  # the ratio of two columns' spreads at which a distance is blind to the smaller
 _FAR_OUT = 4  # interquartile ranges past the upper quartile; Tukey's 3 catches Gaussians
 
@@ -19,6 +24,40 @@ def check_contamination(share: float, count: int) -> float:
             f"contamination={share:g} needs at least {least} points, but n_samples = {count}."
         )
     return share
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The rows ``held_out`` in turn, for a ``share`` of false alarms.
+
+    ``copies`` has each row's first copy, and ``lag`` is how far rows depend on those before them.
+    """
+
+    held_out: list[Array]
+    share: float
+    copies: Array
+    lag: int
+
+    @classmethod
+    def of(cls, X: Any, space: Any, mass: Array, share: Any, rng: np.random.Generator) -> "Folds":
+        rows, copies = np.flatnonzero(mass), space.copies(X)
+        share = check_contamination(share, len(rows))
+        distinct = np.unique(copies[rows])
+        stretch = distinct[: min(_STRETCH, max(_STRETCH_ENTRIES // X.shape[1], 100))]
+        lag = dependence_range(rows_of(X).take(stretch, np.zeros(X.shape[1]), dense=False))
+        folds = held_out(rows, copies, lag, share, rng)
+        known = len(distinct) - max(len(np.unique(copies[fold])) for fold in folds)
+        space.require_determined(X.shape[1], known)
+        return cls(folds, share, copies, lag)
+
+    def count(self, rows: Array) -> int:
+        """How many of the ``rows`` are distinct."""
+        return len(np.unique(self.copies[rows]))
+
+    def choices(self) -> list[Choice]:
+        why = f"each row resembles about {self.lag} before it, as readings in time order do"
+        blocks = Choice("folds", "blocks of consecutive rows", why, "shuffle the rows")
+        return [blocks] if self.lag > 1 else []
 
 
 def conformal_threshold(distances: Array, weights: Array, share: float, distinct: int) -> float:

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.signal import lfilter
 from sklearn.metrics.pairwise import rbf_kernel
 
 import sandwich_opt as so
@@ -37,6 +38,52 @@ def test_copies_leave_a_linear_threshold_as_it_is(form):
     assert model.fit(form(np.repeat(X, 3, axis=0))).offset_ == pytest.approx(
         model.fit(X).offset_, rel=1e-2
     )
+
+
+@pytest.mark.parametrize("rank", [5, 23, 27, 29, 40])
+def test_the_rate_holds_at_every_rank_or_the_rank_is_refused(rank):
+    known, new = np.split(np.random.default_rng(0).random((1030, 100)), [30])
+    model = so.Sandwich(rank, **QUICK | {"contamination": 0.1})
+    if rank > 23:  # the 24 rows of a fold span no more
+        with pytest.raises(ValueError, match=f"rank {rank}"):
+            model.fit(known)
+    else:
+        assert 0.01 < np.mean(model.fit(known).predict(new) < 0) < 0.2
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [so.Sandwich, lambda rank, **rest: so.Slab(kernel_components=rank, **rest)],
+    ids=["sandwich", "slab"],
+)
+def test_a_kernel_holds_the_rate_at_a_rank_past_its_rows(kind):
+    assert np.mean(kind(70, kernel="rbf", **QUICK).fit(X).predict(NEW) < 0) < 0.15
+
+
+def readings(memory, count):
+    noise = np.random.default_rng(0).standard_normal((count + 200, 6))
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], noise, axis=0)[200:]
+
+
+def test_the_rate_holds_on_readings_in_time_order():
+    known, new = np.split(readings(0.9, 3300), [300])
+    model = detector().fit(known)
+    assert 0.01 < np.mean(model.predict(new) < 0) < 0.11 and "consecutive" in model.explain()
+
+
+def test_readings_that_never_settle_are_pointed_out():
+    with pytest.warns(UserWarning, match="drift"):
+        so.Sandwich(1, **QUICK).fit(NEW[:200].cumsum(axis=0))
+
+
+@pytest.mark.parametrize("classes", [3, 10])
+def test_rows_sorted_by_class_detect_as_well_as_shuffled_ones(classes):
+    centres = 4 * X[: 2 * classes]
+    rows = np.repeat(centres[:classes], 150 // classes, axis=0) + NEW[:150]
+    novel = np.repeat(centres[classes:], 20, axis=0) + NEW[-20 * classes :]
+    models = detector().fit(rows), detector().fit(np.random.default_rng(0).permutation(rows))
+    in_order, shuffled = (np.mean(model.predict(novel) < 0) for model in models)
+    assert in_order > max(shuffled - 0.1, 0.8) and "consecutive" not in models[0].explain()
 
 
 def test_too_few_distinct_rows_are_pointed_out():

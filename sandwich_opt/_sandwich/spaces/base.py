@@ -22,6 +22,10 @@ class Space(ABC):
     def locate(self, X: Any, task: Task, model: Any) -> Flat | None:
         """The fitted ``model``'s flat in the task's coordinates, if it suits them."""
 
+    def require_determined(self, size: int, count: int) -> None:
+        """Refuse to cross-fit if ``count`` points with ``size`` features leave the flat open."""
+        return None
+
     def horizon(self, model: Any) -> float:
         """The unit in which squared distances compare between fits to different samples."""
         return 1.0

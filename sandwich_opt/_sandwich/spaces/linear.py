@@ -51,6 +51,15 @@ class Linear(Space):
     def copies(self, X: Any) -> Array:
         return find_copies(np.asarray(rows_of(X).map(fingerprints)))
 
+    def require_determined(self, size: int, count: int) -> None:
+        rank, most = self._rank(size), max(count - self.center, 0)
+        if rank > most:
+            raise ValueError(
+                f"contamination cannot be held at rank {rank}: a fold keeps {count} distinct rows, "
+                f"which fix at most {most} directions. Lower the rank (n_components; a Slab's is "
+                "one below the number of features), add rows, or use calibrate on held-out ones."
+            )
+
     @abstractmethod
     def _rank(self, size: int) -> int: ...
     @abstractmethod
