@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._modeling.losses import as_loss
-from .._modeling.terms import Penalty, check_terms, name_of
+from .._modeling.terms import Penalty, are_convex, check_terms, name_of
 from .._solvers.base import Solver
 from .._solvers.choice import as_solver, solve
 from .recording import specimens
@@ -35,7 +35,8 @@ def check_loss(loss: Any) -> None:
 def check_regularizer(regularizer: Any, shape: tuple[int, int] = (6, 3)) -> None:
     """It must be a convex scalar by CVXPY's rules, and finite at matrices of either sign."""
     term = Penalty(regularizer, 1.0)
-    check_terms([term], shape)
+    if not are_convex(check_terms([term], shape), shape):
+        raise ValueError(f"{term!r} is not convex by CVXPY's rules, so it has no fast route.")
     for matrix in np.random.default_rng(0).standard_normal((8, *shape)):
         with np.errstate(all="ignore"):
             if not np.isfinite(term.value(matrix)):

@@ -1,7 +1,6 @@
 """Drivers: damped descent, IRLS and annealing."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .._modeling.checks import Array, check_schedule
-from .._modeling.deadline import Deadline, OutOfTime
 from .._modeling.losses import as_loss
 from .._modeling.result import Status
 from .loop import Follower, Step, Steps
@@ -141,14 +139,3 @@ def anneal(start: Any, stage: Callable[[Any, float], Steps], schedule: Iterable[
             yield replace(step, reset=step.reset or index == 0)
         point, status = inner.best.point, inner.status
     return status
-
-
-def until(steps: Steps, deadline: Deadline) -> Steps:
-    """``steps`` until time runs out, even inside one. The start is always made."""
-    follower = Follower(steps)
-    with suppress(OutOfTime):
-        for step in follower:
-            yield step
-            deadline.check()
-        return follower.status
-    return Status.TIME_LIMIT

@@ -1,6 +1,6 @@
 """L-BFGS on manifolds and within bounds, with Wolfe's line search (Nocedal and Wright, 7.2)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from .._modeling.checks import Array
 
 _ARMIJO, _WOLFE = 1e-2, 0.9  # the share of the slope that a step must gain, and that may remain
 _TRIALS = 25
+_FIRST_GAIN = 0.05  # the share of the value at which the first step aims
 _ROUND_OFF = 1e-14
 
 
@@ -21,12 +22,12 @@ class Sample(NamedTuple):
     x: Array
     value: float
     gradient: Array
-    smooth: Array
-    free: Any
-    lower: Any
-    upper: Any
-    at: Any
-    rows: Array
+    smooth: Any = None
+    free: Any = None
+    lower: Any = None
+    upper: Any = None
+    at: Any = None
+    rows: Any = None
 
 
 class Memory:
@@ -54,6 +55,29 @@ class Memory:
         shares = self._inverse @ (self._s @ gradient)
         first = self._gamma * diagonal * (gradient - shares @ self._y)
         return first + (self._products * shares - self._y @ first) @ self._inverse @ self._s
+
+
+def lbfgs(
+    function: Callable[[Array], Sample], here: Sample, guess: Any, tol: float, memory: int = 8
+) -> Iterator[Sample]:
+    """The iterates after ``here``, with no bounds, while they predict over ``tol`` of the value.
+
+    ``guess * gradient`` applies a first estimate of the inverse Hessian.
+    """
+    pairs = Memory(memory, len(here.x))
+    while True:
+        direction = -pairs.times(here.gradient, guess)
+        predicted = -here.gradient @ direction
+        if not pairs.count:  # with no curvature yet, the length is a guess too
+            direction *= _FIRST_GAIN * abs(here.value) / (predicted or 1.0)
+        elif predicted <= tol * abs(here.value):
+            return
+        there = line_search(function, here, direction)
+        if there is None or there.value >= here.value:
+            return
+        pairs.add(there.x - here.x, there.gradient - here.gradient, guess)
+        here = there
+        yield here
 
 
 def line_search(

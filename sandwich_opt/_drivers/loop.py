@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._modeling.checks import check_integer, check_number
+from .._modeling.checks import check_integer
+from .._modeling.deadline import Deadline, OutOfTime
 from .._modeling.result import Record, Result, Status
 
 
@@ -64,7 +65,7 @@ def run(
     steps: Iterable[Step],
     *,
     max_iter: int = 1000,
-    time_limit: float | None = None,
+    time_limit: float | Deadline | None = None,
     callback: Callable[[Step], Any] | None = None,
     progress: bool = False,
 ) -> Result:
@@ -75,8 +76,7 @@ def run(
     run by raising ``StopIteration``. That and Ctrl-C both give ``INTERRUPTED``.
     """
     check_integer("max_iter", max_iter, 0)
-    if time_limit is not None:
-        check_number("time_limit", time_limit, positive=True)
+    deadline = time_limit if isinstance(time_limit, Deadline) else Deadline(time_limit)
     start, iterator = perf_counter(), iter(steps)
     best = next(iterator, None)
     if best is None:
@@ -97,7 +97,7 @@ def run(
                 bar.update()
             if callback is not None:
                 callback(step)
-            if iteration >= max_iter or elapsed >= (time_limit or np.inf):
+            if iteration >= max_iter or not deadline.before():
                 status = Status.MAX_ITER if iteration >= max_iter else Status.TIME_LIMIT
                 break
             try:
@@ -107,6 +107,8 @@ def run(
                 break
     except StopIteration:
         status = Status.INTERRUPTED
+    except OutOfTime:  # inside a step
+        status = Status.TIME_LIMIT
     except KeyboardInterrupt:
         status, notes = Status.INTERRUPTED, (CTRL_C,)
     finally:

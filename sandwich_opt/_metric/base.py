@@ -2,28 +2,23 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import validate_data
 
-from .._drivers.descent import until
 from .._drivers.loop import Steps, announce, run
 from .._modeling.checks import Array
 from .._modeling.choices import Choices
 from .._modeling.deadline import Deadline
 from .._modeling.estimator import Estimator
 from .._modeling.result import Result, Status
-from .._problem.problem import Problem
+from .._problem.solving.multistart import charged
 from .._solvers.log import SolveLog
 from .choosing.plan import Plan
 from .choosing.supervision import check_labels
-from .formula import formula, large_margin, neighborhood
 from .learning.learner import Learner
-from .learning.neighborhood import NeighborhoodObjective
 from .learning.objective import State
 from .recognition.evaluation import Verification
 
@@ -36,10 +31,9 @@ _COLLAPSE = (
 
 def paced(steps: Steps, log: SolveLog, clock: Deadline) -> Steps:
     """The solves of the start have no deadline, since a fit needs a start that meets its terms."""
-    timed = until(steps, clock)
-    yield next(timed)
+    yield next(steps)
     log.deadline = clock
-    return (yield from timed)
+    return (yield from steps)
 
 
 @dataclass(eq=False, repr=False)
@@ -64,14 +58,20 @@ class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def pairwise_distances(self, X: Any, Y: Any = None) -> Array:
         raise NotImplementedError
 
-    def _run(self, steps: Steps, outward: Any = np.asarray) -> tuple[Result, State]:
+    def _run(self, steps: Steps, clock: Deadline, outward: Any) -> tuple[Result, State]:
         """The driver's result, and its best state. ``outward`` turns a state's matrix into P."""
 
         def with_matrix(step: Any) -> Any:
             return replace(step, point=outward(step.point.matrix))
 
         callback = self.callback and (lambda step: self.callback(with_matrix(step)))
-        result = run(steps, max_iter=self.max_iter, callback=callback, progress=self.verbose)
+        result = run(
+            steps,
+            max_iter=self.max_iter,
+            time_limit=clock,
+            callback=callback,
+            progress=self.verbose,
+        )
         if np.isinf(result.objective):
             announce(result)
             raise ValueError(f"The fit ended {result.status} before it met the terms.")
@@ -96,20 +96,11 @@ class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if result.iterations and far.size and np.median(far) < _COLLAPSED:
             notes.append(_COLLAPSE)
             warnings.warn(f"{type(self).__name__}: {_COLLAPSE}.", stacklevel=3)
+        result = charged(result, [result, *plan.engine.results])
         status = Status.TIME_LIMIT if plan.clock.missed and result.status.ok else result.status
         self.result_ = replace(
             result, status=status, notes=tuple(notes), total_time=plan.clock.elapsed
         )
-
-    def _problem(
-        self, learner: Learner, matrix: Array, last: Any, between: Any, *rest: Any
-    ) -> Problem:
-        """The formula of the fit's ``last`` round, or else of a round at ``matrix``."""
-        goal: Any = last or learner.state(matrix).objective
-        built_in: Any = neighborhood if isinstance(goal, NeighborhoodObjective) else large_margin
-        risk = partial(built_in, goal) if self.objective is None else goal.risk
-        P = cp.Variable(matrix.shape, name="P", value=matrix.copy())
-        return formula(lambda P: risk(between(goal, P)), P, learner.gauge, *rest)
 
     def verify(self, X: Any, y: Any) -> Verification:
         """The ROC curve over all pairs of the samples. Their classes may be new ones."""

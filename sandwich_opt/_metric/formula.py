@@ -5,17 +5,25 @@ from collections.abc import Callable, Iterable
 import cvxpy as cp
 import numpy as np
 
+from .._modeling.checks import Array
 from .._modeling.terms import Term, declare_terms
-from .._problem.atoms import robust, subspace_distances
+from .._problem.atoms import projector, robust, subspace_distances
 from .._problem.problem import Problem
-from .learning.gauges import Plane
+from .learning.custom import CustomObjective
 from .learning.neighborhood import NeighborhoodObjective
 from .learning.objective import Objective
 
 
 def between_subspaces(goal: Objective, P: cp.Expression) -> cp.Expression:
     """Equations 5 and 6: ½‖Πᵢ − Πⱼ‖² for each pair, where Πᵢ projects on PᵀHᵢ."""
-    return subspace_distances(P, goal.data, goal.hinges.pairs) / goal.unit
+    if goal.entry_loss is None:
+        return subspace_distances(P, goal.data, goal.hinges.pairs) / goal.unit
+    # Equations 13 and 14: each entry e of the difference counts ρ(e²), whose slope is its weight².
+    spans = [basis[basis.any(axis=1)] for basis in goal.data]  # a short set has rows of zeros
+    projectors = cp.vstack([cp.vec(projector(P.T @ span.T), order="C") for span in spans])
+    i, j = goal.hinges.pairs.T
+    errors = robust(cp.square(projectors[i] - projectors[j]), goal.entry_loss)
+    return cp.sum(errors, axis=1) / (2 * goal.unit)
 
 
 def between_vectors(goal: Objective, P: cp.Expression) -> cp.Expression:
@@ -42,19 +50,25 @@ def neighborhood(goal: NeighborhoodObjective, distances: cp.Expression) -> cp.Ex
 
 
 def formula(
-    risk: Callable[[cp.Expression], cp.Expression],
-    P: cp.Variable,
-    gauge: Plane,
+    goal: Objective,
+    between: Callable[[Objective, cp.Expression], cp.Expression],
+    matrix: Array,
     strength: float,
     terms: Iterable[Term],
     metric_terms: Iterable[Term] = (),
 ) -> Problem:
-    """Equation 12: the risk, λ‖P − P₀‖² and the terms, under the gauge."""
-    objective, P0 = risk(P), gauge.anchor
-    constraints = [P == P0] if strength == np.inf else gauge.declare(P)
+    """Equation 12 at ``matrix``: the risk, λ‖P − P₀‖² and the terms, under the gauge."""
+    P, P0 = cp.Variable(matrix.shape, name="P", value=matrix.copy()), goal.gauge.anchor
+    if isinstance(goal, CustomObjective):
+        objective = goal.risk(between(goal, P))
+    elif isinstance(goal, NeighborhoodObjective):
+        objective = neighborhood(goal, between(goal, P))
+    else:
+        objective = large_margin(goal, between(goal, P))
+    constraints = [P == P0] if strength == np.inf else goal.gauge.declare(P)
     if 0 < strength < np.inf:
         objective += strength * cp.sum_squares(P - P0)
-    for each, matrix in ((terms, P), (metric_terms, P @ P.T)):
-        penalty, bounds = declare_terms(each, matrix)
+    for each, subject in ((terms, P), (metric_terms, P @ P.T)):
+        penalty, bounds = declare_terms(each, subject)
         objective, constraints = objective + penalty, constraints + bounds
     return Problem(cp.Minimize(objective), constraints)

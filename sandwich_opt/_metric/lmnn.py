@@ -15,7 +15,7 @@ from .._problem.problem import Problem
 from .._solvers.log import SolveLog
 from .base import MetricModel, paced
 from .choosing.vectors import VectorPlan
-from .formula import between_vectors
+from .formula import between_vectors, formula
 from .learning.sdp import on_metric, sdp_steps
 
 _TRUNCATED = "some points have more impostors than were counted; raise n_impostors to count all"
@@ -63,19 +63,21 @@ class LMNN(MetricModel):
         """Fit to the rows of ``X``, with labels, triplets or pairs as for ``RLMNN.fit``."""
         earlier = self.components_.T if self.warm_start and hasattr(self, "components_") else None
         plan = VectorPlan(self, X, (y, triplets, pairs), earlier)
-        learner, width = plan.learner, plan.start.shape[1]
+        learner, spectrum, start, outward = plan.learner, plan.spectrum, plan.start, np.asarray
+        if plan.is_wide:
+            learner, spectrum, start, outward = learner.inside(spectrum, start)
         if self.method == "sdp":
             terms = *map(on_metric, plan.terms), *plan.metric_terms
             learner.settings, log = replace(learner.settings, terms=()), SolveLog(self.solver)
-            steps = sdp_steps(learner, log, plan.start, terms, self.subproblem)
+            steps = sdp_steps(learner, log, start, terms, self.subproblem)
         else:
-            stepper = plan.stepper(width, plan.spectrum)
-            steps, log = learner.steps(stepper, plan.start), stepper.log
-        result, state = self._run(paced(steps, log, plan.clock))
+            stepper = plan.stepper(start.shape, spectrum)
+            steps, log = learner.steps(stepper, start), stepper.log
+        result, state = self._run(paced(steps, log, plan.clock), plan.clock, outward)
         if learner.truncated:
             log.note(_TRUNCATED)
-        self._store(X, plan, learner, log.sign(result), state)
-        self._n_features_out = width
+        self._store(X, plan, plan.learner, log.sign(result), state)
+        self._n_features_out = plan.start.shape[1]
         announce(self.result_)
         return self
 
@@ -85,8 +87,8 @@ class LMNN(MetricModel):
         plan, last = VectorPlan(self, X, (y, triplets, pairs), earlier), None
         if plan.start is earlier and hasattr(self, "_round"):
             last = plan.learner.recalled(self._round, self.triplets_, self.label_weights_)
-        terms = plan.terms, plan.metric_terms
-        return self._problem(plan.learner, plan.start, last, between_vectors, 0.0, *terms)
+        goal = last or plan.learner.state(plan.start).objective
+        return formula(goal, between_vectors, plan.start, 0.0, plan.terms, plan.metric_terms)
 
     def transform(self, X: Any) -> Array:
         """Pᵀx, whose Euclidean distances are the learned ones."""

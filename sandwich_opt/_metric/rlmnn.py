@@ -19,7 +19,7 @@ from .base import MetricModel, paced
 from .choosing.preparing import COMPONENTS
 from .choosing.subspaces import LOSSES, SubspacePlan
 from .choosing.supervision import check_labels
-from .formula import between_subspaces
+from .formula import between_subspaces, formula
 from .learning.learner import SubspaceLearner
 from .learning.neighbors import TRIPLETS, Task, triplet_hinges
 from .learning.printed import printed_steps
@@ -146,7 +146,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         plan = SubspacePlan(self, X, (y, triplets, pairs), self if self.warm_start else None)
         width, clock, (kept, which, _) = plan.shape[1], plan.clock, plan.copies
         on, encoder, encoded, spectrum, _ = plan.setup
-        stepper, interrupted = plan.stepper(width, spectrum), False
+        stepper, interrupted = plan.stepper(plan.shape, spectrum), False
         try:
             table, held_out = plan.cross_validate()
         except KeyboardInterrupt:
@@ -168,7 +168,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         else:
             steps, outward = learner.final_steps(stepper, first, plan.strength)
         steps = interrupt(steps) if interrupted else paced(steps, stepper.log, clock)
-        result, state = self._run(steps, outward)
+        result, state = self._run(steps, Deadline() if interrupted else clock, outward)
         if gallery is None or not np.allclose(result.point, first, rtol=0, atol=1e-12):
             gallery = gallery_at(result.point, Deadline())
         if np.isinf(plan.strength):
@@ -199,13 +199,12 @@ class RLMNN(ClassifierMixin, MetricModel):
         plan, last = SubspacePlan(self, X, (y, triplets, pairs), self), None
         if self.method == "printed":
             raise ValueError("method='printed' has no formula: each of its steps redefines it.")
-        if plan.settings.entry_loss:
-            raise ValueError("A loss on 'entries' has no formula: no atom weighs the entries.")
         learner = SubspaceLearner(plan.task, plan.settings, plan.start)
         matrix, (kept, which, _) = self.components_.T if plan.earlier else plan.start, plan.copies
         if plan.earlier and hasattr(self, "_round") and len(which) == len(self.label_weights_):
             last = learner.recalled(self._round, which[self.triplets_], self.label_weights_[kept])
-        return self._problem(learner, matrix, last, between_subspaces, plan.strength, plan.terms)
+        goal = last or learner.state(matrix).objective
+        return formula(goal, between_subspaces, matrix, plan.strength, plan.terms)
 
     def transform(self, X: Any) -> Array:
         """An embedding whose Euclidean distances are the learned ones.

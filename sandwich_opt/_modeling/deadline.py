@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing import Pipe
 from time import perf_counter
 from typing import Any, TypeVar
@@ -57,25 +57,6 @@ class Deadline:
     def check(self, share: float = 1.0) -> None:
         if not self.before(share):
             raise OutOfTime
-
-    def within(self, work: Callable[[], Item], share: float = 1.0) -> Item:
-        """The result of ``work``, if it comes before this share of the time has gone.
-
-        Nothing can interrupt a solver's set-up or a factorisation. So the work runs in a thread,
-        which if late is left to end at its next ``check``.
-        """
-        if (left := self.left) is None:
-            return work()
-        self.check(share)
-        future = (pool := ThreadPoolExecutor(1)).submit(work)
-        pool.shutdown(wait=False)
-        try:
-            if not wait([future], min(left - (1 - share) * self.seconds + _GRACE, 1e6)).done:
-                self.check(share)
-        except KeyboardInterrupt:
-            self.end = self.began  # so that the thread ends too
-            raise
-        return future.result()
 
     def enforce(self, work: Callable[[], Item]) -> Item:
         """The result of ``work``, or ``OutOfTime`` soon after the limit.

@@ -1,4 +1,4 @@
-"""Terms that a user adds to a model: penalties, bounds and convex constraints on a matrix."""
+"""Terms that a user adds to a model: penalties, bounds and constraints on a matrix."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from .subproblem import constraint_violation
 
 Regularizer = str | Callable[[cp.Expression], cp.Expression]
 FEASIBLE = 1e-6  # the violation up to which a term holds
+_TINY = 1e-7  # of the largest magnitude
 
 
 def name_of(function: Any) -> str:
@@ -28,7 +29,7 @@ class _Regularized:
             check_choice("regularizer (if not a function)", self.regularizer, REGULARIZERS)
 
     def expression(self, matrix: cp.Expression) -> cp.Expression:
-        """Λ(matrix), checked to be a convex scalar."""
+        """Λ(matrix), checked to be a scalar."""
         if isinstance(self.regularizer, str):
             return REGULARIZERS[self.regularizer].declare(matrix)
         try:
@@ -37,8 +38,6 @@ class _Regularized:
             raise ValueError(f"{self!r} failed on a CVXPY expression: {error}") from error
         if not isinstance(value, cp.Expression) or value.size != 1:
             raise ValueError(f"{self!r} must return a scalar CVXPY expression, got {value!r}.")
-        if not value.is_convex():
-            raise ValueError(f"{self!r} is not convex by CVXPY's rules: it is {value.curvature}.")
         return value
 
     def value(self, matrix: Array) -> float:
@@ -57,7 +56,7 @@ class Penalty(_Regularized):
     """Add ``strength``·Λ(P) to the objective. P has one row for each feature.
 
     ``regularizer`` is ``"frobenius"`` (squared), ``"l1"``, ``"l21"`` (the sum of the rows'
-    norms), ``"nuclear"``, or a function from a CVXPY expression to a convex scalar one.
+    norms), ``"nuclear"``, or a function from a CVXPY expression to a scalar one.
     """
 
     strength: float
@@ -80,7 +79,10 @@ class Bound(_Regularized):
 
     def constraints(self, matrix: cp.Expression) -> list[cp.Constraint]:
         """The bound, in CVXPY."""
-        return [(self.expression(matrix) - self.limit) / (abs(self.limit) or 1) <= 0]
+        size = self.expression(matrix)
+        if not size.is_convex():  # ``Problem`` reads a bound on nonzeros by its form
+            return [size <= self.limit]
+        return [(size - self.limit) / (abs(self.limit) or 1) <= 0]
 
     def violation(self, matrix: Array) -> float:
         """By how much ``matrix`` passes the limit, relative to it."""
@@ -89,7 +91,7 @@ class Bound(_Regularized):
 
 @dataclass(frozen=True, repr=False)
 class Constraint:
-    """Impose any convex constraint, such as ``Constraint(lambda P: P >= 0)``.
+    """Impose any constraint, such as ``Constraint(lambda P: P >= 0)``.
 
     ``function`` maps a CVXPY expression to a constraint, or to a list of them.
     """
@@ -97,7 +99,7 @@ class Constraint:
     function: Callable[[cp.Expression], Any]
 
     def constraints(self, matrix: cp.Expression) -> list[cp.Constraint]:
-        """The function's constraints, checked to be convex."""
+        """The function's constraints."""
         try:
             found = self.function(matrix)
         except Exception as error:
@@ -105,8 +107,6 @@ class Constraint:
         found = list(found) if isinstance(found, list | tuple) else [found]
         if not all(isinstance(each, cp.Constraint) for each in found):
             raise ValueError(f"{self!r} must return CVXPY constraints, got {found!r}.")
-        if not all(each.is_dcp() for each in found):
-            raise ValueError(f"{self!r} is not convex by CVXPY's rules.")
         return found
 
     def violation(self, matrix: Array) -> float:
@@ -120,10 +120,31 @@ class Constraint:
 Term = Penalty | Bound | Constraint
 
 
+def _declared(terms: Iterable[Term], shape: tuple[int, ...]) -> cp.Problem:
+    penalty, constraints = declare_terms(terms, cp.Variable(shape))
+    return cp.Problem(cp.Minimize(penalty), constraints)
+
+
 def has_trace_norm(term: Term, shape: tuple[int, ...]) -> bool:
     """Whether the term, by name or as a function, takes the trace norm of such a matrix."""
-    penalty, constraints = declare_terms([term], cp.Variable(shape))
-    return cp.normNuc in cp.Problem(cp.Minimize(penalty), constraints).atoms()
+    return cp.normNuc in _declared([term], shape).atoms()
+
+
+def are_convex(terms: Iterable[Term], shape: tuple[int, ...]) -> bool:
+    """Whether CVXPY alone can solve with them."""
+    if not terms:
+        return True
+    problem = _declared(terms, shape)
+    return problem.is_dcp() and not any(hasattr(atom, "likeness") for atom in problem.atoms())
+
+
+def cleaned(terms: Iterable[Term], matrix: Array) -> Array:
+    """Solvers leave tiny entries, rows or singular values where the terms ask for zeros."""
+    for term in terms:
+        norm: Any = REGULARIZERS["nuclear" if has_trace_norm(term, matrix.shape) else "l1"]
+        sizes, rebuild = norm.split(matrix)
+        matrix = rebuild(np.where(sizes < _TINY * sizes.max(), 0, sizes))
+    return matrix
 
 
 def declare_terms(terms: Iterable[Term], matrix: cp.Expression) -> tuple[Any, list[cp.Constraint]]:
@@ -160,7 +181,6 @@ def check_terms(terms: Any, shape: tuple[int, int] | None = None) -> tuple[Term,
     for term in terms:
         if 0 in shape:
             raise ValueError(f"{term!r} has nothing to act on: there are no directions.")
-        penalty, constraints = declare_terms([term], cp.Variable(shape))
-        if len(cp.Problem(cp.Minimize(penalty), constraints).variables()) > 1:
+        if len(_declared([term], shape).variables()) > 1:
             raise ValueError(f"{term!r} makes variables of its own, so it cannot be evaluated.")
     return terms

@@ -22,8 +22,9 @@ from .._modeling.choices import Choices
 from .._modeling.deadline import Deadline
 from .._modeling.estimator import Estimator
 from .._modeling.result import Status
-from .._modeling.terms import Term
+from .._modeling.terms import Term, are_convex
 from .._problem.problem import Problem
+from .._problem.solving.multistart import charged
 from .certificates.exact import choose_search
 from .certificates.relaxations import RELAXATIONS
 from .choosing import settle
@@ -195,9 +196,19 @@ class MarginModel(OutlierMixin, Estimator):
         n_init = None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1)
         tol = checks.check_number("tol", self.tol, positive=True)
         loop = {key: getattr(self, key) for key in ("solver", "max_iter", "callback")}
+        written = loop | {"tol": tol, "verbose": self.verbose, "random_state": rng}
         if objective is not None:
-            loop |= {"n_init": n_init, "tol": tol, "verbose": self.verbose, "random_state": rng}
-            return solve_as_written(task, terms, objective, time_limit=deadline.left, **loop)
+            return solve_as_written(task, terms, objective, deadline, n_init=n_init, **written)
+        if not are_convex(terms, task.shape):
+            # The fit without the terms gives a start, and a bound that holds with them too.
+            quiet = copy(self).set_params(callback=None, verbose=False)
+            plain = quiet._solve(task, (), None, rng, deadline.share(2)).result
+            if plain.status is Status.INTERRUPTED:
+                announce(plain)
+            task = replace(task, start=task.start or task.relative(plain.point))
+            outcome = solve_as_written(task, terms, None, deadline, **written)
+            result = charged(outcome.result, [plain, outcome.result])
+            return replace(outcome, result=replace(result, lower_bound=plain.lower_bound))
         plan = Plan(
             selection.explore if self.method == "selection" and task.rank else annealing.explore,
             choose_search(task, bool(terms)) if self.method == "exact" else None,

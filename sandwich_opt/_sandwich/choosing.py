@@ -12,6 +12,7 @@ from .._modeling.checks import Array
 from .._modeling.choices import Choice, Choices
 from .._modeling.deadline import Deadline
 from .._modeling.linalg import row_squares
+from .._modeling.terms import are_convex
 from .data.geometry import Cloud
 from .data.margin import Margin
 from .data.rows import Rows
@@ -54,7 +55,10 @@ def settle(
         small = task.rank + 1 == task.size <= 3 and not (margin.nu or margin.trim or terms)
         why = "a plain slab in 2-D or 3-D is quick to prove, and other exact searches are not"
         choose("method", "exact" if small else "saddle", why)
-    if terms and model.subproblem is None and model.method != "qcqp":
+    if not are_convex(terms, task.shape):
+        why = "a term is not convex"
+        choose("route", "a fit without the terms, then so.Problem", why, "convex terms")
+    elif terms and model.subproblem is None and model.method != "qcqp":
         choose("step", "SandwichQP", "terms act on the directions themselves", "subproblem=")
     if model.n_init is None and task.start:
         choose("starts", "the given one alone", "init or warm_start gave a start", "n_init=")

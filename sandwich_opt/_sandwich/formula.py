@@ -72,8 +72,10 @@ def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:
     return cost
 
 
-def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **run: Any) -> Outcome:
-    """Descend on the user's ``objective``. ``run`` holds the arguments of ``Problem.solve``."""
+def solve_as_written(
+    task: Task, terms: Any, objective: Any, deadline: Deadline, callback: Any, **run: Any
+) -> Outcome:
+    """Descend on the formula itself. ``run`` holds the arguments of ``Problem.solve``."""
     cloud = task.load(np.flatnonzero(task.margin.mass))
     start = task.start or cloud.principal(cloud.margin.mass)
     problem, W, c, convex = formula(cloud, start, terms, objective)
@@ -89,8 +91,7 @@ def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **ru
         floor = 0 if cloud.floor is None else w @ cloud.floor
         return w.sum() * cloud.least_mean(w) + floor, cloud.errors(cloud.principal(w))
 
-    deadline = Deadline(run["time_limit"])
-    result = problem._solve(callback=callback and report, **run)
+    result = problem._solve(callback=callback and report, time_limit=deadline.left, **run)
     require_feasible(result, terms, found := flat(result.point))
     result = replace(result, point=task.absolute(found), lower_bound=-np.inf)
     if convex and result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT):

@@ -125,7 +125,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
                     f"objective replaces the formula, so {', '.join(unused)} would be ignored. "
                     "Write weights and trimming (so.trimmed) into the objective."
                 )
-        return check_terms(self.terms, (len(task.origin), task.rank)), self.objective
+        return check_terms(self.terms, task.shape), self.objective
 
     @property
     def n_components_(self) -> int:

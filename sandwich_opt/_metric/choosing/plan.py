@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,26 @@ from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.forms import HingeQP
 from ..._modeling.limits import limits
 from ..._modeling.losses import Loss, as_loss
-from ..._modeling.terms import check_terms
+from ..._modeling.terms import are_convex, check_terms
 from ..._modeling.views import VectorView
 from ..._problem.step.builder import StepBuilder
 from ..._solvers.log import SolveLog
+from ..engine import Engine
 from ..learning.custom import CustomObjective
 from ..learning.derived import derived_step
 from ..learning.learner import Settings
 from ..learning.neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS, Task, nearest
 from ..learning.proximal import is_ridge
-from ..learning.steps import MEMORY, STEP_TOL, Basis, Blend, Stepper, Subgradient, WholeSpace
+from ..learning.steps import (
+    MEMORY,
+    STEP_TOL,
+    AsWritten,
+    Basis,
+    Blend,
+    Stepper,
+    Subgradient,
+    WholeSpace,
+)
 from ..learning.subproblems import MetricQP, MetricSOCP
 from ..learning.surrogate import hinge_step
 from ..learning.trust import Distances, label_weights
@@ -32,6 +43,7 @@ from .supervision import check_supervision
 
 MAX_ANCHORS = 5000
 _WEIGHING = 0.6  # of the time limit, by when the labels must have their weights
+_SMALL = 100, 200  # entries of P, and samples, up to which a step can afford every direction
 _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 
 
@@ -56,7 +68,8 @@ class Plan:
     settings: Settings
     floor: float  # under the spectrum that steers the steps, as a share of its mean
     quasi_newton: bool  # whether L-BFGS may begin a descent
-    small = False  # whether the fit can afford every direction, and finer steps
+    plateaus: bool  # whether the risk has them
+    between: Any  # declares the distances
 
     def __init__(self, asked: Any, own_method: str) -> None:
         check_integer("max_iter", asked.max_iter, 0)
@@ -68,6 +81,7 @@ class Plan:
         self.terms, self.rng = check_terms(asked.terms), checks.make_rng(asked.random_state)
         self.subproblem = None if asked.subproblem is _FORMS.get(asked.method) else asked.subproblem
         self.made: dict[str, Choice] = {}
+        self.engine = Engine(self.between, asked.solver, self.clock, asked.max_iter)
 
     def choose(self, name: str, value: Any, reason: str, override: str = "") -> Any:
         """``value``, on the record. An argument that the user has given is returned instead."""
@@ -168,17 +182,25 @@ class Plan:
         except OutOfTime:
             self.choose("labels", "not weighed", "time ran out", "a longer time_limit")
 
-    def stepper(self, width: int, spectrum: Spectrum) -> Stepper:
+    def stepper(self, shape: tuple[int, ...], spectrum: Spectrum) -> Stepper | AsWritten:
         """The kind of step."""
         asked, plain = self.asked, self.settings.plain
         log = SolveLog(asked.solver, STEP_TOL) if plain else SolveLog(asked.solver)
-        form, small = self._form(log), self.small and plain
+        if not are_convex(self.terms, shape):
+            if asked.method != "qp" or self.subproblem:
+                raise ValueError(
+                    "With a term that is not convex, leave method and subproblem unset."
+                )
+            self.choose("steps", "so.Problem's", "a term is not convex", "convex terms")
+            return AsWritten(log, spectrum, self.engine.descent)
+        is_small = prod(shape) <= _SMALL[0] and len(self.task.data) <= _SMALL[1]
+        form, small = self._form(log), is_small and plain and self.plateaus
         route: Any = Basis if plain else Blend
         over = "a dozen recent directions" if plain else "blends of proximal points"
         search = ("full", "P and the data are small") if small else ("basis", "it suits any size")
         if form and self.choose("search", *search) == "full":
             route, over = WholeSpace, "all of P"
-            size, (n, rank, _) = self.task.data.shape[2] * width, self.task.data.shape
+            size, width, (n, rank, _) = prod(shape), shape[1], self.task.data.shape
             entries, advice = size * max(n * rank * width, 10 * size), "Use search='basis'"
             limits.require("subproblem_entries", entries, "The full-space step", advice)
         left_to_us = is_word(asked.solver) and not (self.subproblem or asked.objective)
@@ -192,7 +214,9 @@ class Plan:
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
-        options = asked.learn_rate, self.floor, quasi_newton, rigor
+        goes_on = is_small and (self.plateaus or not plain) and not self.subproblem and form
+        go_on = self.engine.go_on if goes_on else None
+        options = asked.learn_rate, self.floor, quasi_newton, rigor, go_on
         return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
 
     def _form(self, log: SolveLog) -> Any:

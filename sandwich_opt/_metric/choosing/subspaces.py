@@ -12,6 +12,7 @@ from ..._modeling.checks import Array, check_choice, check_integer, check_number
 from ..._modeling.deadline import OutOfTime
 from ..._modeling.terms import Bound, Penalty
 from ..._modeling.views import SubspaceView, images_of
+from ..formula import between_subspaces
 from ..learning.gauges import gauge_for
 from ..learning.neighborhood import NeighborhoodObjective
 from ..learning.neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, NothingToLearn, Task
@@ -31,7 +32,6 @@ _STRENGTHS = (np.inf, 1.0, 0.1, 0.01)  # times 1/d; inf means "do not move from 
 _FREE_WIDTH = 10  # stands for d in the strengths: a P of every dimension overfits sooner
 _LEAD = 0.8  # a plainer choice is kept unless another has less than this share of its error
 _EARLY = 0.25  # of the time limit, by when ingredients and starts may still be compared
-_SMALL = 100, 200  # entries of P, and sets, up to which a step can afford every direction
 _KEPT = "warm_start keeps the last fit's"
 
 
@@ -47,6 +47,8 @@ class SubspacePlan(Plan):
     """
 
     floor, quasi_newton = 0.3, True  # fully boosted faint directions lead to worse minima
+    plateaus = True
+    between = staticmethod(between_subspaces)
 
     def __init__(self, asked: Any, X: Any, supervision: tuple, earlier: Any) -> None:
         super().__init__(asked, "printed")
@@ -70,7 +72,6 @@ class SubspacePlan(Plan):
         self.task = Task(bases, self.labels, self.given, np.ones(len(bases)), counts, anchors)
         self._weigh_labels()
         self._choose_classifier()
-        self.small = self.start.size <= _SMALL[0] and len(bases) <= _SMALL[1]
 
     @property
     def start(self) -> Array:

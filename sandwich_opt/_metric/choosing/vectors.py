@@ -7,10 +7,13 @@ from sklearn.utils.validation import check_array
 
 from ..._modeling import checks
 from ..._modeling.checks import Array
-from ..._modeling.terms import check_terms
+from ..._modeling.limits import limits
+from ..._modeling.terms import are_convex, check_terms
 from ..._modeling.views import VectorView
+from ..formula import between_vectors
 from ..learning.learner import VectorLearner
 from ..learning.neighbors import PAIRS, TRIPLETS_BY_PAIR, Task
+from ..learning.proximal import is_named
 from ..sets.spectrum import Spectrum
 from .plan import Plan, check_init, require_room
 
@@ -21,6 +24,8 @@ class VectorPlan(Plan):
     """The ``learner``, and its ``start``: the ``earlier`` map, if that has the right shape."""
 
     floor, quasi_newton = 1e-3, False
+    plateaus = False
+    between = staticmethod(between_vectors)
 
     def __init__(self, asked: Any, X: Any, supervision: tuple, earlier: Array | None) -> None:
         super().__init__(asked, "sdp")
@@ -31,6 +36,8 @@ class VectorPlan(Plan):
         width = self.width(size, 1) or self.choose("n_components", size, "X has as many features")
         share = checks.check_number("regularization", asked.regularization, 0, 1, positive=True)
         self.metric_terms = check_terms(asked.metric_terms, (size, size))
+        if not are_convex(self.metric_terms, (size, size)):
+            raise ValueError("metric_terms must be convex by CVXPY's rules. Put others in terms.")
         if self.metric_terms and asked.method != "sdp":
             raise ValueError("metric_terms act on M = PPᵀ, so they need method='sdp'.")
         if asked.method == "sdp" and width < size:
@@ -39,7 +46,14 @@ class VectorPlan(Plan):
         self.settle((size, width), comparison=PAIRS if self.paired else TRIPLETS_BY_PAIR, **risk)
         if not (data := (X - X.mean(axis=0))[:, None]).any():
             raise ValueError("All rows of X are equal, so there is no distance to learn.")
-        require_room(data, width)
+        # No rotation changes these two norms, so wide data may be seen in their own coordinates.
+        turns = all(is_named(term, "frobenius") or is_named(term, "nuclear") for term in self.terms)
+        self.is_wide = n < size and turns and not (self.metric_terms or self.subproblem)
+        limits.require(
+            "kernel_entries", size * width, f"A {size}×{width} map", "Lower n_components"
+        )
+        reached = n if self.is_wide else size
+        require_room(data[:, :, :reached], min(width, reached))
         anchors = self.anchors(VectorView(data))
         self.task = Task(data, self.labels, self.given, np.ones(n), n_anchors=anchors)
         self.weigh_labels(
@@ -47,6 +61,7 @@ class VectorPlan(Plan):
         )
         self.learner = VectorLearner(self.task, self.settings, (size, width))
         self.spectrum = Spectrum.of(data, self.clock, width)
+        self.is_wide &= not self.clock.missed  # or the spectrum is that of a sample
         self.start = self._start(size, width, earlier)
 
     def _start(self, size: int, width: int, earlier: Any) -> Array:

@@ -6,63 +6,38 @@ curvature, so it crawls along it. These steps learn that curvature, and cost a t
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from ..._drivers.descent import Proposal, descend
-from ..._drivers.lbfgs import Memory
+from ..._drivers.lbfgs import Sample, lbfgs
 from ..._drivers.loop import Step
 from ..._modeling.checks import Array
 from ..sets.spectrum import Spectrum
 from .objective import State
 
-_MEMORY, _FLOOR = 8, 10.0  # the floor is on the spectrum, in multiples of its mean
+_FLOOR = 10.0  # under the spectrum, in multiples of its mean
 _FIRMEST, _MULTIPLES = 0.3, (100, 60, 35, 20, 10, 4)  # the greatest pull, and the pulls on the way
 _STEPS_EACH, _STEPS = 6, 60
 
 
-class LBFGS:
-    """Proposes L-BFGS steps, and a shorter one after each rejection."""
+def lbfgs_steps(start: State, spectrum: Spectrum, tol: float, limit: int) -> Iterator[Step]:
+    """The steps after ``start``. The data's spectrum gives the inverse Hessian's first estimate."""
+    shape, shift = start.matrix.shape, _FLOOR * spectrum.values.mean()
 
-    step: Array
-    trial: Proposal
+    def sample(state: State) -> Sample:
+        return Sample(state.matrix.ravel(), state.value, state.projected_gradient.ravel(), at=state)
 
-    def __init__(self, start: State, spectrum: Spectrum) -> None:
-        shape, size, shift = start.matrix.shape, start.matrix.size, _FLOOR * spectrum.values.mean()
+    def function(x: Array) -> Sample:
+        return sample(start.objective.at(x.reshape(shape)))
 
-        def guess(gradient: Array) -> Array:
-            """The inverse Hessian's first estimate, from the data's spectrum."""
-            return start.tangent(spectrum.solve(gradient.reshape(shape), 1.0, shift))
+    def steered(gradient: Array) -> Array:
+        return start.tangent(spectrum.solve(gradient.reshape(shape), 1.0, shift))
 
-        self.guess = LinearOperator((size, size), guess, dtype=float)
-        self.memory = Memory(_MEMORY, size)
-        self.last: State | None = None
-
-    def __call__(self, state: State, _: float) -> Proposal:
-        if state is self.last:  # to the bottom of the parabola through both values
-            rise = self.trial.objective - state.value + 2 * self.trial.promised
-            self.step = self.step * max(0.02, self.trial.promised / (rise or 1.0))
-        else:
-            if self.last is not None:
-                change = state.projected_gradient - self.last.projected_gradient
-                self.memory.add(self.step.ravel(), change.ravel(), self.guess)
-            step = self.memory.times(gradient := state.projected_gradient.ravel(), self.guess)
-            if not self.memory.count:  # with no curvature yet, aim for a twentieth of the value
-                step *= 0.05 * state.value / (gradient @ step or 1.0)
-            self.last, self.step = state, -step.reshape(state.matrix.shape)
-        found = state.objective.at(state.matrix + self.step)
-        predicted = -float(np.vdot(state.projected_gradient, self.step)) / 2
-        self.trial = Proposal(found, found.value, predicted)
-        return self.trial
-
-
-def lbfgs_steps(state: State, spectrum: Spectrum, tol: float, limit: int) -> Iterator[Step]:
-    """The steps after ``state``."""
-    start = Step(state, state.value, "L-BFGS")
-    steps = descend(start, LBFGS(state, spectrum), tol=tol, limit=limit)
-    next(steps)
-    return steps
+    guess = LinearOperator((start.matrix.size,) * 2, steered, dtype=float)
+    for each in islice(lbfgs(function, sample(start), guess, tol), limit):
+        yield Step(each.at, each.value, "L-BFGS")
 
 
 def lbfgs_phase(state: State, spectrum: Spectrum, tol: float) -> Iterator[Step]:

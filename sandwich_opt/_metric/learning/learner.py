@@ -2,24 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ..._drivers.descent import anneal, descend
+from ..._drivers.descent import anneal
 from ..._drivers.loop import Step, Steps
 from ..._modeling.checks import Array
+from ..._modeling.linalg import orthonormalize
 from ..._modeling.losses import Loss
 from ..._modeling.result import Status
 from ..._modeling.terms import Term
 from ..._modeling.views import SubspaceView, VectorView, images_of
 from ..sets.spectrum import Span, Spectrum
 from .gauges import Sphere, gauge_for
-from .lbfgs import lbfgs_phase
 from .neighbors import COMPARISONS, Comparison, Hinges, Task, all_triplets, some
 from .objective import Objective, State
 from .proximal import is_ridge
-from .steps import Stepper
+from .steps import AsWritten, Stepper
 
 _MAX_TRIPLETS = 200_000  # that vectors look through for broken margins
 
@@ -92,15 +93,21 @@ class Learner:
     def keepsake(self, goal: Objective) -> dict[str, Any]:
         """What ``recalled`` needs of a round, beside the members of its rows."""
         signs = goal.hinges.rows[:, goal.hinges.members.shape[1] :]
-        return {"sums": self._sums(), "signs": signs, "unit": goal.unit, "scales": goal.scales()}
+        kept = {"sums": self._sums(), "signs": signs, "unit": goal.unit, "scales": goal.scales()}
+        return kept | ({"entry_scale": goal.entry_loss.scale} if goal.entry_loss else {})
 
     def recalled(self, kept: Any, members: Array, trust: Array) -> Objective | None:
         """That round again, or None if it was one of other data or settings."""
         if not np.allclose(kept["sums"], self._sums(), rtol=1e-9, atol=0):
             return None
-        rows, settings = np.hstack([members, kept["signs"]]), self.settings
+        rows, settings, view = np.hstack([members, kept["signs"]]), self.settings, self.view
+        if bool(settings.entry_loss) != ("entry_scale" in kept):
+            return None
+        if settings.entry_loss:
+            loss = replace(settings.entry_loss, scale=kept["entry_scale"], schedule=(1.0,))
+            view = partial(SubspaceView, loss=loss)
         hinges = settings.comparison.hinges(rows, trust, settings.margin)
-        return self.objective(hinges, self.view, kept["unit"], 0.0).with_scales(kept["scales"])
+        return self.objective(hinges, view, kept["unit"], 0.0).with_scales(kept["scales"])
 
     def _sums(self) -> list[float]:
         task, settings = self.task, self.settings
@@ -111,7 +118,7 @@ class Learner:
         counts = settings.n_neighbors, settings.n_impostors or 0
         return [*sums, kind, *counts, settings.loss.scale or 0]
 
-    def steps(self, stepper: Stepper, matrix: Array, strength: float = 0.0) -> Steps:
+    def steps(self, stepper: Stepper | AsWritten, matrix: Array, strength: float = 0.0) -> Steps:
         """Anneal over the number of rounds left, so that every schedule ends with the last.
 
         An infinite ``strength`` stays at ``matrix``.
@@ -124,20 +131,8 @@ class Learner:
 
         def descent(last: State | None, left: float) -> Steps:
             state = self.state(last.matrix if last else matrix, strength, int(left), last)
-            state = stepper.begin(state, again=last is not None)
-            tol = settings.tol * (3 if left > 1 else 1) / stepper.shortfall(state)
-            first = Step(state, state.value, f"round {rounds + 1 - left:.0f}")
-            yield first
-            early = lbfgs_phase(state, stepper.spectrum, tol / 10) if stepper.quasi_newton else ()
-            for step in early:
-                if step.objective <= first.objective:  # under a firmer pull it may rise
-                    first, stepper.damping = replace(step, phase=first.phase), 1.0
-                    yield step
-            steps = descend(
-                first, stepper.propose, tol=tol, damping=stepper.damping, size=state.objective.size
-            )
-            next(steps)  # its start has been yielded
-            return (yield from steps)
+            phase = f"round {rounds + 1 - left:.0f}"
+            return stepper.descent(state, settings.tol, phase, first=last is None, last=left == 1)
 
         return (yield from anneal(None, descent, range(rounds, 0, -1)))
 
@@ -162,15 +157,16 @@ class SubspaceLearner(Learner):
     def inside(self, spectrum: Spectrum, matrix: Array) -> tuple[Self, Spectrum, Array, Any]:
         """The learner, ``spectrum`` and ``matrix`` in coordinates along the spectrum, if they
         have such; and the map from those coordinates to P."""
-        span = Span.of(spectrum, self.anchor)
+        span = spectrum.span(self.anchor)
         if span is None or not np.allclose(span.outward(span.inward(matrix)), matrix):
             return self, spectrum, matrix, np.asarray
         task = replace(self.task, data=images_of(self.task.data, span.axes))
         inner = type(self)(task, self.settings, span.inward(self.anchor))
-        diagonal = Spectrum(spectrum.values, np.eye(len(spectrum.values)))
-        return inner, diagonal, span.inward(matrix), span.outward
+        return inner, spectrum.diagonal(), span.inward(matrix), span.outward
 
-    def final_steps(self, stepper: Stepper, matrix: Array, strength: float) -> tuple[Steps, Any]:
+    def final_steps(
+        self, stepper: Stepper | AsWritten, matrix: Array, strength: float
+    ) -> tuple[Steps, Any]:
         """Without terms every step lies in the data's span, which may be much smaller."""
         learner, outward, reached = self, np.asarray, len(stepper.spectrum.values)
         if self.settings.plain and reached < max(len(matrix) / 2, matrix.shape[1]):
@@ -185,6 +181,22 @@ class VectorLearner(Learner):
         super().__init__(task, settings, np.zeros(shape))
         self._targets = np.zeros(0)
         self.truncated = False  # whether the working set has left out broken margins
+
+    def inside(self, spectrum: Spectrum, matrix: Array) -> tuple[Self, Spectrum, Array, Any]:
+        """As for subspaces. Every gradient lies in the data's span, and in P's row space there."""
+        reached, width = spectrum.vectors.T @ matrix, matrix.shape[1]
+        columns = orthonormalize(reached.T) if width > len(reached) else np.eye(width)
+        span = Span.of(spectrum.vectors, matrix, columns)
+        if self.settings.terms:  # what the data do not reach could only add to a norm
+            span = replace(span, rest=0 * span.rest)
+        task = replace(self.task, data=images_of(self.task.data, span.axes))
+        inner = span.inward(matrix)
+        return (
+            type(self)(task, self.settings, inner.shape),
+            spectrum.diagonal(),
+            inner,
+            span.outward,
+        )
 
     def _rows(self, seen: VectorView, last: State | None) -> Array:
         rows, cube = self._near_triplets(seen), (len(seen.images),) * 3

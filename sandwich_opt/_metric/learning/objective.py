@@ -34,6 +34,11 @@ class Objective:
     constant: float = 0.0
     scale: float = 1.0
 
+    @property
+    def entry_loss(self) -> Loss | None:
+        """That which the view puts on the entries of Πᵢ − Πⱼ."""
+        return getattr(self.view(self.data[:1]), "loss", None)
+
     def at(self, matrix: Array) -> "State":
         return self.state(matrix, self.view(images_of(self.data, matrix)))
 

@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.linalg import null_space
 
-from ..._drivers.descent import Proposal
+from ..._drivers.descent import Proposal, descend
+from ..._drivers.loop import Follower, Step, Steps
 from ..._modeling.checks import Array
 from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
@@ -18,6 +20,7 @@ from ..._modeling.views import images_of
 from ..._solvers.log import SolveLog
 from ..sets.spectrum import Spectrum
 from .gauges import Sphere
+from .lbfgs import lbfgs_phase
 from .objective import Objective, State
 from .proximal import by_thresholds, is_named
 from .subproblems import Proximal
@@ -33,7 +36,7 @@ class Stepper(ABC):
     """Proposes P-steps to ``descend``. ``build`` declares the step over some directions.
 
     ``floor`` keeps directions nearer the gradient, ``quasi_newton`` lets L-BFGS steps go first,
-    and the tolerance is divided by ``rigor``.
+    and the tolerance is divided by ``rigor``. ``go_on`` may follow the last descent.
     """
 
     log: SolveLog
@@ -44,6 +47,7 @@ class Stepper(ABC):
     floor: float
     quasi_newton: bool
     rigor: float
+    go_on: Callable[[State, float], Steps] | None
 
     def __post_init__(self) -> None:
         self.damping, self._width = 30.0, 0.1  # the width is how far the slacks last moved
@@ -52,6 +56,25 @@ class Stepper(ABC):
 
     @abstractmethod
     def _propose(self, state: State) -> Proposal: ...
+
+    def descent(self, state: State, tol: float, phase: str, first: bool, last: bool) -> Steps:
+        """One round."""
+        state = self.begin(state, again=not first)
+        start, own_tol = (
+            Step(state, state.value, phase),
+            tol * (1 if last else 3) / self.shortfall(state),
+        )
+        yield start
+        for step in lbfgs_phase(state, self.spectrum, own_tol / 10) if self.quasi_newton else ():
+            if step.objective <= start.objective:  # under a firmer pull it may rise
+                start, self.damping = replace(step, phase=phase), 1.0
+                yield step
+        size = state.objective.size
+        steps = Follower(descend(start, self.propose, tol=own_tol, damping=self.damping, size=size))
+        yield from islice(steps, 1, None)  # its start has been yielded
+        if last and self.go_on and steps.status.ok:
+            return (yield from self.go_on(steps.best.point, tol))
+        return steps.status
 
     def propose(self, state: State, damping: float) -> Proposal:
         self.clock.check()  # rejected proposals yield no step
@@ -102,6 +125,18 @@ class Stepper(ABC):
         return None if found is None or worst_violation(goal.terms, found) > FEASIBLE else found
 
 
+@dataclass
+class AsWritten:
+    """Stands for a ``Stepper``, and hands each round to ``solve``."""
+
+    log: SolveLog
+    spectrum: Spectrum
+    solve: Callable[[State, float, str], Steps]
+
+    def descent(self, state: State, tol: float, phase: str, **_: bool) -> Steps:
+        return self.solve(state, tol, phase)
+
+
 class Subgradient(Stepper):
     """Equation 15: a proximal subgradient step, with no surrogate."""
 
@@ -109,7 +144,9 @@ class Subgradient(Stepper):
         length = self.learn_rate / self.damping
         matrix = self._proximal(state, state.projected_gradient, length)
         predicted = np.inf if matrix is None else np.sum((matrix - state.matrix) ** 2) / length
-        return _trial(state.objective, matrix, predicted, Status.CONVERGED)
+        # At a kink the steps shrink to nothing, which proves nothing.
+        trial = _trial(state.objective, matrix, predicted, Status.CONVERGED)
+        return replace(trial, restraint=self.damping)
 
 
 class _Search(Stepper):

@@ -34,6 +34,18 @@ class Spectrum:
     def leading(self, count: int) -> "Spectrum":
         return Spectrum(self.values[:count], self.vectors[:, :count])
 
+    def diagonal(self) -> "Spectrum":
+        """In its own coordinates."""
+        return Spectrum(self.values, np.eye(len(self.values)))
+
+    def span(self, start: Array) -> "Span | None":
+        """None unless the first columns of ``start`` lie in its span, and the rest outside."""
+        sizes = np.sum(start**2, axis=0).clip(1e-300)
+        shares = np.sum((self.vectors.T @ start) ** 2, axis=0) / sizes
+        live = int(np.sum(shares > 0.5))
+        clean = live and np.allclose(shares, np.arange(len(shares)) < live, rtol=0, atol=1e-9)
+        return Span.of(self.vectors, start, np.eye(len(shares), live)) if clean else None
+
     def principal(self, count: int) -> Array:
         """The leading directions. Past those that the data reach, any will do."""
         vectors = self.vectors[:, :count] * leading_signs(self.vectors[:, :count])
@@ -54,25 +66,18 @@ class Spectrum:
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """Coordinates along ``axes`` for the first ``live`` columns of P. The rest do not move."""
+    """Coordinates Q for P = ``rest`` + ``axes``·Q·``columns``ᵀ. No step changes the rest."""
 
     axes: Array
-    start: Array
-    live: int
+    columns: Array
+    rest: Array
 
     @classmethod
-    def of(cls, spectrum: Spectrum, start: Array) -> "Span | None":
-        """None unless the first columns lie in the spectrum's span, and the rest outside it."""
-        sizes = np.sum(start**2, axis=0).clip(1e-300)
-        shares = np.sum((spectrum.vectors.T @ start) ** 2, axis=0) / sizes
-        live = int(np.sum(shares > 0.5))
-        clean = live and np.allclose(shares, np.arange(len(shares)) < live, rtol=0, atol=1e-9)
-        return cls(spectrum.vectors, start, live) if clean else None
+    def of(cls, axes: Array, start: Array, columns: Array) -> "Span":
+        return cls(axes, columns, start - axes @ (axes.T @ start @ columns) @ columns.T)
 
     def inward(self, matrix: Array) -> Array:
-        return self.axes.T @ matrix[:, : self.live]
+        return self.axes.T @ matrix @ self.columns
 
     def outward(self, inner: Array) -> Array:
-        matrix = self.start.copy()
-        matrix[:, : self.live] += self.axes @ (inner - self.inward(self.start))
-        return matrix
+        return self.rest + self.axes @ inner @ self.columns.T

@@ -36,6 +36,14 @@ class Task:
     def absolute(self, flat: Flat) -> Flat:
         return Flat(flat.basis, flat.center + self.origin)
 
+    def relative(self, flat: Flat) -> Flat:
+        return Flat(flat.basis, flat.center - self.origin)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of W."""
+        return len(self.origin), self.rank
+
     def errors(self, flat: Flat) -> Any:
         """Squared distances, which stay where the data are. A point of no weight has −1."""
         errors = self.data.errors(self.absolute(flat))

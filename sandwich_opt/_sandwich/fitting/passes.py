@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._drivers.descent import until
 from ..._drivers.loop import Follower, Step, Steps, run
 from ..._drivers.working import WorkingSet
 from ..._modeling.checks import Array
@@ -35,7 +34,7 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
 
     if plan.relaxation:
         plan.relaxation.require(small, passes.log)
-    result = run(until(passes.steps(), plan.deadline), callback=callback and report, **loop)
+    result = run(passes.steps(), time_limit=plan.deadline, callback=callback and report, **loop)
     flat = result.point
     require_feasible(result, plan.terms, flat)
     if plan.terms:  # a zero threshold: where the terms ask for zeros, a solver leaves round-off
