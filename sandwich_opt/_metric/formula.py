@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 
 from .._modeling.checks import Array
 from .._modeling.terms import Term, declare_terms
@@ -19,10 +20,15 @@ def between_subspaces(goal: Objective, P: cp.Expression) -> cp.Expression:
     if goal.entry_loss is None:
         return subspace_distances(P, goal.data, goal.hinges.pairs) / goal.unit
     # Equations 13 and 14: each entry e of the difference counts ρ(e²), whose slope is its weight².
-    spans = [basis[basis.any(axis=1)] for basis in goal.data]  # a short set has rows of zeros
-    projectors = cp.vstack([cp.vec(projector(P.T @ span.T), order="C") for span in spans])
-    i, j = goal.hinges.pairs.T
-    errors = robust(cp.square(projectors[i] - projectors[j]), goal.entry_loss)
+    each = sparse.eye_array(len(goal.data), format="csr")
+    signs = each[goal.hinges.pairs[:, 0]] - each[goal.hinges.pairs[:, 1]]
+    ranks = goal.data.any(axis=2).sum(axis=1)  # a short set has rows of zeros
+    parts = []
+    for rank in np.unique(ranks[ranks > 0]):
+        projectors = projector(P.T @ goal.data[ranks == rank, :rank].mT)
+        rows = cp.reshape(projectors, (-1, P.shape[1] ** 2), order="C")
+        parts.append(signs[:, ranks == rank] @ rows)
+    errors = robust(cp.square(sum(parts[1:], parts[0])), goal.entry_loss)
     return cp.sum(errors, axis=1) / (2 * goal.unit)
 
 
