@@ -45,6 +45,32 @@ def sandwich(g, result, R):
     assert result.objective <= 7.68694
 
 
+def sandwich_ccp(g, result, W):
+    def errors(z):
+        basis = np.linalg.qr(z.reshape(13, 2))[0]
+        return np.sum((g.X - g.X @ basis @ basis.T) ** 2, axis=1)
+
+    assert result.objective == pytest.approx(errors(W).max(), rel=1e-4)
+    assert result.objective <= slsqp_minimax(errors, W.ravel()) * (1 + 1e-3)
+
+
+def rlmnn(g, result, P):
+    def cost(z):
+        Q = np.linalg.qr(z.reshape(6, 3).T @ g.H)[0]
+        squares = ((Q @ Q.mT)[:, None] - Q @ Q.mT) ** 2
+        D = (np.logaddexp(0, 0.08) - np.logaddexp(0, 0.08 - 0.8 * squares)).sum(axis=(2, 3)) / 0.8
+        near, far = D[g.i, g.j], D[g.i, g.k]
+        pull = np.sum((z - g.P0.ravel()) ** 2)
+        return np.mean(near + 0.5 * np.maximum(1 + near - far, 0)) + 0.3 * pull
+
+    constraints = [
+        {"type": "eq", "fun": lambda z: z @ g.P0.ravel() - 3},
+        {"type": "ineq", "fun": lambda z: 5 - np.abs(z).sum()},
+    ]
+    assert result.objective == pytest.approx(cost(P.ravel())) and np.abs(P).sum() <= 5 + 1e-4
+    assert result.objective <= minimize(cost, P.ravel(), constraints=constraints).fun * (1 + 1e-3)
+
+
 def largest_entry(g, result, W, c):
     def entries(z):
         basis, Y = np.linalg.qr(z[:26].reshape(13, 2))[0], g.X - z[26:]
@@ -162,6 +188,7 @@ def dictionary(g, result, C, D):
 
 # The dictionary's blocks alternate, with no solver.
 RUNS = [(n, s) for n in NAMES if n != "dictionary" for s in ("SCS", "OSQP", "CLARABEL")]
+RUNS.remove(("sandwich_ccp", "OSQP"))  # its step has a semidefinite cone
 
 
 @pytest.mark.parametrize(("name", "solver"), [*RUNS, ("dictionary", "auto")])

@@ -90,3 +90,16 @@ def test_metric_learns_interface():
     expected = cdist(X[:1], X[1:2], "mahalanobis", VI=model.get_mahalanobis_matrix()).item()
     assert model.get_metric()(X[0], X[1]) == pytest.approx(expected)
     assert model.pair_distance([X[:2]]) == pytest.approx([expected])
+
+
+@pytest.mark.parametrize(
+    "settings", [{"terms": [so.Penalty("frobenius", 0.1)]}, {"method": "sdp"}], ids=str
+)
+def test_wide_data_are_fitted_in_their_own_coordinates(settings):
+    rng, y = np.random.default_rng(0), np.arange(12) % 3
+    own = rng.standard_normal((12, 5)) + y[:, None]
+    wide = own @ np.linalg.qr(rng.standard_normal((300, 5)))[0].T
+    small, large = (so.LMNN(n_neighbors=2, **settings).fit(each, y) for each in (own, wide))
+    assert large.components_.shape == (300, 300)
+    assert large.result_.objective == pytest.approx(small.result_.objective, rel=0.01)
+    assert large.problem(wide, y).objective.value == pytest.approx(large.result_.objective)

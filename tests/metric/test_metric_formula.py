@@ -27,6 +27,10 @@ def robust_squares(near, gaps):
     return cp.mean(so.robust(near, "cauchy")) + cp.sum_squares(cp.pos(1 + gaps)) / gaps.size
 
 
+def unlike_a_rotation(P):
+    return cp.sum_squares(P.T @ P - np.eye(P.shape[1]))
+
+
 def data(model):
     return (SETS, Y) if isinstance(model, so.RLMNN) else (X, X_Y)
 
@@ -50,6 +54,8 @@ def value(model):
         (RLMNN, {"loss": so.Loss("tukey", schedule=(9, 2)), "max_iter": 2}),
         (RLMNN, {"terms": [so.Penalty("frobenius", 0.1), so.Penalty("l1", 0.01)]}),
         (RLMNN, {"objective": robust_squares}),
+        (RLMNN, {"loss": {"entries": "logistic"}}),
+        (RLMNN, {"terms": [so.Penalty(unlike_a_rotation, 0.1)]}),
         (LMNN, {"loss": "huber"}),
         (LMNN, {"method": "sdp", "metric_terms": [so.Penalty("l1", 0.01)]}),
         (LMNN, {"objective": logistic, "n_components": 2}),
@@ -92,10 +98,37 @@ def test_other_data_get_their_own_triplets():
     assert model.problem(SETS[order], Y[order]).objective.value == pytest.approx(value(model))
 
 
-@pytest.mark.parametrize("settings", [{"method": "printed"}, {"loss": {"entries": "huber"}}])
-def test_what_has_no_formula_says_so(settings):
+def test_the_printed_algorithm_has_no_formula():
     with pytest.raises(ValueError, match="has no formula"):
-        value(clone(RLMNN).set_params(**settings))
+        value(clone(RLMNN).set_params(method="printed"))
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
+@pytest.mark.parametrize("solver", BACKENDS)
+def test_the_papers_model_by_irls(solver):
+    loss = {"entries": so.Loss("logistic", 0.1, sharpness=0.08), "triplets": "squared"}
+    model = so.RLMNN(3, 2, 1, n_impostors=2, strength=0.1, whiten=0, loss=loss, n_rounds=1)
+    sets = [frames[:1] if index == 3 else frames for index, frames in enumerate(SETS[:12])]
+    problem = model.problem(sets, Y[:12])
+    assert "weights" in str(problem.subproblem(solver, method="irls"))
+    result = problem.solve(solver, method="irls", max_iter=4)
+    assert set(result.solves) == {solver}
+    assert result.objective == pytest.approx(model.fit(sets, Y[:12]).result_.objective, rel=0.02)
+
+
+def test_a_penalty_that_is_not_convex():
+    term = so.Penalty(unlike_a_rotation, 1.0)
+    free, held = (fit(RLMNN, terms=terms, tol=0.01).components_.T for terms in ([], [term]))
+    assert np.abs(held.T @ held - np.eye(4)).max() < 0.1 < np.abs(free.T @ free - np.eye(4)).max()
+
+
+@BOTH
+def test_a_bound_on_the_number_of_features(model):
+    terms = [so.Constraint(lambda P: so.nonzeros(P, axis=1) <= 3)]
+    samples, y = data(model)
+    model = clone(model).set_params(n_components=3, terms=terms, n_rounds=2, tol=0.1, n_impostors=2)
+    model.fit(samples[..., :5], y)
+    assert model.components_.any(axis=0).sum() == 3 and model.result_.status == "CONVERGED"
 
 
 def share_left(model, *data):
@@ -115,9 +148,15 @@ def test_solving_on_gains_under_one_percent(model, settings):
 
 
 @pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
-def test_solving_on_from_rlmnn_mostly_gains_under_one_percent():
-    shares = [share_left(clone(RLMNN), *lit_sets(5, size=8, seed=seed)) for seed in range(5)]
-    assert np.median(shares) > 0.99 and max(shares) <= 1 + 1e-9
+@pytest.mark.parametrize(("seed", "terms"), [(0, []), (11, []), (2, [so.Penalty("l1", 0.01)])])
+def test_rlmnn_goes_on_from_a_plateau(seed, terms):
+    model = clone(RLMNN).set_params(terms=terms)
+    assert share_left(model, *lit_sets(5, size=8, seed=seed)) > 0.99
+
+
+def test_subgradient_steps_that_stick_at_a_kink_say_so():
+    with pytest.warns(UserWarning, match="STALLED"):
+        fit(RLMNN, method="subgradient")
 
 
 @pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")

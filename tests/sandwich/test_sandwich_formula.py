@@ -1,5 +1,7 @@
 """The fast routes against the formula, and the formula replaced by a user's objective."""
 
+from itertools import combinations
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -132,3 +134,18 @@ def test_the_named_steps_can_be_taken_out_and_read():
     moved = qcqp.residuals - qcqp.scores @ found["step"].T
     worst = np.sum(moved**2, axis=1).max() + qcqp.damping * np.sum(found["step"] ** 2)
     assert found.objective == pytest.approx(worst, abs=1e-5) and worst < 1
+
+
+@pytest.mark.parametrize("kind", ["constraint", "bound"])
+def test_a_bound_on_the_features_used_against_every_subset(kind):
+    X = np.random.default_rng(0).standard_normal((30, 5)) * [1, 4, 1, 3, 2]
+    X[:, 3] += X[:, 1]
+    term = so.Bound(lambda W: so.nonzeros(W, axis=1), 2)
+    if kind == "constraint":
+        term = so.Constraint(lambda W: so.nonzeros(W, axis=1) <= 2)
+    model = so.Sandwich(1, center=False, terms=[term]).fit(X)
+    angles = np.linspace(0, np.pi, 2000)
+    lengths = (X[:, pair] @ [np.cos(angles), np.sin(angles)] for pair in combinations(range(5), 2))
+    best = min(np.max(np.sum(X**2, axis=1) - each.T**2, axis=1).min() for each in lengths)
+    assert np.count_nonzero(model.components_) == 2 and model.lower_bound_ < model.thickness_
+    assert model.thickness_ == pytest.approx(2 * np.sqrt(best), rel=1e-3)
