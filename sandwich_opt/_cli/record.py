@@ -1,9 +1,7 @@
 """The inspection record: one HTML file that needs no other."""
 
-from base64 import b64encode
 from datetime import datetime
 from html import escape
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from .. import __version__
 from ..io._writing import atomic
 from .inspection import Inspection
-from .report import as_text, figure_of
+from .report import as_text
 
 _STYLE = """
 body { font-family: sans-serif; max-width: 52em; margin: 2em auto; padding: 0 1em }
@@ -38,9 +36,8 @@ def decimals(part: Inspection) -> int:
     zone, limit = part.zone, part.tolerance
     size = max(zone.width, (limit or 0) / 10, 1e7 * zone.resolution)
     count = max(3 - int(np.floor(np.log10(size))), 0)
-    while (
-        limit and part.verdict == "fail" and round(zone.lower_bound, count) <= round(limit, count)
-    ):
+    is_failure = limit is not None and part.verdict == "fail"
+    while is_failure and round(zone.lower_bound, count) <= round(limit or 0, count):
         count += 1
     return count
 
@@ -83,6 +80,8 @@ def write_record(parts: list[Inspection], path: str) -> None:
 
 
 def _section(part: Inspection) -> str:
+    from ..plots._style import figure_of, html_image  # slow to import
+
     verdict = part.verdict or "no tolerance given"
     title = f'<h2>{escape(part.path)}: <span class="{part.verdict}">{verdict}</span></h2>'
     if part.error:
@@ -99,10 +98,9 @@ def _section(part: Inspection) -> str:
         [row + 1, *(_fixed(c, decimals(part)) if isinstance(c, float) else c for c in cells)]
         for row, *cells in contacts.itertuples(name=None)
     ]
-    figure_of(part.draw, polar=part.zone.kind == "roundness").savefig(png := BytesIO(), dpi=130)
+    image = html_image(figure_of(part.draw, polar=part.zone.kind == "roundness"), "deviations")
     return (
-        f"<section>{title}{_table([['item', 'value'], *rows, *notes])}"
-        f'<img alt="deviations" src="data:image/png;base64,{b64encode(png.getvalue()).decode()}">'
+        f"<section>{title}{_table([['item', 'value'], *rows, *notes])}{image}"
         f"<h3>Contact points ({len(contacts)} of {len(part.zone.contacts)})</h3>"
         f"{_table([['point', *contacts.columns], *listed])}</section>"
     )

@@ -10,6 +10,7 @@ from .._modeling.linalg import leading_signs
 from .._sandwich.data.geometry import Flat
 from ._annulus import thinnest_annulus
 from ._coverage import Nominal, spread_doubts
+from ._errors import round_errors
 from ._shell import algebraic_centers, least_squares, radii, thinnest_shell
 from ._zone import Scan, Zone
 
@@ -33,7 +34,8 @@ def roundness(
     scan.require_span(2)
     if len(scan.origin) == 2:
         return _zone(scan, 2, nominal, [], None, deadline)
-    (_, narrow, off), doubts = np.ptp(scan.principal, axis=1), []
+    _, narrow, off = np.ptp(scan.principal, axis=1)
+    doubts = []
     if off > 0.1 * narrow:
         doubts.append(
             f"they stray over {off * scan.unit:.3g} from one plane, onto which they were "
@@ -73,7 +75,8 @@ def _zone(
     points, starts = principal.T, _starts(principal.T)
     plain = radii(points, starts[0])
     shell = thinnest_shell(points, principal, starts, solver, thinnest_annulus, deadline)
-    doubts = doubts + spread_doubts(principal, size + 2)
+    doubts = doubts or spread_doubts(principal)
+    doubts = doubts or round_errors(scan, shell.core.center, shell.radii.mean())
     doubts += nominal.doubts(more.get("normal", np.eye(3)[2]), 2 * shell.radii.mean() * scan.unit)
     proof = shell.bound, np.ptp(plain), shell.core.center @ scan.axes[:size], shell.status
     diameter = 2 * float(plain.mean())
@@ -85,4 +88,4 @@ def _starts(points: Array) -> list[Flat]:
     algebraic = Flat(np.zeros((points.shape[1], 0)), algebraic_centers(points))
     fitted, variance = least_squares(points, algebraic)
     apart = np.linalg.norm(fitted.center - algebraic.center) > np.sqrt(variance)
-    return [fitted, algebraic][: 1 + apart]
+    return [fitted, algebraic] if apart else [fitted]
