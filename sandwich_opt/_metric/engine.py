@@ -40,7 +40,7 @@ class Engine:
         """From a plateau of the own steps, which lack the distances' curvature."""
         while True:
             try:
-                found, _ = self._solve(state, _TRIAL_STEPS, tol / 100)
+                found, status = self._solve(state, _TRIAL_STEPS, tol / 1000)
             except UnsupportedError:  # by a solver that takes only the own steps
                 return Status.CONVERGED
             step = self._step(found, "so.Problem")
@@ -50,7 +50,7 @@ class Engine:
                 yield step
             self._pass_on_ctrl_c()
             self.clock.check()
-            if gain <= 2 * tol * state.objective.size(state.value):
+            if status.ok or gain <= tol / 10 * state.objective.size(state.value):
                 return Status.CONVERGED
 
     def _solve(self, state: State, max_iter: int, tol: float) -> tuple[State, Status]:

@@ -70,7 +70,7 @@ def test_the_formula_has_the_fitted_value(model, settings, tmp_path):
     assert problem.objective.value == pytest.approx(model.result_.objective, rel=1e-9)
     assert all(np.max(each.violation()) < 1e-8 for each in problem.constraints)
     so.save(model, tmp_path / "model")
-    loaded = so.load(tmp_path / "model").set_params(objective=model.objective)
+    loaded = so.load(tmp_path / "model").set_params(objective=model.objective, terms=model.terms)
     assert value(loaded) == pytest.approx(model.result_.objective, rel=1e-9)
 
 
