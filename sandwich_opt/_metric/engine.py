@@ -14,8 +14,9 @@ from .._modeling.result import Result, Status
 from .._modeling.terms import FEASIBLE, cleaned, worst_violation
 from .formula import formula
 from .learning.objective import Objective, State
+from .learning.proximal import sparsest
 
-_TRIAL_STEPS = 20  # that must gain nothing, for a plateau to count as a minimum
+_TRIAL_STEPS = 25  # that must gain nothing, for a plateau to count as a minimum
 
 
 @dataclass
@@ -36,13 +37,18 @@ class Engine:
         self._pass_on_ctrl_c()
         return status
 
-    def go_on(self, state: State, tol: float) -> Steps:
-        """From a plateau of the own steps, which lack the distances' curvature."""
+    def go_on(self, state: State, tol: float, small: bool) -> Steps:
+        """From a plateau of the own steps, which lack the distances' curvature.
+
+        A ``small`` P is solved to the end. A large one gets L-BFGS steps while they gain much.
+        """
+        method, worthwhile = ("auto", tol / 10) if small else ("lagrangian", 5 * tol)
         while True:
             try:
-                found, status = self._solve(state, _TRIAL_STEPS, tol / 1000)
+                found, status = self._solve(state, _TRIAL_STEPS, tol / 1000, method)
             except UnsupportedError:  # by a solver that takes only the own steps
                 return Status.CONVERGED
+            found = found if small else sparsest(found, worthwhile)
             step = self._step(found, "so.Problem")
             gain = state.value - found.value if step.feasible else 0.0
             if gain > 0:
@@ -50,14 +56,16 @@ class Engine:
                 yield step
             self._pass_on_ctrl_c()
             self.clock.check()
-            if status.ok or gain <= tol / 10 * state.objective.size(state.value):
+            if status.ok or gain <= worthwhile * state.objective.size(state.value):
                 return Status.CONVERGED
 
-    def _solve(self, state: State, max_iter: int, tol: float) -> tuple[State, Status]:
+    def _solve(
+        self, state: State, max_iter: int, tol: float, method: str = "auto"
+    ) -> tuple[State, Status]:
         goal = state.objective
         problem = formula(goal, self.between, state.matrix, goal.strength, goal.terms)
         limits = {"max_iter": max_iter, "tol": tol, "time_limit": self.clock.left}
-        self.results.append(result := problem._solve(self.solver, **limits))
+        self.results.append(result := problem._solve(self.solver, method=method, **limits))
         (P,) = problem.variables()
         return goal.at(goal.gauge.retract(cleaned(goal.terms, P.value))), result.status
 

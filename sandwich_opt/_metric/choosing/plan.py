@@ -15,7 +15,7 @@ from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.forms import HingeQP
 from ..._modeling.limits import limits
 from ..._modeling.losses import Loss, as_loss
-from ..._modeling.terms import are_convex, check_terms
+from ..._modeling.terms import are_convex, check_terms, has_trace_norm
 from ..._modeling.views import VectorView
 from ..._problem.step.builder import StepBuilder
 from ..._solvers.log import SolveLog
@@ -214,8 +214,13 @@ class Plan:
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
-        goes_on = is_small and (self.plateaus or not plain) and not self.subproblem and form
-        go_on = self.engine.go_on if goes_on else None
+        if is_small:
+            goes_on = self.plateaus or not plain
+        else:  # solved to the end, a trace norm fades the directions that it should drop or keep
+            lowers_rank = any(has_trace_norm(term, shape) for term in self.terms)
+            goes_on = is_word(asked.solver) and not (plain or lowers_rank)
+        go_on = partial(self.engine.go_on, small=is_small)
+        go_on = go_on if goes_on and form and not self.subproblem else None
         options = asked.learn_rate, self.floor, quasi_newton, rigor, go_on
         return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
 

@@ -9,7 +9,8 @@ from scipy.optimize import brentq
 
 from ..._modeling.checks import Array
 from ..._modeling.regularizers import REGULARIZERS
-from ..._modeling.terms import Constraint, Penalty, Term
+from ..._modeling.terms import Bound, Constraint, Penalty, Term
+from .objective import State
 from .subproblems import Proximal
 
 
@@ -39,6 +40,23 @@ def by_thresholds(problem: Proximal) -> Array | None:
         multiplier = brentq(excess, 0, reach, xtol=1e-13, rtol=1e-13) if abs(reach) < 1e9 else reach
     matrix = _dykstra(target + multiplier * anchor, maps)
     return matrix if abs(np.vdot(matrix, anchor) - level) <= 1e-5 * max(level, 1) else None
+
+
+def sparsest(state: State, allowance: float) -> State:
+    """Smoothing leaves no zeros. Threshold P for as long as its value rises by under this share."""
+    goal, best = state.objective, state
+    if not all(map(is_named, goal.terms)):
+        return state
+    bounds = [term for term in goal.terms if isinstance(term, Bound)]
+    terms = *bounds, *(Penalty(term.regularizer, 1.0) for term in goal.terms)
+    for threshold in np.geomspace(1e-7, 0.1, 25) * np.abs(state.matrix).max():
+        found = by_thresholds(Proximal(state.matrix, state.normal, threshold, terms))
+        if found is None or (trial := goal.at(found)).value > state.value + allowance * abs(
+            state.value
+        ):
+            break
+        best = trial
+    return best
 
 
 def _order(term: Any) -> int:
