@@ -88,6 +88,8 @@ def solve_as_written(
 
     def least(w: Array) -> tuple[float, Array]:
         """Weighted PCA."""
+        if not w.any():
+            return 0.0, cloud.errors(start)
         floor = 0 if cloud.floor is None else w @ cloud.floor
         return w.sum() * cloud.least_mean(w) + floor, cloud.errors(cloud.principal(w))
 

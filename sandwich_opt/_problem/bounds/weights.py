@@ -5,7 +5,6 @@ Any subgradient w gives f(r) ≥ f(r̄) + wᵀ(r − r̄). The caller knows the 
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import Any
 
 import cvxpy as cp
@@ -22,10 +21,34 @@ from .lengths import in_squared_lengths
 
 #: From weights w to the least wᵀr, and the costs r that have it.
 Least = Callable[[Array], tuple[float, Array]]
+#: From costs and a step's length to new weights w, and the b for which f(r) ≥ wᵀr + b; or None.
+Weigh = Callable[[Array, float], tuple[Array, float] | None]
 
 _STEP = 0.5  # the temperature, in spreads, which is one over the step of the multipliers
+_MOMENTUM = 0.85
+_FALL = 1e-4  # of the bound, which counts as a fall
 _NEAR = 1e-3  # a relative gap that is not worth another round
 _HOT = 1e4  # a temperature, in spreads, at which a kink is all but its multiplier's plane
+
+
+def ascend(weigh: Weigh, least: Least, costs: Array) -> Iterator[tuple[float, Array]]:
+    """The best bound so far and its weights, by mirror ascent with momentum.
+
+    The costs of least wᵀr are the bound's gradient in w, and the weights follow their running
+    mean. The first step has length 0. Whenever the bound falls, the steps shorten.
+    """
+    best, length, previous = (-np.inf, costs), 0.0, -np.inf
+    while (plane := weigh(costs, length)) is not None:
+        weights, offset = plane
+        value, lowest = least(weights)
+        bound = value + offset
+        best = max(best, (bound, weights), key=lambda each: each[0])
+        yield best
+        if bound < previous - _FALL * abs(previous):
+            length = 0.6 * length
+        else:
+            length = 1.05 * length or 1.0
+        costs, previous = _MOMENTUM * costs + (1 - _MOMENTUM) * lowest, bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +80,8 @@ class ConvexCost:
         """
         best = -np.inf
         with np.errstate(all="ignore"):
-            for _, bound in zip(
-                rounds, self._bounds(costs, iter(multipliers), least), strict=False
-            ):
+            bounds = ascend(self._weigher(costs, iter(multipliers)), least, costs)
+            for _, (bound, _) in zip(rounds, bounds, strict=False):
                 best = max(best, float(np.sqrt(max(bound, 0)) if self.is_root else bound))
                 if result.objective - best <= _NEAR * abs(result.objective):
                     break
@@ -74,10 +96,8 @@ class ConvexCost:
             notes=(*result.notes, "the bound is from weights"),
         )
 
-    def _bounds(self, costs: Array, multipliers: Iterator[Array], least: Least) -> Iterator[float]:
-        """By a primal-dual method: the costs move towards those that minimise wᵀr, and the
-        multipliers take a projected gradient step.
-        """
+    def _weigher(self, costs: Array, multipliers: Iterator[Array]) -> Weigh:
+        """The weights are f's gradient, after a projected step of its kinks' ``multipliers``."""
         formula = Formula(Written(cp.Minimize(self.expression), []))
         exact, spreads = Point(formula, costs), {}
         centres: dict[Any, Any] = {}
@@ -85,21 +105,20 @@ class ConvexCost:
             rows = node.rows(exact)  # a multiplier of another kink could only weaken the bound
             centres[node] = next((y for y in multipliers if y.shape == rows.shape), 0.0)
             spreads[node] = node.spread(rows) or 1.0
-        for turn in count():
-            heat = _HOT if not turn else _STEP
-            point = Point(
-                formula, costs, {n: Smoothing(heat * spreads[n], y) for n, y in centres.items()}
-            )
+
+        def weigh(costs: Array, length: float) -> tuple[Array, float] | None:
+            temperature = _STEP / length if length else _HOT
+            smoothing = {n: Smoothing(temperature * spreads[n], y) for n, y in centres.items()}
+            point = Point(formula, costs, smoothing)
             adjoints = point.adjoints()
             w = adjoints[formula.variables.x]
             # An atom's tangent gives a plane below f only if its weight has the right sign.
             atoms = [node for node in formula.nodes if not node.linear and node in adjoints]
             if not all(n.curvature and (n.curvature * adjoints[n] >= 0).all() for n in atoms):
-                return
+                return None
             if not (np.isfinite(w).all() and (w >= 0).all()):
-                return
-            value, lowest = least(w) if w.any() else (0.0, costs)
-            yield (
-                point.objective - w @ costs + value - ROUND_OFF * (abs(point.objective) + w @ costs)
-            )
-            centres, costs = point.multipliers, costs + (lowest - costs) * 2 / (turn + 4)
+                return None
+            centres.update(point.multipliers)
+            return w, point.objective - w @ costs - ROUND_OFF * (abs(point.objective) + w @ costs)
+
+        return weigh

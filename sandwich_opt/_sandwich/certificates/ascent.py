@@ -2,49 +2,47 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from scipy.special import expit
 
 from ..._modeling.checks import Array
 from ..._modeling.linalg import row_squares
+from ..._problem.bounds.weights import ascend
 from ..data.geometry import Cloud, Flat
 from ..data.margin import Margin, capped_softmax
 
 _WORK = 6e8  # multiplications for the whole ascent
+_STEP = 6.7  # of the logits, for each objective by which a cost is above it
 _CUTS = np.linspace(-5, 5, 41)
 
 
-def ascend(cloud: Cloud, flat: Flat) -> Iterator[Array]:
-    """The best weights α so far, by accelerated mirror ascent: only D×D eigenvalue problems.
-
-    The step function that picks the smallest eigenvalues is smoothed, less and less.
-    """
+def best_weights(cloud: Cloud, flat: Flat) -> Iterator[Array]:
+    """The best α so far. Each step is a D×D eigenvalue problem."""
     errors = cloud.errors(flat)
-    caps, mass = cloud.margin.caps(errors), cloud.margin.mass
-    level = cloud.margin.value(errors)
-    n, size = cloud.points.shape
+    caps, level, (n, size) = (
+        cloud.margin.caps(errors),
+        cloud.margin.value(errors),
+        cloud.points.shape,
+    )
     count = int(np.clip(_WORK / (size**2 * (2 * n + 10 * size)), 6, 200))
     logits = errors / level * (3 if count > 60 else 30)
-    velocity, length, previous = np.zeros(n), 1.0, -np.inf
-    best, best_value = capped_softmax(logits, caps, mass)[0], -np.inf
-    for softness in level * np.geomspace(0.03, 0.002, count) / np.sqrt(size - cloud.rank):
-        alpha = capped_softmax(logits, caps, mass)[0]
+    softnesses = iter(level * np.geomspace(0.03, 0.002, count) / np.sqrt(size - cloud.rank))
+
+    def weigh(costs: Array, length: float) -> tuple[Array, float]:
+        logits[:] += _STEP * length * np.clip(costs / level - 1, -1, 1)
+        return capped_softmax(logits, caps, cloud.margin.mass)[0], 0.0
+
+    def least(alpha: Array) -> tuple[float, Array]:
+        """The step function that picks the smallest eigenvalues is smoothed, less and less."""
         heavy, center = cloud.weighted(alpha * (alpha > 1e-6 / n))
         values, vectors = np.linalg.eigh(heavy.T @ heavy)
-        value = values[: size - cloud.rank].sum()
-        if value > best_value:
-            best, best_value = alpha, value
-        shares = _smallest(values, size - cloud.rank, softness)
-        across = vectors * np.sqrt(shares)
-        gradient = row_squares(cloud.points @ across - center @ across) / level
-        if value < previous - 1e-4 * level:
-            velocity, length = 0 * velocity, length * 0.6
-        else:
-            length *= 1.05
-        velocity = 0.85 * velocity + length * (gradient - alpha @ gradient).clip(-1, 1)
-        logits, previous = logits + velocity, value
-        yield best
+        across = vectors * np.sqrt(_smallest(values, size - cloud.rank, next(softnesses)))
+        costs = row_squares(cloud.points @ across - center @ across)
+        return values[: size - cloud.rank].sum(), costs
+
+    return (alpha for _, alpha in islice(ascend(weigh, least, errors), count))
 
 
 def _smallest(values: Array, count: int, softness: float) -> Array:

@@ -15,7 +15,7 @@ from ..._modeling.checks import Array
 from ..._modeling.linalg import row_squares
 from ..._modeling.subproblem import Subproblem
 from ..data.geometry import Cloud, Flat
-from .ascent import ascend
+from .ascent import best_weights
 
 _ENTRIES = 3.5e6  # points × (D + 1)⁴ in one relaxation
 
@@ -188,7 +188,7 @@ def moment_relaxation(cloud: Cloud, flat: Flat) -> SlabMoments:
     if normals == 1:
         order = np.argsort(-lengths - (errors > 0.999), kind="stable")
         return SlabMoments(points[order[: int(np.clip(_ENTRIES / m**4, 4 * m, 200))]], G.T @ G)
-    *_, alpha = ascend(cloud, flat)
+    *_, alpha = best_weights(cloud, flat)
     order = np.argsort(-errors - np.sqrt(alpha / alpha.max()))
     rows = order[: int(np.clip(_ENTRIES / 3 / m**4, 3 * m, 60))]
     return SandwichMoments(points[rows], G.T @ G, G, cloud.rank)

@@ -13,7 +13,7 @@ from ..._modeling.deadline import Deadline
 from ..._modeling.result import Status
 from ..._modeling.terms import FEASIBLE, Term, worst_violation
 from ..._solvers.log import SolveLog
-from ..certificates.ascent import ascend, trimmed_bound
+from ..certificates.ascent import best_weights, trimmed_bound
 from ..certificates.exact import Progress
 from ..certificates.relaxations import Relaxation
 from ..data.geometry import Cloud, Flat
@@ -136,7 +136,7 @@ class Search:
             self._weigh(self.mass)
         thorough &= not plan.deadline.missed
         if thorough:
-            (alpha,) = deque(plan.deadline.pace(ascend(cloud, flat), 2), maxlen=1)
+            (alpha,) = deque(plan.deadline.pace(best_weights(cloud, flat), 2), maxlen=1)
             self._weigh(alpha)
         if thorough and plan.relaxation and not self.closed(flat):
             proved = plan.relaxation.bound(cloud, flat, self.log, plan.deadline)
