@@ -61,7 +61,8 @@ class VectorPlan(Plan):
         )
         self.learner = VectorLearner(self.task, self.settings, (size, width))
         self.spectrum = Spectrum.of(data, self.clock, width)
-        self.is_wide &= not self.clock.missed  # or the spectrum is that of a sample
+        # Short of time the spectrum is that of a sample, and may not span the data.
+        self.is_wide &= bool(np.isclose(n * self.spectrum.values.sum(), np.sum(data**2), 1e-9, 0))
         self.start = self._start(size, width, earlier)
 
     def _start(self, size: int, width: int, earlier: Any) -> Array:

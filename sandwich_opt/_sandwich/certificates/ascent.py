@@ -14,7 +14,7 @@ from ..data.geometry import Cloud, Flat
 from ..data.margin import Margin, capped_softmax
 
 _WORK = 6e8  # multiplications for the whole ascent
-_STEP = 6.7  # of the logits, for each objective by which a cost is above it
+_STEP = 6.0  # of the logits, for each objective by which a cost is above it
 _CUTS = np.linspace(-5, 5, 41)
 
 

@@ -5,14 +5,12 @@ bound on the objective, which is 0 if the solver gave no duals.
 """
 
 from dataclasses import dataclass, replace
-from time import perf_counter
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ..._modeling.checks import Array
-from ..._modeling.deadline import Deadline
 from ..._modeling.limits import limits
 from ..._modeling.linalg import row_squares
 from ..._modeling.subproblem import Subproblem
@@ -77,7 +75,7 @@ class Semidefinite:
         limits.require("subproblem_entries", far * size**2, "The SDP relaxation", advice)
         log.require(SandwichSDP(np.ones((1, size + 1)), np.ones(1), task.rank))
 
-    def bound(self, cloud: Cloud, flat: Flat, log: SolveLog, deadline: Deadline) -> float:
+    def bound(self, cloud: Cloud, flat: Flat, log: SolveLog) -> float:
         errors, size = cloud.errors(flat), cloud.points.shape[1]
         rows = np.sort(np.argsort(-errors)[: limits.subproblem_entries // size**2])
         cloud, errors = cloud.subset(rows), errors[rows]  # any subset gives a bound
@@ -86,7 +84,7 @@ class Semidefinite:
         if cloud.free_center:
             points = np.column_stack([points, np.ones(len(points))])
         sdp = SandwichSDP(points, caps, cloud.rank, cloud.free_center)
-        duals = _duals(sdp, log.solver, log, deadline)
+        duals = _duals(sdp, log.solver, log)
         return cloud.least_mean(into_simplex(duals[0], caps)) if duals else 0.0
 
 
@@ -99,14 +97,14 @@ class Moments:
         limits.require("moment_features", size, what, "Use certificate='sdp'")
         log.require(SlabMoments(np.ones((1, size + 1)), np.eye(size + 1)))
 
-    def bound(self, cloud: Cloud, flat: Flat, log: SolveLog, deadline: Deadline) -> float:
+    def bound(self, cloud: Cloud, flat: Flat, log: SolveLog) -> float:
         relaxation, solver = moment_relaxation(cloud, flat), log.solver
         if isinstance(solver, BuiltinSolver):  # inexact duals cost a little of the bound, no more
             (n, m), slab = relaxation.points.shape, relaxation.normals == 1
             steps = int(np.clip(2.5e9 / (n * m**4), 500, 3000)) if slab else 3000
             tol = max(solver.tol, 1e-5 if m > 6 else 0)
             solver = replace(solver, tol=tol, max_iter=solver.max_iter or steps)
-        duals = _duals(relaxation, solver, log, deadline)
+        duals = _duals(relaxation, solver, log)
         scale = relaxation.normals * cloud.objective(flat)
         return scale / relaxation.ceiling(duals) if duals else 0.0
 
@@ -115,23 +113,8 @@ Relaxation = Semidefinite | Moments
 RELAXATIONS = {"ascent": None, "sdp": Semidefinite(), "moments": Moments()}
 
 
-def _duals(relaxation: Any, solver: Any, log: SolveLog, deadline: Deadline) -> Any:
-    """Compiling cannot be cut short, so under a deadline it is first timed on a few points."""
-    setup, n = 0.0, len(relaxation.points)
-    timed = deadline.left is not None and isinstance(solver, BuiltinSolver)
-    for share in (64, 16, 4) if timed else ():
-        began, few = perf_counter(), slice(1 + n // share)
-        rows = {k: v[few] for k, v in vars(relaxation).items() if k in ("points", "caps")}
-        replace(solver, max_iter=1).solve(replace(relaxation, **rows))
-        setup = share * (took := perf_counter() - began)
-        if 4 * setup < (deadline.left or 0):
-            break
-        if not deadline.allows(5 * took):
-            return None
-    if timed:
-        seconds = max((deadline.left or 0) - setup, 1e-3)
-        solver = replace(solver, time_limit=min(seconds, solver.time_limit or seconds))
+def _duals(relaxation: Any, solver: Any, log: SolveLog) -> Any:
     solution = log.solve(relaxation, solver)
-    deadline.missed |= deadline.left is not None and solution.status == "TIME_LIMIT"
+    log.deadline.missed |= log.deadline.left is not None and solution.status == "TIME_LIMIT"
     known = all(each is not None and np.isfinite(each).all() for each in solution.duals)
     return solution.duals if known else None

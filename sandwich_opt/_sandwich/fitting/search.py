@@ -139,7 +139,7 @@ class Search:
             (alpha,) = deque(plan.deadline.pace(best_weights(cloud, flat), 2), maxlen=1)
             self._weigh(alpha)
         if thorough and plan.relaxation and not self.closed(flat):
-            proved = plan.relaxation.bound(cloud, flat, self.log, plan.deadline)
+            proved = plan.relaxation.bound(cloud, flat, self.log)
             self.bound = max(self.bound, proved)
         return Status.CONVERGED
 
