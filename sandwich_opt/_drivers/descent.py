@@ -17,15 +17,15 @@ _MAX_REJECTIONS = 12
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """A trial point, with its true objective and the decrease that the subproblem promised.
+    """A trial point, with its true objective and the reduction that the subproblem predicted.
 
     ``point`` is None if the solver gave none. ``status`` is the solver's. ``restraint`` is the
-    factor by which heavy damping may have shrunk the promise, where that is known.
+    factor by which heavy damping may have shrunk that, where that is known.
     """
 
     point: Any
     objective: Any = np.inf
-    promised: Any = np.nan
+    predicted: Any = np.nan
     status: Status = Status.CONVERGED
     restraint: float = 1.0
 
@@ -33,10 +33,10 @@ class Proposal:
 Propose = Callable[[Any, Any], Proposal]
 
 
-def _by_agreement(gain: Any, promised: Any) -> Any:
-    """Damp less after a step that kept its promise, and more after one that fell short."""
-    kept = np.where(gain > 0.6 * promised, 0.4, np.where(gain > 0.25 * promised, 1.0, 2.0))
-    return np.where(gain > 0, np.where(promised > 0, kept, 1.0), 4.0)
+def _by_agreement(gain: Any, predicted: Any) -> Any:
+    """Damp less after a step that gained as predicted, and more after one that fell short."""
+    kept = np.where(gain > 0.6 * predicted, 0.4, np.where(gain > 0.25 * predicted, 1.0, 2.0))
+    return np.where(gain > 0, np.where(predicted > 0, kept, 1.0), 4.0)
 
 
 def descend(
@@ -51,14 +51,15 @@ def descend(
 ) -> Steps:
     """Accept ``propose(point, damping)`` only if the true objective falls; else damp it more.
 
-    The descent has converged when a solved subproblem promises less than ``tol`` of
-    ``size(objective)``. If nothing descends although more is promised, it has stalled.
-    ``adapt(gain, promised)`` multiplies the damping, and ``limit`` caps the proposals.
+    The descent has converged when a solved subproblem predicts less than ``tol`` of
+    ``size(objective)``. If nothing descends although more is predicted, it has stalled.
+    ``adapt(gain, predicted)`` multiplies the damping, and ``limit`` caps the proposals.
 
     A vector of objectives is a stack of starts, along the point's first axis. Each is accepted
     and damped by itself, and the descent goes on while any of them can.
     """
-    current, rejections, idle, timid, refuted = start, 0, 0, True, 0
+    current, timid = start, True
+    rejections = idle = refuted = 0
     yield current
     for _ in islice(count(), limit):
         trial = propose(current.point, damping)
@@ -67,24 +68,24 @@ def descend(
         if better.any():
             current = _accepted(current, trial, better)
             yield current
-        # Heavy damping shrinks any promise. So it proves little after many rejections, or while
+        # Heavy damping shrinks any prediction. So it proves little after many rejections, or while
         # the steps have always been too timid to fall short of one.
-        timid = timid & ~np.less_equal(gain, 0.6 * trial.promised)
-        empty = np.less_equal(abs(trial.promised), small).all()
+        timid = timid & ~np.less_equal(gain, 0.6 * trial.predicted)
+        empty = np.less_equal(abs(trial.predicted), small).all()
         # A solver that wrongly offers nothing would seem right once the damping is heavy enough.
         refuted = refuted + 1 if empty and trial.status is Status.INACCURATE else 0
         if refuted == 3:
             return Status.STALLED
         if trial.status.ok and empty:
             doubt = np.fmax(2.0**rejections, trial.restraint) * np.where(timid, 30, 1)
-            if (abs(trial.promised) * doubt <= small).all():
+            if (abs(trial.predicted) * doubt <= small).all():
                 return Status.CONVERGED
         rejections = (rejections + 1) * ~better
         idle = (idle + better) * ~(better & (gain > small / 10))
         if np.maximum(rejections, idle).min() >= _MAX_REJECTIONS:
             at_limit = trial.status in (Status.MAX_ITER, Status.TIME_LIMIT)
             return trial.status if at_limit else Status.STALLED
-        damping = damping * adapt(gain, trial.promised)
+        damping = damping * adapt(gain, trial.predicted)
     return Status.MAX_ITER
 
 
@@ -119,8 +120,8 @@ def irls(
             weights = fixed.weight(before)
             trial = refit(point, weights) if weights.any() else point
             after = costs(trial)
-            promised = float(np.mean(weights * (before - after)))
-            return Proposal(trial, float(fixed(after).mean()), promised)
+            predicted = float(np.mean(weights * (before - after)))
+            return Proposal(trial, float(fixed(after).mean()), predicted)
 
         return descend(Step(point, float(fixed(costs(point)).mean()), "irls"), propose, tol=tol)
 

@@ -91,7 +91,8 @@ class MetricModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.n_active_ = int(np.count_nonzero((state.slacks > 0) & (state.weights > 0)))
         self.choices_, self.n_iter_ = Choices(tuple(plan.made.values())), max(result.iterations, 1)
         self._round, notes = learner.keepsake(state.objective), list(result.notes)
-        notes += [] if self.n_active_ else ["no triplet is active"]
+        if not self.n_active_:
+            notes.append("no triplet is active")
         far = np.delete(state.distances, state.objective.hinges.targets)
         if result.iterations and far.size and np.median(far) < _COLLAPSED:
             notes.append(_COLLAPSE)

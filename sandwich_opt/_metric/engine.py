@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from .._drivers.loop import CTRL_C, Step, Steps
-from .._modeling.checks import UnsupportedError
+from .._modeling.checks import TooLargeError, UnsupportedError
 from .._modeling.deadline import Deadline
 from .._modeling.result import Result, Status
 from .._modeling.terms import FEASIBLE, cleaned, worst_violation
@@ -46,7 +46,7 @@ class Engine:
         while True:
             try:
                 found, status = self._solve(state, _TRIAL_STEPS, tol / 1000, method)
-            except UnsupportedError:  # by a solver that takes only the own steps
+            except (UnsupportedError, TooLargeError):  # by a solver that takes only the own steps
                 return Status.CONVERGED
             found = found if small else sparsest(found, worthwhile)
             step = self._step(found, "so.Problem")
@@ -64,10 +64,11 @@ class Engine:
     ) -> tuple[State, Status]:
         goal = state.objective
         problem = formula(goal, self.between, state.matrix, goal.strength, goal.terms)
-        limits = {"max_iter": max_iter, "tol": tol, "time_limit": self.clock.left}
-        self.results.append(result := problem._solve(self.solver, method=method, **limits))
-        (P,) = problem.variables()
-        return goal.at(goal.gauge.retract(cleaned(goal.terms, P.value))), result.status
+        limits: Any = {"max_iter": max_iter, "tol": tol, "time_limit": self.clock.left}
+        result = problem._solve(self.solver, method=method, **limits)
+        self.results.append(result)
+        (found,) = result.point.values()
+        return goal.at(goal.gauge.retract(cleaned(goal.terms, found))), result.status
 
     def _step(self, state: State, phase: str) -> Step:
         holds = worst_violation(state.objective.terms, state.matrix) <= FEASIBLE

@@ -58,7 +58,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         A function of two CVXPY vectors, to minimise in place of equation 11: ``near``, the squared
         distance of each target pair, and ``gaps``, near less far for each triplet.
     terms
-        Penalties, bounds and constraints on P (D×d).
+        Penalties, bounds and constraints on P (D×d), convex or not.
     init, whiten
         P₀: ``"pca"``, ``"identity"`` or an array like ``components_``. The principal directions
         are divided by their singular values to the power ``whiten``, which ``"auto"`` chooses.
@@ -99,7 +99,8 @@ class RLMNN(ClassifierMixin, MetricModel):
     Attributes
     ----------
     components_, init_components_
-        Pᵀ and P₀ᵀ (d×D), with ⟨P, P₀⟩ = ‖P₀‖² = d. ``affine`` adds a column.
+        Pᵀ and P₀ᵀ (d×D), with ⟨P, P₀⟩ = ‖P₀‖² = d, or under a trace norm ‖P‖² = d. ``affine``
+        adds a column.
     ingredients_
         The names of the options from ``sqrt`` to ``residual_test`` that were on.
     subspace_dim_, strength_, whiten_, model_, classifier_, cv_results_

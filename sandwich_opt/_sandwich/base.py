@@ -260,7 +260,8 @@ class MarginModel(OutlierMixin, Estimator):
     def _margin(self, n: int, weights: Any = None) -> Margin:
         weights = 1.0 if weights is None else weights
         weights = np.full(n, weights) if np.isscalar(weights) else weights
-        if len(weights := checks.check_array("sample_weight", weights, 1)) != n:
+        weights = checks.check_array("sample_weight", weights, 1)
+        if len(weights) != n:
             raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows.")
         if weights.min() < 0 or not weights.any():
             raise ValueError("sample_weight must be non-negative, and cannot be all zero.")
@@ -326,7 +327,8 @@ class MarginModel(OutlierMixin, Estimator):
         check_is_fitted(self, "thickness_")
         checks.check_number("delta", delta, 0, 1, positive=True)
         if X is not None:
-            n, outside = len(labels := self.predict(X)), int(np.sum(labels < 0))
+            labels = self.predict(X)
+            n, outside = len(labels), int(np.sum(labels < 0))
             return 1.0 if outside >= n else float(betaincinv(outside + 1, n - outside, 1 - delta))
         if not hasattr(self, "gap_"):
             raise ValueError(f"The compression bound {_BUILT_IN}. Pass held-out points as X.")

@@ -94,7 +94,8 @@ def solve_as_written(
         return w.sum() * cloud.least_mean(w) + floor, cloud.errors(cloud.principal(w))
 
     result = problem._solve(callback=callback and report, time_limit=deadline.left, **run)
-    require_feasible(result, terms, found := flat(result.point))
+    found = flat(result.point)
+    require_feasible(result, terms, found)
     result = replace(result, point=task.absolute(found), lower_bound=-np.inf)
     if convex and result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT):
         count = np.clip(_WORK // (cloud.points.size * min(cloud.points.shape)), 1, 100)

@@ -71,7 +71,8 @@ def conformal_threshold(distances: Array, weights: Array, share: float, distinct
 def warn_of_blind_spots(X: Array, mass: Array, accepts: Any) -> None:
     """Say what in the training rows ``X`` would make a kernel detector miss novel points."""
     low, median, high = np.quantile(X[mass > 0], [0.25, 0.5, 0.75], axis=0)
-    deviations = X[mass > 0].std(axis=0)[varies := np.ptp(X[mass > 0], axis=0) > 0]
+    varies = np.ptp(X[mass > 0], axis=0) > 0
+    deviations = X[mass > 0].std(axis=0)[varies]
     spreads = np.where((high > low)[varies], (high - low)[varies], deviations)
     # Heavy tails alone make one of the two measures uneven, however the columns are scaled.
     if varies.any() and min(each.max() / each.min() for each in (spreads, deviations)) > _UNEVEN:

@@ -49,7 +49,7 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         ``"saddle"``, ``"qcqp"``, ``"selection"``, ``"exact"``, or ``"auto"``, which is
         ``"saddle"`` followed, for slabs in 2-D and 3-D, by ``"exact"``.
     terms
-        Penalties, bounds and constraints on the directions W (D×k).
+        Penalties, bounds and constraints on the directions W (D×k), convex or not.
     objective
         A function from the residuals R (one row each) to a CVXPY scalar, which replaces the
         formula. ``Problem`` solves it, from one start unless ``n_init`` is set.
@@ -119,7 +119,8 @@ class Sandwich(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MarginModel):
         if self.objective is not None:
             given = {name: getattr(self, name) for name in _BUILT_IN}
             unused = [k for k, v in given.items() if not np.array_equal(v, getattr(MarginModel, k))]
-            unused += ["sample_weight"] * bool(np.ptp(task.margin.mass[task.margin.mass > 0]))
+            if np.ptp(task.margin.mass[task.margin.mass > 0]):
+                unused.append("sample_weight")
             if unused:
                 raise ValueError(
                     f"objective replaces the formula, so {', '.join(unused)} would be ignored. "

@@ -66,14 +66,17 @@ def encode(value: Any, arrays: dict[str, Array]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.hasobject:
             return {"objects": encode(value.tolist(), arrays)}
-        arrays[name := str(len(arrays))] = value
+        name = str(len(arrays))
+        arrays[name] = value
         return {"array": name}
     if isinstance(value, np.random.RandomState):
         return {"RandomState": encode(value.get_state(legacy=False), arrays)}
     if isinstance(value, np.random.Generator):
         return {"Generator": encode(value.bit_generator.state, arrays)}
     if kind := _KINDS.get(type(value)):
-        names = (each.name for each in fields(value) if each.init and each.metadata.get("saved", True))
+        names = (
+            each.name for each in fields(value) if each.init and each.metadata.get("saved", True)
+        )
         return {kind: {name: encode(getattr(value, name), arrays) for name in names}}
     return {"NotSaved": value.name if isinstance(value, NotSaved) else name_of(value)}
 

@@ -22,6 +22,7 @@ def fit(**settings):
     return so.RLMNN(**QUICK | settings).fit(SETS, Y)
 
 
+@pytest.mark.filterwarnings("ignore:The fit ended STALLED")  # as subgradient steps do
 @pytest.mark.parametrize(
     "settings",
     [

@@ -200,9 +200,11 @@ class Plan:
         search = ("full", "P and the data are small") if small else ("basis", "it suits any size")
         if form and self.choose("search", *search) == "full":
             route, over = WholeSpace, "all of P"
-            size, width, (n, rank, _) = prod(shape), shape[1], self.task.data.shape
-            entries, advice = size * max(n * rank * width, 10 * size), "Use search='basis'"
-            limits.require("subproblem_entries", entries, "The full-space step", advice)
+            images = prod(self.task.data.shape[:2]) * shape[1]
+            entries = prod(shape) * max(images, 10 * prod(shape))
+            limits.require(
+                "subproblem_entries", entries, "The full-space step", "Use search='basis'"
+            )
         left_to_us = is_word(asked.solver) and not (self.subproblem or asked.objective)
         quasi_newton = left_to_us and route is Basis and form is HingeQP and self.quasi_newton
         build: Any = partial(hinge_step, form, self.rng)
@@ -210,19 +212,22 @@ class Plan:
             build = partial(derived_step, StepBuilder(log).lacks, self.rng)
             log.note("objective replaces the hinge, its weight and the loss on triplets")
         if form:
-            steps = f"{'L-BFGS, then ' * quasi_newton}subproblems over {over}"
+            steps = f"{'L-BFGS, then ' if quasi_newton else ''}subproblems over {over}"
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
-        if is_small:
-            goes_on = self.plateaus or not plain
-        else:  # solved to the end, a trace norm fades the directions that it should drop or keep
-            lowers_rank = any(has_trace_norm(term, shape) for term in self.terms)
-            goes_on = is_word(asked.solver) and not (plain or lowers_rank)
-        go_on = partial(self.engine.go_on, small=is_small)
-        go_on = go_on if goes_on and form and not self.subproblem else None
+        go_on = self._go_on(shape, is_small) if form and not self.subproblem else None
         options = asked.learn_rate, self.floor, quasi_newton, rigor, go_on
         return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
+
+    def _go_on(self, shape: tuple[int, ...], is_small: bool) -> Any:
+        """``Problem`` goes on where the own steps are known to stop short, if it is affordable."""
+        if is_small:
+            needed = self.plateaus or not self.settings.plain
+        else:  # solved to the end, a trace norm fades the directions that it should drop or keep
+            lowers_rank = any(has_trace_norm(term, shape) for term in self.terms)
+            needed = is_word(self.asked.solver) and not (self.settings.plain or lowers_rank)
+        return partial(self.engine.go_on, small=is_small) if needed else None
 
     def _form(self, log: SolveLog) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""

@@ -30,7 +30,8 @@ def check_supervision(
     if len(classes) < 2:
         raise ValueError(f"y has 1 class ({classes[0]}), but a metric needs at least two.")
     wanted = checks.check_integer("n_neighbors", n_neighbors, 1)
-    if given is None and counts.max() > 1 and len(short := classes[counts <= wanted]):
+    short = classes[counts <= wanted]
+    if given is None and counts.max() > 1 and len(short):
         names = ", ".join(map(str, short[:20])) + ", ..." * (len(short) > 20)
         text = f"Classes {names} have too few members for n_neighbors={wanted}"
         warnings.warn(f"{text}, so they get fewer targets.", stacklevel=5)

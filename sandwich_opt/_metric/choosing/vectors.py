@@ -44,7 +44,8 @@ class VectorPlan(Plan):
             raise ValueError("method='sdp' learns a full M, so it needs n_components=None.")
         risk = {"margin": 1.0, "push": (1 - share) / share, "loss": losses["triplets"]}
         self.settle((size, width), comparison=PAIRS if self.paired else TRIPLETS_BY_PAIR, **risk)
-        if not (data := (X - X.mean(axis=0))[:, None]).any():
+        data = (X - X.mean(axis=0))[:, None]
+        if not data.any():
             raise ValueError("All rows of X are equal, so there is no distance to learn.")
         # No rotation changes these two norms, so wide data may be seen in their own coordinates.
         turns = all(is_named(term, "frobenius") or is_named(term, "nuclear") for term in self.terms)

@@ -80,7 +80,8 @@ class CustomObjective(Objective):
         scale = float(np.abs(state.pair_weights(0.0)) @ state.distances)
         # Far-apart classes leave a smooth risk all but zero, and its digits are not worth chasing.
         tied = state.point.x * (np.arange(len(state.point.x)) < self.hinges.near.shape[0])
-        if np.isfinite(at_stake := abs(state.point.moved(tied).objective - state.risk)):
+        at_stake = abs(state.point.moved(tied).objective - state.risk)
+        if np.isfinite(at_stake):
             scale = max(scale, 1e-4 * at_stake)
         return replace(state.objective, scale=scale or 1.0).state(matrix, view)
 

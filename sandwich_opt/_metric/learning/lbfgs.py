@@ -18,7 +18,7 @@ from ..sets.spectrum import Spectrum
 from .objective import State
 
 _FLOOR = 10.0  # under the spectrum, in multiples of its mean
-_FIRMEST, _MULTIPLES = 0.3, (100, 60, 35, 20, 10, 4)  # the greatest pull, and the pulls on the way
+_FIRMEST, _MULTIPLES = 0.3, (100, 60, 35, 20, 10, 4)  # the greatest strength, and those on the way
 _STEPS_EACH, _STEPS = 6, 60
 
 
@@ -41,14 +41,16 @@ def lbfgs_steps(start: State, spectrum: Spectrum, tol: float, limit: int) -> Ite
 
 
 def lbfgs_phase(state: State, spectrum: Spectrum, tol: float) -> Iterator[Step]:
-    """From the start P₀, the pull is first firm and then relaxed.
+    """From the start P₀, the strength is first great and then relaxed.
 
     Under a weak one the first steps discard whole directions at once, and often the wrong ones.
     """
     goal = state.objective
-    pulls = [each * goal.strength for each in _MULTIPLES if 0 < each * goal.strength <= _FIRMEST]
-    for pull in pulls if np.array_equal(state.matrix, goal.gauge.anchor) else ():
-        firm = replace(goal, strength=pull).state(state.matrix, state.view)
+    strengths = [
+        each * goal.strength for each in _MULTIPLES if 0 < each * goal.strength <= _FIRMEST
+    ]
+    for strength in strengths if np.array_equal(state.matrix, goal.gauge.anchor) else ():
+        firm = replace(goal, strength=strength).state(state.matrix, state.view)
         for step in lbfgs_steps(firm, spectrum, tol, _STEPS_EACH):
             state = goal.state(step.point.matrix, step.point.view)
             yield Step(state, state.value, step.phase)

@@ -45,15 +45,15 @@ def by_thresholds(problem: Proximal) -> Array | None:
 def sparsest(state: State, allowance: float) -> State:
     """Smoothing leaves no zeros. Threshold P for as long as its value rises by under this share."""
     goal, best = state.objective, state
-    if not all(map(is_named, goal.terms)):
+    named: list[Any] = [term for term in goal.terms if is_named(term)]
+    if len(named) < len(goal.terms):
         return state
-    bounds = [term for term in goal.terms if isinstance(term, Bound)]
-    terms = *bounds, *(Penalty(term.regularizer, 1.0) for term in goal.terms)
+    bounds = [term for term in named if isinstance(term, Bound)]
+    terms = *bounds, *(Penalty(term.regularizer, 1.0) for term in named)
     for threshold in np.geomspace(1e-7, 0.1, 25) * np.abs(state.matrix).max():
         found = by_thresholds(Proximal(state.matrix, state.normal, threshold, terms))
-        if found is None or (trial := goal.at(found)).value > state.value + allowance * abs(
-            state.value
-        ):
+        trial = None if found is None else goal.at(found)
+        if trial is None or trial.value > state.value + allowance * abs(state.value):
             break
         best = trial
     return best

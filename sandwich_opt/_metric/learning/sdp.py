@@ -49,7 +49,7 @@ def sdp_steps(
 
     def propose(solved: dict[bytes, Status], state: State, _: float) -> Proposal:
         if (weights := state.weights.tobytes()) in solved:  # the answer would be the same
-            return Proposal(None, promised=0.0, status=solved[weights])
+            return Proposal(None, predicted=0.0, status=solved[weights])
         solution = log.solve(declared(state))
         solved[weights] = solution.status
         if not solution.values:

@@ -60,13 +60,11 @@ class Stepper(ABC):
     def descent(self, state: State, tol: float, phase: str, first: bool, last: bool) -> Steps:
         """One round."""
         state = self.begin(state, again=not first)
-        start, own_tol = (
-            Step(state, state.value, phase),
-            tol * (1 if last else 3) / self.shortfall(state),
-        )
+        start = Step(state, state.value, phase)
+        own_tol = tol * (1 if last else 3) / self.shortfall(state)
         yield start
         for step in lbfgs_phase(state, self.spectrum, own_tol / 10) if self.quasi_newton else ():
-            if step.objective <= start.objective:  # under a firmer pull it may rise
+            if step.objective <= start.objective:  # under a greater strength it may rise
                 start, self.damping = replace(step, phase=phase), 1.0
                 yield step
         size = state.objective.size
@@ -78,7 +76,8 @@ class Stepper(ABC):
 
     def propose(self, state: State, damping: float) -> Proposal:
         self.clock.check()  # rejected proposals yield no step
-        last, self._last, self.damping = self._last, state, damping
+        last = self._last
+        self._last, self.damping = state, damping
         if last is not None and last is not state and last.objective is state.objective:
             self._width = max(float(np.mean(np.abs(state.slacks - last.slacks))), 1e-9)
         return self._propose(state)
@@ -184,7 +183,8 @@ class Basis(_Search):
         return Directions(np.stack(steps), np.hstack(moves))
 
     def _moved(self, state: State, shares: Array, steps: Array) -> Array:
-        self._remember(state.objective, step := (shares @ steps).reshape(state.matrix.shape))
+        step = (shares @ steps).reshape(state.matrix.shape)
+        self._remember(state.objective, step)
         return state.matrix + step
 
     def _remember(self, goal: Objective, step: Array) -> None:

@@ -103,7 +103,8 @@ def hinge_step(
     coefficients, moves = whitening(state, directions, damping, level), directions.moves
     live = state.weights * np.diff(goal.hinges.push.indptr) != 0
     rows, factors = draw(live / (np.abs(state.slacks) + width) ** 2, rng)
-    used = np.unique((push := goal.hinges.push[rows]).indices)
+    push = goal.hinges.push[rows]
+    used = np.unique(push.indices)
     pair_slopes = state.view.slopes(goal.hinges.pairs[used], moves) @ coefficients / goal.unit
     weights = goal.push * state.weights[rows] * factors / level
     offsets, slopes = weights * state.slacks[rows], weights[:, None] * (push[:, used] @ pair_slopes)

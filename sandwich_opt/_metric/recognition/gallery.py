@@ -59,7 +59,8 @@ class Gallery:
         """``lengths`` counts the frames of the new sets, and ``seen`` those of the known."""
         least = self._known.sizes.min()
         odd = (4 * lengths < min(seen)) | ((lengths > 1) & (max(seen) == 1))
-        if len(unlike := np.flatnonzero(odd | (new.sizes < least - 0.5))):
+        unlike = np.flatnonzero(odd | (new.sizes < least - 0.5))
+        if len(unlike):
             first = unlike[0]
             warnings.warn(
                 f"{len(unlike)} of {len(new)} sets are unlike the training sets, so their results "

@@ -23,7 +23,8 @@ class Spectrum:
     def of(cls, data: Array, clock: Deadline, least: int = 1) -> "Spectrum":
         """Short of time, that of a sample of at ``least`` so many rows."""
         rows, count = data.reshape(-1, data.shape[2]), float(len(data))
-        if len(sample := rows_in_time(rows.shape, clock, least)) < len(rows):
+        sample = rows_in_time(rows.shape, clock, least)
+        if len(sample) < len(rows):
             rows, count = rows[sample], count * len(sample) / len(rows)
         wide = len(rows) < rows.shape[1]
         values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)

@@ -44,10 +44,8 @@ def ascend(weigh: Weigh, least: Least, costs: Array) -> Iterator[tuple[float, Ar
         bound = value + offset
         best = max(best, (bound, weights), key=lambda each: each[0])
         yield best
-        if bound < previous - _FALL * abs(previous):
-            length = 0.6 * length
-        else:
-            length = 1.05 * length or 1.0
+        has_fallen = bound < previous - _FALL * abs(previous)
+        length = length * (0.6 if has_fallen else 1.05) or 1.0
         costs, previous = _MOMENTUM * costs + (1 - _MOMENTUM) * lowest, bound
 
 

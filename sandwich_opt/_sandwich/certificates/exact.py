@@ -133,13 +133,15 @@ def thinnest_cylinder(cloud: Cloud, best: Flat) -> Progress:
         angles = np.arcsin(np.minimum(np.linalg.norm(halves, axis=1) / lengths, 1))
         for _ in range(3):  # swap the least needed point for the farthest
             alpha = _ball_weights(points[rows], axes)
-            centers = np.einsum("cm,cmd->cd", alpha, held := points[rows])
+            held = points[rows]
+            centers = np.einsum("cm,cmd->cd", alpha, held)
             errors = _line_errors(points[working], axes, centers)
             rows = np.take_along_axis(rows, np.argsort(-alpha), axis=1)
             rows[:, -1] = working[errors.argmax(axis=1)]
         for i in np.argsort(errors.max(axis=1))[:4]:
             flat = Flat(axes[i, :, None], centers[i] * cloud.free_center)
-            working = np.union1d(working, [(true := flat.errors(points)).argmax()])
+            true = flat.errors(points)
+            working = np.union1d(working, [true.argmax()])
             if true.max() < upper:
                 best, upper = flat, float(true.max())
         held -= centers[:, None]

@@ -182,7 +182,8 @@ def moment_relaxation(cloud: Cloud, flat: Flat) -> SlabMoments:
         root = np.linalg.cholesky(normals * lifted.T * weights @ lifted).T
         # Σ weights·aᵀNa = tr N/normals, so that is at most 1.
         points = np.linalg.solve(root.T, lifted.T).T
-        weights = weights * (lengths := normals * row_squares(points) / m)
+        lengths = normals * row_squares(points) / m
+        weights = weights * lengths
     errors = cloud.errors(flat) / cloud.objective(flat)
     G = np.linalg.inv(root)[:size] / spread[:size, None] * np.sqrt(cloud.objective(flat))
     if normals == 1:

@@ -42,7 +42,8 @@ class SandwichSDP(Subproblem):
     )
 
     def __post_init__(self) -> None:
-        if self.lifted and (np.ptp(last := self.points[:, -1]) > 0 or not last.any()):
+        last = self.points[:, -1]
+        if self.lifted and (np.ptp(last) > 0 or not last.any()):
             raise ValueError(
                 "With lifted=True each row of points must end in a 1, which frees the centre. "
                 "Pass np.c_[X, np.ones(len(X))], or lifted=False for a subspace through 0."

@@ -156,7 +156,8 @@ class SparseCloud(Cloud):
         used, total = np.flatnonzero(weights), 0.0
         count = -(-len(used) // _GROUP)
         for rows in (used[first::count] for first in range(count)):
-            points, roots = self.points[rows], np.sqrt(shares := weights[rows] / weights.sum())
+            shares = weights[rows] / weights.sum()
+            points, roots = self.points[rows], np.sqrt(shares)
             center = shares @ points / shares.sum() * self.free_center
             values = np.linalg.eigvalsh(roots[:, None] * _gram(points, center) * roots)
             round_off = 16 * EPS * len(rows) * shares @ self.squares[rows]

@@ -79,7 +79,8 @@ def capped_softmax(logits: Array, caps: Array, mass: Array) -> tuple[Array, Arra
     """
     logits = logits if caps.all() else np.where(caps > 0, logits, -np.inf)
     if (caps == (caps > 0)).all():
-        weights = mass * np.exp(logits - (top := logits.max(axis=-1, keepdims=True)))
+        top = logits.max(axis=-1, keepdims=True)
+        weights = mass * np.exp(logits - top)
         total = weights.sum(axis=-1, keepdims=True)
         return weights / total, (top + np.log(total))[..., 0]
     # Capping the j largest gives one candidate shift for each j; the true one is the least.

@@ -102,7 +102,8 @@ class SparseRows(Rows):
         return middle * (2 * np.bincount(self.data.indices, minlength=len(middle)) > self.shape[0])
 
     def errors(self, flat: Flat, first: int = 0) -> Any:
-        shifted = SparseRows(_shifted(self.data, origin := self.origin(flat.center)))
+        origin = self.origin(flat.center)
+        shifted = SparseRows(_shifted(self.data, origin))
         return Rows.errors(shifted, Flat(flat.basis, flat.center - origin), first)
 
     def take(self, rows: Array, origin: Any = 0.0, dense: bool = True) -> Any:

@@ -29,12 +29,12 @@ def explore(search: Any, count: int, schedule: Sequence[float]) -> Finalists:
     starts = list(search.plan.deadline.pace(starting_flats(search, count), 1))
     if not schedule:
         return starts
-    hot, cool, finalists = starts, [], []
+    from_top, from_middle, finalists = starts, [], []
     if len(starts) >= 32:  # high temperatures leave few basins, so half begin at a lower one
-        hot, cool = starts[::2], starts[1::2]
-    cool += flattest(cloud, rng) if cloud.rank == size - 1 > 5 else []
-    groups = (hot, schedule), (cool, schedule[len(schedule) // 2 :])
-    for flats, temperatures in groups[: 1 + bool(cool)]:
+        from_top, from_middle = starts[::2], starts[1::2]
+    from_middle += flattest(cloud, rng) if cloud.rank == size - 1 > 5 else []
+    groups = (from_top, schedule), (from_middle, schedule[len(schedule) // 2 :])
+    for flats, temperatures in groups[: 1 + bool(from_middle)]:
         survivors = 1 + min(len(flats) // 12, 2)
         for step in successive_halving(cloud, flats, temperatures, survivors, search.plan.deadline):
             flats = step.point
@@ -121,7 +121,8 @@ class SoftMaximum:
         alpha, values = capped_softmax(errors / temperature, margin.caps(errors), margin.mass)
         scores *= (alpha + 1e-15).astype(self.dtype)[:, None]  # subnormal numbers are slow
         sums = (scores.reshape(count * width, -1) @ self.rows).reshape(maps.shape).mT
-        along = basis.mT @ (descent := sums[:, :-1] - center * sums[:, -1:])
+        descent = sums[:, :-1] - center * sums[:, -1:]
+        along = basis.mT @ descent
         metric = np.concatenate([along, sums[:, -1:]], axis=1)
         return temperature * values, descent - basis @ along, metric
 

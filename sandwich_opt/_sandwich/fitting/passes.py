@@ -86,7 +86,8 @@ class Passes:
     def steps(self) -> Steps:
         margin, start, size = self.task.margin, self.task.start, self.size
         explore = self.plan.n_init is not None
-        if len(counted := np.flatnonzero(margin.mass)) <= 3 * size:
+        counted = np.flatnonzero(margin.mass)
+        if len(counted) <= 3 * size:
             return (yield from self._load(counted).steps(start, explore))
         smooth = explore and margin.nu * size > 100 and self.plan.explore is annealing.explore
         count = max(100 / margin.nu, _SAMPLE / self.task.data.shape[1]) if smooth else _WORKING_SET

@@ -59,7 +59,8 @@ def mean_field(
     typical = float(np.sqrt(np.mean(reach**2))) or 1.0
 
     def stage(point: tuple[Array, Array], temperature: float) -> Any:
-        u = points @ (w := point[1])
+        w = point[1]
+        u = points @ w
         advantage = np.maximum(reach + u, 0) - np.maximum(reach - u, 0)
         selection = expit(4 * advantage / (typical * temperature))
         weights = np.concatenate([selection, 1 - selection]) / (typical * temperature)
@@ -106,7 +107,8 @@ def select_flat(
         log.deadline.check()
         if row_squares(points).max() <= cloud.resolution**2:
             break
-        _, w = mean_field(far := longest(points), schedule, log, rng)[-1]
+        far = longest(points)
+        _, w = mean_field(far, schedule, log, rng)[-1]
         direction = settle(far, w / np.linalg.norm(w), log)
         basis = np.column_stack([basis, direction])
         points = points - np.outer(points @ direction, direction)

@@ -54,7 +54,8 @@ class Local:
         units = np.sqrt(np.diag(metric))
         values, vectors = np.linalg.eigh(metric / np.outer(units, units))
         whiten = vectors / np.sqrt(np.maximum(values, 1e-3)) / units[:, None]
-        scores, outside = scores @ whiten, fill_largest(errors := errors / level, caps) > 0
+        errors = errors / level
+        scores, outside = scores @ whiten, fill_largest(errors, caps) > 0
         return cls(flat, level, cloud, scores, whiten, errors, caps, outside, penalty)
 
     def near_margin(self) -> tuple[Array, Array]:

@@ -122,7 +122,8 @@ class Precomputed(Kernel):
         return X[np.ix_(known, known)], X[np.ix_(new, known)], X[new, new]
 
     def attributes(self, X: Array, landmarks: Array, features: Features) -> dict[str, Any]:
-        if np.ptp(diagonal := np.diag(X)) <= 1e-6 * diagonal.max():
+        diagonal = np.diag(X)
+        if np.ptp(diagonal) <= 1e-6 * diagonal.max():
             return {"_diagonal": float(diagonal.mean())}
         span = np.zeros((len(X), features.weights.shape[1]))
         span[features.landmarks] = features.weights
