@@ -44,6 +44,7 @@ from .supervision import check_supervision
 MAX_ANCHORS = 5000
 _WEIGHING = 0.6  # of the time limit, by when the labels must have their weights
 _SMALL = 100, 200  # entries of P, and samples, up to which a step can afford every direction
+_ROUGH = 0.01  # a tol from which a plateau is near enough
 _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 
 
@@ -222,6 +223,8 @@ class Plan:
 
     def _go_on(self, shape: tuple[int, ...], is_small: bool) -> Any:
         """``Problem`` goes on where the own steps are known to stop short, if it is affordable."""
+        if self.settings.tol >= _ROUGH:
+            return None
         if is_small:
             needed = self.plateaus or not self.settings.plain
         else:  # solved to the end, a trace norm fades the directions that it should drop or keep

@@ -31,11 +31,14 @@ _NEAR = 1e-3  # a relative gap that is not worth another round
 _HOT = 1e4  # a temperature, in spreads, at which a kink is all but its multiplier's plane
 
 
-def ascend(weigh: Weigh, least: Least, costs: Array) -> Iterator[tuple[float, Array]]:
+def ascend(
+    weigh: Weigh, least: Least, costs: Array, on_simplex: bool = False
+) -> Iterator[tuple[float, Array]]:
     """The best bound so far and its weights, by mirror ascent with momentum.
 
     The costs of least wᵀr are the bound's gradient in w, and the weights follow their running
-    mean. The first step has length 0. Whenever the bound falls, the steps shorten.
+    mean. The first step has length 0. If the bound falls, the steps shorten. Weights
+    ``on_simplex`` then also lose their momentum, since equal costs do not move them.
     """
     best, length, previous = (-np.inf, costs), 0.0, -np.inf
     while (plane := weigh(costs, length)) is not None:
@@ -44,8 +47,11 @@ def ascend(weigh: Weigh, least: Least, costs: Array) -> Iterator[tuple[float, Ar
         bound = value + offset
         best = max(best, (bound, weights), key=lambda each: each[0])
         yield best
-        has_fallen = bound < previous - _FALL * abs(previous)
-        length = length * (0.6 if has_fallen else 1.05) or 1.0
+        if bound < previous - _FALL * abs(previous):
+            length *= 0.6
+            costs = np.full_like(costs, value) if on_simplex else costs
+        else:
+            length = 1.05 * length or 1.0
         costs, previous = _MOMENTUM * costs + (1 - _MOMENTUM) * lowest, bound
 
 

@@ -42,7 +42,7 @@ def best_weights(cloud: Cloud, flat: Flat) -> Iterator[Array]:
         costs = row_squares(cloud.points @ across - center @ across)
         return values[: size - cloud.rank].sum(), costs
 
-    return (alpha for _, alpha in islice(ascend(weigh, least, errors), count))
+    return (alpha for _, alpha in islice(ascend(weigh, least, errors, on_simplex=True), count))
 
 
 def _smallest(values: Array, count: int, softness: float) -> Array:
