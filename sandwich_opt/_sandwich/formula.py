@@ -12,8 +12,8 @@ from .._modeling.result import Status
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import robust_atoms, trimmed
 from .._problem.bounds.weights import ConvexCost
-from .._problem.sets.manifolds import Orthonormal
 from .._problem.problem import Problem
+from .._problem.sets.manifolds import Orthonormal
 from .data.geometry import Cloud, Flat
 from .data.task import Outcome, Task, require_feasible
 

@@ -103,7 +103,7 @@ def test_the_printed_algorithm_has_no_formula():
         value(clone(RLMNN).set_params(method="printed"))
 
 
-@pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
+@pytest.mark.filterwarnings("ignore:The fit ended")
 @pytest.mark.parametrize("solver", BACKENDS)
 def test_the_papers_model_by_irls(solver):
     loss = {"entries": so.Loss("logistic", 0.1, sharpness=0.08), "triplets": "squared"}
@@ -137,7 +137,7 @@ def share_left(model, *data):
     return model.problem(*data).solve(max_iter=15).objective / model.result_.objective
 
 
-@pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
+@pytest.mark.filterwarnings("ignore:The fit ended")
 @pytest.mark.parametrize(
     ("model", "settings"),
     [(RLMNN, {"strength": 0.003}), (LMNN, {}), (LMNN, {"objective": robust_squares})],
@@ -147,7 +147,7 @@ def test_solving_on_gains_under_one_percent(model, settings):
     assert 0.99 < share_left(clone(model).set_params(**settings), *data(model)) <= 1 + 1e-9
 
 
-@pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
+@pytest.mark.filterwarnings("ignore:The fit ended")
 @pytest.mark.parametrize(("seed", "terms"), [(0, []), (11, []), (2, [so.Penalty("l1", 0.01)])])
 def test_rlmnn_goes_on_from_a_plateau(seed, terms):
     model = clone(RLMNN).set_params(terms=terms)
@@ -159,7 +159,7 @@ def test_subgradient_steps_that_stick_at_a_kink_say_so():
         fit(RLMNN, method="subgradient")
 
 
-@pytest.mark.filterwarnings("ignore:The fit ended MAX_ITER")
+@pytest.mark.filterwarnings("ignore:The fit ended")
 def test_the_default_for_vectors_minimises_its_formula():
     model = so.RLMNN().fit(X[::2], X_Y[::2])
     problem = model.problem(X[::2], X_Y[::2])

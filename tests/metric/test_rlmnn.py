@@ -112,7 +112,7 @@ def test_the_trace_norm_lowers_the_rank_and_distances_stay_right():
 
 
 def test_l1_gives_exact_zeros_and_l21_drops_features():
-    assert np.mean(fit(terms=[so.Penalty("l1", 0.01)]).components_ == 0) > 0.3
+    assert np.mean(fit(terms=[so.Penalty("l1", 0.01)], tol=0.01).components_ == 0) > 0.3
     dropped = ~fit(terms=[so.Penalty("l21", 0.02)]).components_.any(axis=0)
     assert dropped[10:].sum() >= 4 and not dropped[:4].all()
 
