@@ -53,7 +53,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         ``"entries"`` (the paper's weights, otherwise off).
     strength
         λ in λ‖P − P₀‖². ``"auto"`` cross-validates it, with inf ("do not move") as a candidate,
-        but is 0 if ``terms`` has a penalty or there is an ``objective``.
+        but is 0 under a penalty or an ``objective``, and 0.01/d under a penalised trace norm.
     objective
         A function of two CVXPY vectors, to minimise in place of equation 11: ``near``, the squared
         distance of each target pair, and ``gaps``, near less far for each triplet.

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._modeling.checks import Array, check_choice, check_integer, check_number
 from ..._modeling.deadline import OutOfTime
-from ..._modeling.terms import Bound, Penalty
+from ..._modeling.terms import Bound, Penalty, has_trace_norm
 from ..._modeling.views import SubspaceView, images_of
 from ..formula import between_subspaces
 from ..learning.gauges import gauge_for
@@ -210,6 +210,9 @@ class SubspacePlan(Plan):
                     "would have no effect. Give strength a finite value."
                 )
             found = [np.inf if stays else check_number("strength (if not 'auto')", asked.strength)]
+        elif self.penalized and any(has_trace_norm(term, self.shape) for term in self.terms):
+            why = "with none, the risk can fall to 0, and any trace norm then gives the same rank"
+            found = [self.choose("strength", found[-1], f"it is the weakest candidate: {why}")]
         elif self.penalized or asked.objective:
             found = [self.choose("strength", 0.0, "your penalty or objective takes its place")]
         if self.earlier and self.earlier.components_.T.shape == self.shape:
