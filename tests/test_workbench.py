@@ -24,10 +24,9 @@ def bumpy(P):
     return cp.sum(cp.sqrt(cp.abs(P)))
 
 
-@pytest.mark.parametrize("model", [so.Sandwich, so.RLMNN, so.LMNN])
-def test_a_non_convex_term_is_named(model):
-    with pytest.raises(ValueError, match="'bumpy'.* is not convex"):
-        model(terms=[so.Penalty(bumpy, 1)]).fit(X, np.arange(60) % 2)
+def test_a_non_convex_term_is_refused_where_only_own_steps_would_do():
+    with pytest.raises(ValueError, match="not convex, leave method"):
+        so.LMNN(method="conic", terms=[so.Penalty(bumpy, 1)]).fit(X, np.arange(60) % 2)
 
 
 def test_a_users_subproblem_is_what_gets_solved():
