@@ -49,7 +49,7 @@ def sparsest(state: State, allowance: float) -> State:
     if len(named) < len(goal.terms):
         return state
     bounds = [term for term in named if isinstance(term, Bound)]
-    terms = *bounds, *(Penalty(term.regularizer, 1.0) for term in named)
+    terms: Any = *bounds, *(Penalty(term.regularizer, 1.0) for term in named)
     for threshold in np.geomspace(1e-7, 0.1, 25) * np.abs(state.matrix).max():
         found = by_thresholds(Proximal(state.matrix, state.normal, threshold, terms))
         trial = None if found is None else goal.at(found)
