@@ -18,12 +18,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._drivers.loop import Step, Steps, announce, run
 from .._modeling import checks
 from .._modeling.checks import Array
+from .._modeling.choices import Choices
 from .._modeling.deadline import Deadline
 from .._modeling.estimator import Estimator
-from .._modeling.folds import held_out
 from .._modeling.result import Status
-from .._modeling.terms import Term
+from .._modeling.terms import Term, are_convex
 from .._problem.problem import Problem
+from .._problem.solving.multistart import charged
 from .certificates.exact import choose_search
 from .certificates.relaxations import RELAXATIONS
 from .choosing import settle
@@ -34,7 +35,7 @@ from .fitting import annealing, passes, selection
 from .fitting.search import Plan, gap_closed
 from .fitting.steps import choose_step
 from .formula import problem_at, solve_as_written
-from .novelty import check_contamination, conformal_threshold, warn_of_blind_spots
+from .novelty import Folds, check_contamination, conformal_threshold, warn_of_blind_spots
 from .spaces.base import GUESS, Attributes
 from .spaces.kernels import Kernel, choose_kernel
 
@@ -95,23 +96,17 @@ class MarginModel(OutlierMixin, Estimator):
         X = draft._validate(X, space, reset=True)
         checks.check_callback(self.callback)
         checks.check_choice("method", self.method, _METHODS)
-        margin, folds = self._margin(X.shape[0], sample_weight), []
-        if self.contamination is not None:
-            rows = np.flatnonzero(margin.mass)
-            share = check_contamination(self.contamination, len(rows))
-            folds = held_out(rows, copies := space.copies(X), share, rng.spawn(1)[0])
-        fitted = self._fit(X, margin, rng, deadline.share(1 + len(folds)))
-        if folds and fitted["result_"].status is not Status.INTERRUPTED:
-            ended = run(self._cross_fit(X, margin, folds, copies, rng, deadline, fitted))
-            if not ended.status.ok:
-                notes = (*fitted["result_"].notes, *ended.notes)
-                fitted["result_"] = replace(fitted["result_"], status=ended.status, notes=notes)
+        margin = self._margin(X.shape[0], sample_weight)
+        if self.contamination is None:
+            fitted = self._fit(X, margin, rng, deadline)
+        else:
+            fitted = self._calibrated(X, margin, rng, deadline)
         fitted["result_"] = replace(fitted["result_"], total_time=perf_counter() - began)
         for name in _ONLY_IN_SOME_FITS:
             self.__dict__.pop(name, None)
         self.__dict__.update(fitted | {k: v for k, v in vars(draft).items() if k in _NAMES})
         announce(self.result_)
-        detects = folds or getattr(self, "n_components", None) == "auto"
+        detects = self.contamination or getattr(self, "n_components", None) == "auto"
         if detects and self.kernel in ("rbf", "poly"):
             errors = partial(self._fitted_space().errors, model=self, diagonal=None)
             warn_of_blind_spots(X, margin.mass, lambda rows: errors(rows) <= self.offset_**2)
@@ -125,15 +120,20 @@ class MarginModel(OutlierMixin, Estimator):
         verdict = _verdict(outcome, margin, bool(terms), objective is None)
         return verdict | found | {"choices_": choices}
 
+    def _calibrated(self, X: Any, margin: Margin, rng: Any, deadline: Deadline) -> Attributes:
+        """A fit whose ``offset_`` comes from points that the same model did not see."""
+        folds = Folds.of(X, self._space(), margin.mass, self.contamination, rng.spawn(1)[0])
+        fitted = self._fit(X, margin, rng, deadline.share(1 + len(folds.held_out)))
+        fitted["choices_"] = Choices((*fitted["choices_"].made, *folds.choices()))
+        if fitted["result_"].status is not Status.INTERRUPTED:
+            ended = run(self._cross_fit(X, margin, folds, rng, deadline, fitted))
+            if not ended.status.ok:
+                notes = (*fitted["result_"].notes, *ended.notes)
+                fitted["result_"] = replace(fitted["result_"], status=ended.status, notes=notes)
+        return fitted
+
     def _cross_fit(
-        self,
-        X: Any,
-        margin: Margin,
-        folds: list[Array],
-        copies: Array,
-        rng: Any,
-        deadline: Deadline,
-        fitted: Attributes,
+        self, X: Any, margin: Margin, folds: Folds, rng: Any, deadline: Deadline, fitted: Attributes
     ) -> Steps:
         """Set ``offset_`` from each fold's distances to the same model of the other points."""
         yield Step(None, 0.0)
@@ -141,25 +141,25 @@ class MarginModel(OutlierMixin, Estimator):
         twin.set_params(
             callback=None, warm_start=False, certificate="ascent", tol=max(self.tol, 1e-3)
         )
-        space, share, status = twin._space(), self.contamination or 0, Status.CONVERGED
-        rows, distances = folds[0][:0], np.zeros(0)
-        for done, fold in enumerate(folds):
-            if share * (len(rows) + 1) >= 1 and not deadline.allows(0):
+        space, status = twin._space(), Status.CONVERGED
+        rows, distances = np.zeros(0, dtype=int), np.zeros(0)
+        for done, fold in enumerate(folds.held_out):
+            if folds.share * (len(rows) + 1) >= 1 and not deadline.allows(0):
                 status = Status.TIME_LIMIT  # these suffice for a threshold
                 break
             known, mass, new, diagonal = space.hold_out(X, margin.mass, fold)
             part = replace(margin, mass=mass / mass.sum())
-            model = SimpleNamespace(
-                **twin._fit(known, part, rng, deadline.share(len(folds) - done))
-            )
+            clock = deadline.share(len(folds.held_out) - done)
+            model = SimpleNamespace(**twin._fit(known, part, rng, clock))
             if model.result_.status is Status.INTERRUPTED:
                 raise KeyboardInterrupt
             status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
             errors = np.asarray(space.errors(new, model, diagonal)) / space.horizon(model)
             rows, distances = np.append(rows, fold), np.append(distances, np.sqrt(errors))
-        edge = conformal_threshold(distances, margin.mass[rows], share, len(set(copies[rows])))
+        edge = conformal_threshold(distances, margin.mass[rows], folds.share, folds.count(rows))
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
-        fitted["offset_"] = -edge - (-fitted["offset_"] - fitted["thickness_"] / 2)  # and round-off
+        round_off = -fitted["offset_"] - fitted["thickness_"] / 2
+        fitted["offset_"] = -edge - round_off
         return status
 
     def calibrate(self, X: Any, contamination: float = 0.05) -> Self:
@@ -196,9 +196,19 @@ class MarginModel(OutlierMixin, Estimator):
         n_init = None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1)
         tol = checks.check_number("tol", self.tol, positive=True)
         loop = {key: getattr(self, key) for key in ("solver", "max_iter", "callback")}
+        written = loop | {"tol": tol, "verbose": self.verbose, "random_state": rng}
         if objective is not None:
-            loop |= {"n_init": n_init, "tol": tol, "verbose": self.verbose, "random_state": rng}
-            return solve_as_written(task, terms, objective, time_limit=deadline.left, **loop)
+            return solve_as_written(task, terms, objective, deadline, n_init=n_init, **written)
+        if not are_convex(terms, task.shape):
+            # The fit without the terms gives a start, and a bound that holds with them too.
+            quiet = copy(self).set_params(callback=None, verbose=False)
+            plain = quiet._solve(task, (), None, rng, deadline.share(2)).result
+            if plain.status is Status.INTERRUPTED:
+                announce(plain)
+            task = replace(task, start=task.start or task.relative(plain.point))
+            outcome = solve_as_written(task, terms, None, deadline, **written)
+            result = charged(outcome.result, [plain, outcome.result])
+            return replace(outcome, result=replace(result, lower_bound=plain.lower_bound))
         plan = Plan(
             selection.explore if self.method == "selection" and task.rank else annealing.explore,
             choose_search(task, bool(terms)) if self.method == "exact" else None,
@@ -250,7 +260,8 @@ class MarginModel(OutlierMixin, Estimator):
     def _margin(self, n: int, weights: Any = None) -> Margin:
         weights = 1.0 if weights is None else weights
         weights = np.full(n, weights) if np.isscalar(weights) else weights
-        if len(weights := checks.check_array("sample_weight", weights, 1)) != n:
+        weights = checks.check_array("sample_weight", weights, 1)
+        if len(weights) != n:
             raise ValueError(f"sample_weight has {len(weights)} entries, but X has {n} rows.")
         if weights.min() < 0 or not weights.any():
             raise ValueError("sample_weight must be non-negative, and cannot be all zero.")
@@ -316,7 +327,8 @@ class MarginModel(OutlierMixin, Estimator):
         check_is_fitted(self, "thickness_")
         checks.check_number("delta", delta, 0, 1, positive=True)
         if X is not None:
-            n, outside = len(labels := self.predict(X)), int(np.sum(labels < 0))
+            labels = self.predict(X)
+            n, outside = len(labels), int(np.sum(labels < 0))
             return 1.0 if outside >= n else float(betaincinv(outside + 1, n - outside, 1 - delta))
         if not hasattr(self, "gap_"):
             raise ValueError(f"The compression bound {_BUILT_IN}. Pass held-out points as X.")

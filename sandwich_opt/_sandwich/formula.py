@@ -12,8 +12,8 @@ from .._modeling.result import Status
 from .._modeling.terms import Term, declare_terms
 from .._problem.atoms import robust_atoms, trimmed
 from .._problem.bounds.weights import ConvexCost
-from .._problem.sets.manifolds import Orthonormal
 from .._problem.problem import Problem
+from .._problem.sets.manifolds import Orthonormal
 from .data.geometry import Cloud, Flat
 from .data.task import Outcome, Task, require_feasible
 
@@ -72,8 +72,10 @@ def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:
     return cost
 
 
-def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **run: Any) -> Outcome:
-    """Descend on the user's ``objective``. ``run`` holds the arguments of ``Problem.solve``."""
+def solve_as_written(
+    task: Task, terms: Any, objective: Any, deadline: Deadline, callback: Any, **run: Any
+) -> Outcome:
+    """Descend on the formula itself. ``run`` holds the arguments of ``Problem.solve``."""
     cloud = task.load(np.flatnonzero(task.margin.mass))
     start = task.start or cloud.principal(cloud.margin.mass)
     problem, W, c, convex = formula(cloud, start, terms, objective)
@@ -86,12 +88,14 @@ def solve_as_written(task: Task, terms: Any, objective: Any, callback: Any, **ru
 
     def least(w: Array) -> tuple[float, Array]:
         """Weighted PCA."""
+        if not w.any():
+            return 0.0, cloud.errors(start)
         floor = 0 if cloud.floor is None else w @ cloud.floor
         return w.sum() * cloud.least_mean(w) + floor, cloud.errors(cloud.principal(w))
 
-    deadline = Deadline(run["time_limit"])
-    result = problem._solve(callback=callback and report, **run)
-    require_feasible(result, terms, found := flat(result.point))
+    result = problem._solve(callback=callback and report, time_limit=deadline.left, **run)
+    found = flat(result.point)
+    require_feasible(result, terms, found)
     result = replace(result, point=task.absolute(found), lower_bound=-np.inf)
     if convex and result.status not in (Status.INTERRUPTED, Status.TIME_LIMIT):
         count = np.clip(_WORK // (cloud.points.size * min(cloud.points.shape)), 1, 100)

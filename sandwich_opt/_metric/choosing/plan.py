@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,26 @@ from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.forms import HingeQP
 from ..._modeling.limits import limits
 from ..._modeling.losses import Loss, as_loss
-from ..._modeling.terms import check_terms
+from ..._modeling.terms import are_convex, check_terms, has_trace_norm
 from ..._modeling.views import VectorView
 from ..._problem.step.builder import StepBuilder
 from ..._solvers.log import SolveLog
+from ..engine import Engine
 from ..learning.custom import CustomObjective
 from ..learning.derived import derived_step
 from ..learning.learner import Settings
 from ..learning.neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS, Task, nearest
 from ..learning.proximal import is_ridge
-from ..learning.steps import MEMORY, STEP_TOL, Basis, Blend, Stepper, Subgradient, WholeSpace
+from ..learning.steps import (
+    MEMORY,
+    STEP_TOL,
+    AsWritten,
+    Basis,
+    Blend,
+    Stepper,
+    Subgradient,
+    WholeSpace,
+)
 from ..learning.subproblems import MetricQP, MetricSOCP
 from ..learning.surrogate import hinge_step
 from ..learning.trust import Distances, label_weights
@@ -32,6 +43,8 @@ from .supervision import check_supervision
 
 MAX_ANCHORS = 5000
 _WEIGHING = 0.6  # of the time limit, by when the labels must have their weights
+_SMALL = 100, 200  # entries of P, and samples, up to which a step can afford every direction
+_ROUGH = 0.01  # a tol from which a plateau is near enough
 _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 
 
@@ -56,7 +69,8 @@ class Plan:
     settings: Settings
     floor: float  # under the spectrum that steers the steps, as a share of its mean
     quasi_newton: bool  # whether L-BFGS may begin a descent
-    small = False  # whether the fit can afford every direction, and finer steps
+    plateaus: bool  # whether the risk has them
+    between: Any  # declares the distances
 
     def __init__(self, asked: Any, own_method: str) -> None:
         check_integer("max_iter", asked.max_iter, 0)
@@ -68,6 +82,7 @@ class Plan:
         self.terms, self.rng = check_terms(asked.terms), checks.make_rng(asked.random_state)
         self.subproblem = None if asked.subproblem is _FORMS.get(asked.method) else asked.subproblem
         self.made: dict[str, Choice] = {}
+        self.engine = Engine(self.between, asked.solver, self.clock, asked.max_iter)
 
     def choose(self, name: str, value: Any, reason: str, override: str = "") -> Any:
         """``value``, on the record. An argument that the user has given is returned instead."""
@@ -168,19 +183,29 @@ class Plan:
         except OutOfTime:
             self.choose("labels", "not weighed", "time ran out", "a longer time_limit")
 
-    def stepper(self, width: int, spectrum: Spectrum) -> Stepper:
+    def stepper(self, shape: tuple[int, ...], spectrum: Spectrum) -> Stepper | AsWritten:
         """The kind of step."""
         asked, plain = self.asked, self.settings.plain
         log = SolveLog(asked.solver, STEP_TOL) if plain else SolveLog(asked.solver)
-        form, small = self._form(log), self.small and plain
+        if not are_convex(self.terms, shape):
+            if asked.method != "qp" or self.subproblem:
+                raise ValueError(
+                    "With a term that is not convex, leave method and subproblem unset."
+                )
+            self.choose("steps", "so.Problem's", "a term is not convex", "convex terms")
+            return AsWritten(log, spectrum, self.engine.descent)
+        is_small = prod(shape) <= _SMALL[0] and len(self.task.data) <= _SMALL[1]
+        form, small = self._form(log), is_small and plain and self.plateaus
         route: Any = Basis if plain else Blend
         over = "a dozen recent directions" if plain else "blends of proximal points"
         search = ("full", "P and the data are small") if small else ("basis", "it suits any size")
         if form and self.choose("search", *search) == "full":
             route, over = WholeSpace, "all of P"
-            size, (n, rank, _) = self.task.data.shape[2] * width, self.task.data.shape
-            entries, advice = size * max(n * rank * width, 10 * size), "Use search='basis'"
-            limits.require("subproblem_entries", entries, "The full-space step", advice)
+            images = prod(self.task.data.shape[:2]) * shape[1]
+            entries = prod(shape) * max(images, 10 * prod(shape))
+            limits.require(
+                "subproblem_entries", entries, "The full-space step", "Use search='basis'"
+            )
         left_to_us = is_word(asked.solver) and not (self.subproblem or asked.objective)
         quasi_newton = left_to_us and route is Basis and form is HingeQP and self.quasi_newton
         build: Any = partial(hinge_step, form, self.rng)
@@ -188,12 +213,24 @@ class Plan:
             build = partial(derived_step, StepBuilder(log).lacks, self.rng)
             log.note("objective replaces the hinge, its weight and the loss on triplets")
         if form:
-            steps = f"{'L-BFGS, then ' * quasi_newton}subproblems over {over}"
+            steps = f"{'L-BFGS, then ' if quasi_newton else ''}subproblems over {over}"
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
-        options = asked.learn_rate, self.floor, quasi_newton, rigor
+        go_on = self._go_on(shape, is_small) if form and not self.subproblem else None
+        options = asked.learn_rate, self.floor, quasi_newton, rigor, go_on
         return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
+
+    def _go_on(self, shape: tuple[int, ...], is_small: bool) -> Any:
+        """``Problem`` goes on where the own steps are known to stop short, if it is affordable."""
+        if self.settings.tol >= _ROUGH:
+            return None
+        if is_small:
+            needed = self.plateaus or not self.settings.plain
+        else:  # solved to the end, a trace norm fades the directions that it should drop or keep
+            lowers_rank = any(has_trace_norm(term, shape) for term in self.terms)
+            needed = is_word(self.asked.solver) and not (self.settings.plain or lowers_rank)
+        return partial(self.engine.go_on, small=is_small) if needed else None
 
     def _form(self, log: SolveLog) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""

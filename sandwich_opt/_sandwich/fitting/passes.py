@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._drivers.descent import until
 from ..._drivers.loop import Follower, Step, Steps, run
 from ..._drivers.working import WorkingSet
 from ..._modeling.checks import Array
@@ -35,7 +34,7 @@ def solve(task: Task, plan: Plan, solver: Any, rng: Any, callback: Any, **loop: 
 
     if plan.relaxation:
         plan.relaxation.require(small, passes.log)
-    result = run(until(passes.steps(), plan.deadline), callback=callback and report, **loop)
+    result = run(passes.steps(), time_limit=plan.deadline, callback=callback and report, **loop)
     flat = result.point
     require_feasible(result, plan.terms, flat)
     if plan.terms:  # a zero threshold: where the terms ask for zeros, a solver leaves round-off
@@ -87,7 +86,8 @@ class Passes:
     def steps(self) -> Steps:
         margin, start, size = self.task.margin, self.task.start, self.size
         explore = self.plan.n_init is not None
-        if len(counted := np.flatnonzero(margin.mass)) <= 3 * size:
+        counted = np.flatnonzero(margin.mass)
+        if len(counted) <= 3 * size:
             return (yield from self._load(counted).steps(start, explore))
         smooth = explore and margin.nu * size > 100 and self.plan.explore is annealing.explore
         count = max(100 / margin.nu, _SAMPLE / self.task.data.shape[1]) if smooth else _WORKING_SET
