@@ -75,6 +75,12 @@ class WholeProblem(Subproblem):
         is_dpp = is_plain and sum(each.size for each in slots) <= _PARAMETERS and step.is_dpp()
         return cls(objective, tuple(constraints), tuple(step.variables()), slots, is_dpp=is_dpp)
 
+    def feasibility(self) -> "WholeProblem":
+        """With only the domain left of its objective."""
+        domain = [each for each in self.objective.domain if each.variables() and each.is_dcp()]
+        zero = sum(0 * cp.sum(cp.abs(each)) for each in self.variables)
+        return replace(self, objective=zero, constraints=(*self.constraints, *domain))
+
     def holding(self, parameters: Sequence[Any]) -> "WholeProblem":
         values = (np.ravel(each.value) for each in parameters)
         return replace(self, data=np.concatenate([np.zeros(0), *values]))

@@ -42,14 +42,14 @@ class Convex(Compiled):
                     raise TooLargeError(str(error)) from None
                 run.log.note(str(error).split(". ")[0])
                 return None
-            is_pointless = solution.status in (Status.INFEASIBLE, Status.UNBOUNDED)
-            if is_pointless and not (solution.certified or run.builder.is_auto):
-                audit = SolveLog("auto", deadline=run.deadline).solve(run.convex)
+            if solution.status in (Status.INFEASIBLE, Status.UNBOUNDED) and not solution.certified:
+                is_empty = solution.status is Status.INFEASIBLE
+                question = run.convex.feasibility() if is_empty else run.convex
+                audit = SolveLog("auto", deadline=run.deadline).solve(question)
                 is_shown = audit.certified and audit.status is solution.status
                 solution = replace(solution, certified=is_shown)
             if solution.certified and solution.status is Status.UNBOUNDED:  # if there is a point
-                sizes = sum(0 * cp.sum(cp.abs(each)) for each in run.convex.variables)
-                found = run.log.solve(replace(run.convex, objective=sizes), solver)
+                found = run.log.solve(run.convex.feasibility(), solver)
                 solution = solution if found.values else found
             if found.values or solution.certified:
                 yield self._iterate(run, point, found, solution)

@@ -150,7 +150,7 @@ class Iteration(Proposer):
     def _corrected(self, state: State) -> State:
         """Back on its active rows. A short distance can be a large error where terms cancel."""
         point, scaling = state.point, state.scaling
-        if (violation := scaling.violation(point)) < _EXACT:
+        if not _EXACT < (violation := scaling.violation(point)) <= self.run.feasible:
             return state
         active = ActiveSet(point, state.multipliers, scaling.units * (state.held == 0))
         closer = point.moved(point.x + active.correction(point))

@@ -197,9 +197,8 @@ class Proposer:
             enough = merit.now - self.method.agreement * predicted
             if not missed or (is_seen and merit(trial) < enough):
                 break
-        if task.penalties is not None:  # those multipliers would feed the penalties that made them
-            by_row[1 : 1 + len(rows)] = 0
-        dual_scale = _dual_scale(state, task, direction, by_row)
+        # An elastic step's multipliers would feed the penalties that made them.
+        dual_scale = _dual_scale(state, task, direction, by_row) if task.penalties is None else 0.0
         slopes = np.abs(task.gradient * task.units) * np.where(direction.held, 1e-8, 1)
         here = replace(
             state,
