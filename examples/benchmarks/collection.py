@@ -93,6 +93,8 @@ class Published:
             return "false"
         if (value := self.value(x)) <= self.reference + self.slack:
             return "solved"
+        if len(x) > 1000:  # SLSQP would take hours
+            return "missed"
         radius = 0.005 * np.where(x, np.abs(x), 1)
         near = self.slsqp(x, np.fmax(self.lower, x - radius), np.fmin(self.upper, x + radius)).x
         gains = self.is_feasible(near) and self.value(near) < value - 1e-4 * abs(value)

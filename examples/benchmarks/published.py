@@ -6,16 +6,21 @@ from time import process_time
 
 import cvxpy as cp
 import numpy as np
-from collection import hock_schittkowski, nist
+from collection import cute, hock_schittkowski, nist
 from common import arguments, header, row
 
 import sandwich_opt as so
 
 
-def by_us(solver, objective, constraints, _):
-    return (
-        so.Problem(objective, constraints, real_powers=True).solve(solver, time_limit=5).status.ok
-    )
+class Zeros(so.Solver):
+    def solve(self, subproblem):
+        variables = subproblem.declare().variables()
+        return so.Solution({v.name(): np.zeros(v.shape) for v in variables}, so.Status.OPTIMAL)
+
+
+def by_us(solver, objective, constraints, _, seconds=5):
+    problem = so.Problem(objective, constraints, real_powers=True)
+    return problem.solve(solver, time_limit=seconds).status.ok
 
 
 def by_nlp(preset, objective, constraints, _):
@@ -43,11 +48,17 @@ def outcome(method, published):
     return published.verdict(claimed, x.value), seconds
 
 
-def table(work, problems, solvers):
-    methods = {f'`"{name}"`': partial(by_us, name) for name in solvers}
-    if "auto" in solvers:
-        methods |= {f"`nlp=True`, {each}": partial(by_nlp, each) for each in ("ipopt", "filtersqp")}
-        methods |= {"SLSQP": by_slsqp}
+PEERS = {'`"auto"`': partial(by_us, "auto")}
+PEERS |= {f"`nlp=True`, {each}": partial(by_nlp, each) for each in ("ipopt", "filtersqp")}
+PEERS |= {"SLSQP": by_slsqp}
+NAMED = {f'`"{name}"`': partial(by_us, name) for name in ("SCS", "OSQP", "CLARABEL")}
+CRIPPLED = {
+    "SCS, at one iteration": partial(by_us, so.get_solver("scs", max_iter=1), seconds=1),
+    "A solver that returns zeros": partial(by_us, Zeros(), seconds=1),
+}
+
+
+def table(work, problems, methods=PEERS):
     found = [[outcome(method, each) for method in methods.values()] for each in problems]
     for name, outcomes in zip(methods, zip(*found, strict=True), strict=True):
         counts, seconds = Counter(verdict for verdict, _ in outcomes), [s for _, s in outcomes]
@@ -64,12 +75,14 @@ def table(work, problems, solvers):
 
 if __name__ == "__main__":
     parts = {
-        "hs": lambda: table("Hock-Schittkowski", hock_schittkowski(args.data), ["auto"]),
-        "solvers": lambda: table(
-            "Hock-Schittkowski", hock_schittkowski(args.data), ["SCS", "OSQP", "CLARABEL"]
+        "hs": lambda: table("Hock-Schittkowski", hock_schittkowski(args.data)),
+        "solvers": lambda: table("Hock-Schittkowski", hock_schittkowski(args.data), NAMED),
+        "crippled": lambda: table("Hock-Schittkowski", hock_schittkowski(args.data), CRIPPLED),
+        "nist": lambda: table("NIST", nist(args.data)),
+        "units": lambda: table("NIST, in random units", nist(args.data, seed=7)),
+        "cute": lambda: table(
+            "CUTE", cute(args.data), {'`"auto"`': partial(by_us, "auto", seconds=15)}
         ),
-        "nist": lambda: table("NIST", nist(args.data), ["auto"]),
-        "units": lambda: table("NIST, in random units", nist(args.data, seed=7), ["auto"]),
     }
     so.Problem(cp.Minimize(cp.square(cp.Variable()))).solve()  # imports are not timed
     args = arguments(__doc__, list(parts))

@@ -7,6 +7,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.wraps import nonneg_wrap, nonpos_wrap
+from scipy import sparse
 
 from .._modeling.checks import TooLargeError
 from .._modeling.subproblem import Subproblem
@@ -18,6 +19,7 @@ from .step.curvature import derivatives
 from .step.model import Multipliers
 from .transforms import rewritten
 
+_FACTORED = 2000  # the order up to which an eigendecomposition costs less than a solve
 _PARAMETERS = 3000  # entries, past which CVXPY's parameters can take quadratic memory
 
 
@@ -137,14 +139,35 @@ def whole(written: Written, formula: Formula) -> WholeProblem | None:
             each = (found := _as_convex(each.expr)) and found <= 0
         if each is None or not each.is_dcp():
             return None
-        constraints.append(each)
+        constraints.append(_factored(each))
     goal = written.objective.expr if formula.sign > 0 else -written.objective.expr
     objective = goal if _is_plain(cp.Minimize(goal)) else _as_convex(goal)
     if objective is None:
         return None
+    if not objective.has_quadratic_term():  # which a solver would take as it is
+        objective = _factored(objective)
     if written.parameters:  # it may be recorded, and they may change
         objective, *constraints = copied([objective, *constraints], {})
     return WholeProblem(objective, tuple(constraints), tuple(written.variables), is_judged=True)
+
+
+def _factored(part: Any) -> Any:
+    """With each quadratic form as a sum of squares. CVXPY's factor of a singular one can be wrong."""
+
+    def rule(node: Any, args: list[Any]) -> Any:
+        if not is_a(node, "QuadForm") or args[1].variables() or args[1].is_complex():
+            return None
+        matrix = sparse.csr_array(args[1].value)
+        used = np.unique(matrix.indices)
+        if not 0 < len(used) <= _FACTORED:
+            return None
+        values, vectors = np.linalg.eigh(matrix[used][:, used].toarray())
+        sign = np.sign(values.sum())
+        kept = sign * values > 1e-15 * len(used) * np.abs(values).max()
+        root = np.sqrt(sign * values[kept, None]) * vectors[:, kept].T
+        return sign * cp.sum_squares(root @ cp.vec(args[0], order="C")[used])
+
+    return rewritten([part], rule)[0]
 
 
 def _is_plain(part: Any) -> bool:

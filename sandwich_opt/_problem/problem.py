@@ -130,7 +130,8 @@ class Problem:
             route, or the part of the formula that prevents one.
         n_init
             The number of starts. The first takes the variables' values where they have any, and
-            the others are random. If a random first start ends infeasible, there are at least four.
+            the others are random. If the first ends infeasible, there are at least four, unless you
+            gave both its values and the method, or it goes on from the last solve.
         warm_start
             False starts from the values that the variables had when the problem was made.
         max_iter, tol, time_limit

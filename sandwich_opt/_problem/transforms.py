@@ -56,11 +56,13 @@ def rewritten(roots: Sequence[Any], rule: Callable[[Any, list[Any]], Any]) -> li
 
 
 def fix(expression: Any, variables: Iterable[cp.Variable] | cp.Variable) -> Any:
-    """The expression, constraint or objective, with these variables held at their values.
+    """The expression, constraint, objective or list, with these variables held at their values.
 
     Each part that depends on them alone becomes a ``cvxpy.Parameter``, with that part's sign.
     """
     given = [variables] if isinstance(variables, cp.Expression) else list(variables)
+    if isinstance(expression, list | tuple):
+        return [fix(each, given) for each in expression]
     if not all(isinstance(each, cp.Variable) for each in given):
         raise TypeError("fix takes whole variables, not other expressions or slices of them.")
     held, twins = {each.id for each in given}, {}

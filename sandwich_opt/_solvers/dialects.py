@@ -87,7 +87,7 @@ DIALECTS = {
             "qp_iteration_limit simplex_iteration_limit ipm_iteration_limit",
             "time_limit",
         ),
-        {"qp_iteration_limit": 100_000},  # its active-set method can cycle for ever
+        {"qp_iteration_limit": 100_000, "simplex_iteration_limit": 200_000},  # both can cycle
         lambda raw: (raw["model_status"], raw["model_status"], 0),
         {"kOptimal": SOLVED, "kInfeasible": NO_POINT, "kUnbounded": NO_BOUND}
         | {"kIterationLimit": Status.MAX_ITER, "kTimeLimit": Status.TIME_LIMIT},

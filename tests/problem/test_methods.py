@@ -262,3 +262,11 @@ def test_a_step_keeps_the_atom_that_bends_the_right_way():
     assert (
         str(step).startswith("minimize norm(p - 0.1, 2)") and step.constraints[0].expr.is_affine()
     )
+
+
+def test_ccp_on_a_logarithm_of_sizes_is_reweighted_l1():
+    x = cp.Variable(6, value=np.ones(6))
+    problem = so.Problem(cp.Minimize(cp.sum_squares(A @ x - b) + cp.sum(cp.log(cp.abs(x) + 0.1))))
+    z = cp.Variable(6)
+    least(cp.sum_squares(A @ z - b) + cp.norm1(z) / 1.1)
+    assert iterates(problem, "CLARABEL", "ccp", 1)[0][x] == pytest.approx(z.value, abs=1e-5)

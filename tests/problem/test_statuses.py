@@ -174,3 +174,36 @@ def test_a_scaled_product_under_a_kink_keeps_its_range(solver):
     cost = cp.sum(cp.pos(1 - cp.multiply(signs, A @ x))) + cp.sum_squares(x)
     result = minimised(cost, solver=solver)
     assert result.objective == pytest.approx(cp.Problem(cp.Minimize(cost)).solve("CLARABEL"))
+
+
+@pytest.mark.parametrize(("origin", "gap"), [(1e6, 1), (1.7e9, 600)])
+def test_terms_that_cancel_hide_no_broken_row(origin, gap):
+    x = cp.Variable(2)
+    rows = [x[0] - x[1] >= gap, x[1] - x[0] >= gap, x >= origin]
+    assert minimised(cp.sum(x), rows).status == "INFEASIBLE"
+
+
+def test_a_huge_minimum_is_not_unbounded():
+    x, y = cp.Variable(value=1.0), cp.Variable()
+    assert minimised(-cp.exp(x), [x >= 0, x <= 50]).objective == pytest.approx(-np.exp(50))
+    x.value = 1.0
+    result = minimised(x**4 / 1e24 - x**2)
+    assert result.status == "CONVERGED" and result.objective == pytest.approx(-2.5e23)
+    x.value = None
+    assert minimised(-x, [x <= 1e10 * y, y <= 1, x >= 0, y >= 0]).status == "OPTIMAL"
+    x.value = y.value = 1.0
+    assert minimised(-cp.exp(x)).status == "UNBOUNDED"
+    x.value = 1.0
+    assert minimised(-y, [y == x**2]).status == "UNBOUNDED"
+
+
+def test_singular_forms_in_constraints_are_factored_rightly():
+    """A net of links hangs from its ends. CVXPY's own factors would call it infeasible."""
+    x = cp.Variable(90)
+    links = [[x[3 * k + i] - x[3 * k + 3 + i] for i in range(3)] for k in range(29)]
+    ends = [x[:3] == 0, x[-3:] == [20, 0, 0]]
+    products = [sum(each * each for each in link) <= 1 for link in links]
+    norms = [cp.norm(cp.hstack(link)) <= 1 for link in links]
+    least = cp.Problem(cp.Minimize(cp.sum(x[2::3])), norms + ends).solve("CLARABEL")
+    result = minimised(cp.sum(x[2::3]), products + ends, method=so.methods.Convex())
+    assert result.status == "OPTIMAL" and result.objective == pytest.approx(least)

@@ -32,6 +32,8 @@ FEASIBLE = 1e-6
 _MENDING = 100  # the most that mending a row may change the objective, in negligible amounts
 _LEAST = 1e-13  # a distance, in units, that always counts as none
 _TERMS = 1e12  # a row's largest term is at least this many times its round-off
+_CANCELLED = 1e11  # the least that a row's terms count, in multiples of their round-off
+_DIGITS = 1e-12  # a share of the objective that never counts, though most of it be a constant
 _ZERO = 1e-2  # the share of its terms below which an objective is as good as 0
 _ON_BOUND = 1e-4  # the distance, in units, within which a bound can hold a coordinate
 _HUGE = 1e3  # multipliers' terms, beside the objective's, that may only be cancelling each other
@@ -93,7 +95,7 @@ class Examination:
         value, constant = self.point.objective, constant_term(self.formula.objective)
         size = min(abs(value), abs(value - constant))
         zero = min(_ZERO * (self._terms[0] - abs(constant)), 1)
-        return 10 * self.tol * (size + zero) + self.noise
+        return 10 * self.tol * (size + zero) + self.noise + _DIGITS * abs(value)
 
     @cached_property
     def violations(self) -> Array:
@@ -104,6 +106,10 @@ class Examination:
         slope, curvature = self.scaling.slope, self.scaling.curvatures.max()
         radius = np.nanmin([change / slope, np.sqrt(change / curvature), FEASIBLE])
         distances = self.scaling.distances(point) * FEASIBLE / max(radius, _LEAST)
+        # Terms that cancel, as two Unix times do, must not hide an error that the user would see.
+        if (point.violations > FEASIBLE).any():
+            constants = np.abs(np.nan_to_num(self.formula.rows_at_zero, posinf=0, neginf=0))
+            terms = np.fmin(terms, np.maximum(constants.clip(1), _CANCELLED * self.row_noise))
         shares = np.maximum(distances, point.violations / terms)
         return np.where(point.violations <= self.row_noise, 0, shares)
 
@@ -151,7 +157,9 @@ class Examination:
     def fitted(self, log: SolveLog) -> "Examination":
         """With the multipliers that leave the least residuals: those of a flat convex model."""
         point, formula, level = self.point, self.formula, self.level or 1.0
-        working, builder = WorkingSet(point, self.multipliers), StepBuilder(log)
+        is_near = (point.rows >= -FEASIBLE * self._terms[1]) | (self.multipliers.rows != 0)
+        working = WorkingSet(point, replace(self.multipliers, rows=1.0 * is_near))
+        builder = StepBuilder(log)
         targets = np.where(formula.equality, point.rows, point.violations)  # no row is mended
         quadratic = diagonal(_FLAT * (level + self.scaling.curvatures))
         limits, gradient = (formula.lower - point.x, formula.upper - point.x), point.gradient()

@@ -18,6 +18,7 @@ ROUND_OFF = 1e-14
 #: The length, in units, of a difference of gradients.
 DIFFERENCE = 1e-6
 _CURVED = 1e-6  # the least share of the curvature in the objective's level, for a minimum of 0
+_HIDDEN = 1e-7  # the least share of the objective in its level, since round-off hides any less
 _HELD = 1e-8  # the share of a slope that counts although a bound takes it up, for its round-off
 
 
@@ -58,7 +59,8 @@ class Scaling:
     def level(self, objective: float) -> float:
         """The objective's variation. A constant in it, or a minimum of 0, does not distort that."""
         curvature = self.curvatures.max()
-        return self.slope + min(max(abs(objective), _CURVED * curvature), curvature)
+        bent = min(max(abs(objective), _CURVED * curvature), curvature)
+        return max(self.slope + bent, _HIDDEN * abs(objective))
 
     def negligible(self, objective: float, tol: float) -> float:
         """A reduction that is not worth another step of a method."""

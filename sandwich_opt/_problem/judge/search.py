@@ -158,6 +158,8 @@ class Search:
         yield from self._nudges(vectors[:, is_doubtful] @ mixture)
         for edge in islice(self._edges(), _EDGES if has_tie else 0):
             yield from self._nudges(edge)
+        for index in exam.rng.permutation(len(exam.units))[: _EDGES if has_tie else 0]:
+            yield _NUDGES[-1] * exam.units * (np.arange(len(exam.units)) == index)  # as in ℓ1 − ℓ∞
 
     def _edges(self) -> Iterator[Array]:
         """The moves that leave one active row or bound. Along each, another piece may take over."""

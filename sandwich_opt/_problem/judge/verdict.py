@@ -197,11 +197,16 @@ class Judge:
                 return replace(verdict, point=clean, bound=min(verdict.bound, clean.objective))
         return verdict
 
-    def is_unbounded(self, point: Point, start: Point) -> bool:
-        """Whether the way from the ``start`` to this point shows that there is no minimum."""
+    def is_unbounded(self, point: Point, start: Point, is_last: bool = False) -> bool:
+        """Whether the way from the ``start`` to this point shows that there is no minimum.
+
+        A huge fall may yet end at one, so it counts only at the point that ``is_last``.
+        """
         first = start.objective if start.is_finite else 0.0
-        if point.objective < -_INFINITE * max(abs(first), 1):
-            return self.measure(point).is_feasible
+        if is_last:
+            is_boxed = np.isfinite(self.formula.upper - self.formula.lower).all()
+            has_fallen = point.objective < -_INFINITE * max(abs(first), 1)
+            return has_fallen and not is_boxed and self.measure(point).is_feasible
         is_far = np.abs(point.x) > _FAR * np.maximum(np.abs(start.x), self.natural)
         if self.formula.objective.nonneg or not (is_far.any() and point.objective < first):
             return False

@@ -48,7 +48,7 @@ def _for_convex(run: Run) -> Method:
     work, has_qp = Work(formula), not run.builder.refusal("QP")
     is_looped = len(run.written.nodes) > _LOOPED * max(len(formula.nodes), 50)
     if is_looped and has_qp and work.affords_hessian:  # its like terms are stacked only in a step
-        return Then(SQP(damping=1e-6), Convex())
+        return Then(SQP(damping=1e-6), Then(Convex(), SQP()), after=8)
     if run.log.is_free and largest <= WORKING_ROWS and not formula.has_kinks:
         return Then(SQP(), Convex())  # Newton's steps end before CVXPY has compiled it
     if (has_qp and work.affords_hessian) or run.log.solver.refusal(run.convex):  # type: ignore[arg-type]

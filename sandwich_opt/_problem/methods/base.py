@@ -21,7 +21,7 @@ from .solve import Solve, StepError
 Treatment = tuple[Any, int, str, str]
 
 _PATIENCE = 10  # steps that gain nothing, after which a loop is stuck
-_RISING = 100  # the same at an infeasible point, where a penalty may still be rising
+_RISING = 150  # the same at an infeasible point, where a penalty may still be rising
 _ASKING = 8  # idle steps between two questions to the judge
 
 
@@ -49,7 +49,8 @@ class Method:
         return (self.__doc__ or "").strip().split("\n")[0]
 
     def __post_init__(self) -> None:
-        for each in fields(self):
+        is_ours = type(self).__module__.startswith(__package__)
+        for each in fields(self) if is_ours else ():
             if each.type is float:
                 check_number(each.name, getattr(self, each.name), 0)
             elif each.type is int:

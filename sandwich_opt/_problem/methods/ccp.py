@@ -56,8 +56,8 @@ class CCP(Method):
         for part in curved_parts(problem):
             if any(isinstance(each, Manifold) for each in part.variables()):
                 return "its steps would leave a manifold; state that as constraints"
-            if not is_difference(part):
-                return "a term is neither convex nor concave, so no tangent lies above it"
+            for term in misfits(part):
+                return f"no tangent lies above its {type(term).__name__}, which bends neither way"
         return None
 
 
@@ -82,6 +82,8 @@ def above(expression: Any) -> Any:
         return expression
     if expression.is_concave():
         return linearize(expression)
+    if not expression.is_atom_convex():  # as log(|x| + ε) is, which gives reweighted ℓ1
+        return above(linearize(expression, only=type(expression)))
     args = enumerate(expression.args)
     return expression.copy([above(a) if expression.is_incr(i) else below(a) for i, a in args])
 
@@ -92,18 +94,18 @@ def below(expression: Any) -> Any:
         return expression
     if expression.is_convex():
         return linearize(expression)
+    if not expression.is_atom_concave():
+        return below(linearize(expression, only=type(expression)))
     args = enumerate(expression.args)
     return expression.copy([below(a) if expression.is_incr(i) else above(a) for i, a in args])
 
 
-def is_difference(expression: Any, sense: int = 1) -> bool:
-    """Whether it is a monotone function of convex and concave parts, convex if ``sense`` is 1."""
+def misfits(expression: Any) -> Iterator[Any]:
+    """The parts that are no monotone function of convex and concave ones."""
     if expression.is_convex() or expression.is_concave():
-        return True
-    is_right = expression.is_atom_convex() if sense > 0 else expression.is_atom_concave()
-    return is_right and all(
-        arg.is_affine()
-        or (expression.is_incr(index) and is_difference(arg, sense))
-        or (expression.is_decr(index) and is_difference(arg, -sense))
-        for index, arg in enumerate(expression.args)
-    )
+        return
+    for index, arg in enumerate(expression.args):
+        is_monotone = arg.is_affine() or expression.is_incr(index) or expression.is_decr(index)
+        if not (is_monotone and (expression.is_atom_convex() or expression.is_atom_concave())):
+            yield expression
+        yield from misfits(arg)

@@ -19,6 +19,8 @@ from ..transforms import with_named_data
 from .base import Compiled, Method, Treatment, formula_of
 from .run import Iterate, Iterates, Run
 
+_GROSS = 0.1  # a relative violation past which an answer is not even a start
+
 
 @dataclass(frozen=True)
 class Convex(Compiled):
@@ -51,7 +53,8 @@ class Convex(Compiled):
             if solution.certified and solution.status is Status.UNBOUNDED:  # if there is a point
                 found = run.log.solve(run.convex.feasibility(), solver)
                 solution = solution if found.values else found
-            if found.values or solution.certified:
+            is_wrong = found.status is Status.INACCURATE and found.violation > _GROSS
+            if (found.values and not is_wrong) or solution.certified:
                 yield self._iterate(run, point, found, solution)
             if not solution.status.ok:  # a name has no cap of the user's, so others may go on
                 is_ours = run.log.is_named and solution.status is Status.MAX_ITER

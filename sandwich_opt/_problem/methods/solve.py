@@ -46,7 +46,8 @@ class Solve:
         steps of that. With none, a variable on a manifold is an ordinary one.
         """
         if not isinstance(step, cp.Problem):
-            raise TypeError(f"solve takes a cvxpy.Problem, got {type(step).__name__}")
+            kind = f"{type(step).__module__.split('.')[0]}.{type(step).__name__}"
+            raise TypeError(f"solve takes a cvxpy.Problem, got a {kind}")
         self._run.deadline.check()
         if step not in self._known:
             self._known[step] = WholeProblem.of(step) if _is_convex(step) else None

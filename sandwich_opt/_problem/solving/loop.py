@@ -12,7 +12,9 @@ from ..._modeling.result import Status
 from ..judge.verdict import Verdict
 from ..methods.base import Method, MethodError
 from ..methods.run import Iterate, Run
+from .points import restored
 
+_OVERFLOWING = -1e100  # an objective past which a step's products would not be finite
 _LIMITS = (Status.MAX_ITER, Status.TIME_LIMIT)
 
 Judging = Generator[Step, None, Verdict]
@@ -66,6 +68,14 @@ class Supervised:
         verdict = self.run.judge(iterate.point, iterate.multipliers, iterate.solution)
         return self.run.judge.cleared(verdict) if verdict.status and verdict.status.ok else verdict
 
+    def _unbounded(self, iterate: Iterate, is_last: bool) -> Verdict | None:
+        judge, found = self.run.judge, iterate if iterate.is_feasible else None
+        if not found and iterate.point.objective < _OVERFLOWING:  # as along a curved row
+            found = restored(self.run, iterate)
+        if found and judge.is_unbounded(found.point, self.start.point, is_last):
+            return replace(judge.measure(found.point), status=Status.UNBOUNDED)
+        return None
+
     def _descent(self, method: Method, run: Run, start: Iterate) -> Judging:
         """Until a point earns a status, or the method ends. From a saddle it may begin again."""
         iterates, verdict = method.steps(run, start.point), None
@@ -76,14 +86,16 @@ class Supervised:
                 self.limit = end.value if end.value in _LIMITS else None
                 is_judged = verdict and np.array_equal(verdict.point.x, self.latest.point.x)
                 verdict = verdict if is_judged else self._judged(self.latest)
+                if not verdict.status and (found := self._unbounded(self.best or start, True)):
+                    return found
                 if verdict.lower is None or not method.resumed():
                     return verdict
             else:
                 is_again = np.array_equal(iterate.point.x, self.latest.point.x)
                 if not (is_again and iterate.is_settled and iterate.multipliers):
                     yield self._step(iterate)
-                if iterate.is_feasible and run.judge.is_unbounded(iterate.point, self.start.point):
-                    return replace(run.judge.measure(iterate.point), status=Status.UNBOUNDED)
+                if found := self._unbounded(iterate, iterate.point.objective < _OVERFLOWING):
+                    return found
                 if not iterate.is_settled:
                     continue
                 verdict = self._judged(iterate)

@@ -17,7 +17,7 @@ from .start import Start
 
 # After these, no further start is run.
 _FINAL = (Status.INTERRUPTED, Status.TIME_LIMIT, Status.UNBOUNDED, Status.FAILED)
-_UNLUCKY = 3  # more starts, when a random one ends infeasible
+_UNLUCKY = 3  # more starts, when the first ends at a local minimum of the violation
 
 
 def reporting(
@@ -41,7 +41,8 @@ def each_start(
 ) -> list[Result]:
     """The result of each. Its objective is the one minimised."""
     results = [first.run(callback, verbose)]  # it fixes the losses' scales for all
-    is_unlucky = results[0].status is Status.INFEASIBLE and not first.given
+    may_leave = not first.given or (first.method == "auto" and not first.is_warm)
+    is_unlucky = results[0].status is Status.INFEASIBLE and may_leave
     others = [] if first.convex else first.others(max(n_init - 1, _UNLUCKY * is_unlucky))
     # In another process, a user's loop might not close over the variables that it is to move.
     in_turn = callback is not None or isinstance(first.solver, Recorder) or is_users(first.method)

@@ -1,15 +1,17 @@
 """Starting points: the user's values, and random ones of the right size, inside every domain."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..._modeling.checks import Array
 from ..graph.formula import Formula, Point
+from ..graph.nodes import Constant
 from ..graph.own import Reweighted
 from ..graph.printing import show
-from ..methods.run import Run
+from ..methods.run import Iterate, Run
 
 _RANDOM = 0.1  # the share of a random start that is kept beside a relaxation's minimum
 
@@ -69,3 +71,12 @@ def relaxed(run: Run, point: Point) -> Point:
         return point
     near = point.moved((1 - _RANDOM) * last[0].point.x + _RANDOM * point.x)
     return near if near.is_finite else point
+
+
+def restored(run: Run, latest: Iterate) -> Iterate | None:
+    """A feasible point nearby, if a few steps on the constraints alone find one."""
+    inner = replace(run.on(run.formula.variant(objective=Constant(np.zeros(1)))), is_warm=True)
+    for iterate in inner.roughly("auto", Point(inner.formula, latest.point.x), tol=0.0):
+        if iterate.is_feasible:
+            return replace(latest, point=latest.point.moved(iterate.point.x), is_feasible=True)
+    return None

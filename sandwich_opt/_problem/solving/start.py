@@ -13,14 +13,13 @@ from ..._modeling.result import Result, Status
 from ..._solvers.log import SolveLog
 from ..convexity import WholeProblem
 from ..graph.formula import Formula, Point, Written
-from ..graph.nodes import Constant
 from ..graph.own import UserFunction
 from ..judge.units import natural_units
 from ..judge.verdict import Judge, Verdict
 from ..methods.auto import chosen, is_loop, require
 from ..methods.base import Method
 from ..methods.domains import entered
-from ..methods.run import Iterate, Run
+from ..methods.run import Run
 from ..sets.implied import as_stated, on_manifolds
 from ..step.builder import StepBuilder
 from . import points
@@ -166,7 +165,8 @@ class Start:
         at_limit = result.status in (Status.MAX_ITER, Status.TIME_LIMIT, Status.STALLED)
         is_restorable = at_limit and supervised.method.resumed() and not self.formula.counts
         if is_restorable and result.iterations and not latest.is_feasible:
-            found = self._restored(run, latest)
+            run.log.deadline = self.deadline.extended(GRACE)
+            found = points.restored(run, latest)
             if found and (found.point.objective < best.point.objective or not best.is_feasible):
                 best = found
         is_judged = last and np.array_equal(last.point.x, best.point.x)
@@ -177,15 +177,6 @@ class Start:
             verdict = earlier if earlier.is_feasible else verdict
             records = records[: len(records) // 2]
         return verdict
-
-    def _restored(self, run: Run, latest: Iterate) -> Iterate | None:
-        """A feasible point nearby, if a few steps on the constraints alone find one."""
-        run.log.deadline = self.deadline.extended(GRACE)
-        inner = replace(run.on(run.formula.variant(objective=Constant(np.zeros(1)))), is_warm=True)
-        for iterate in inner.roughly("auto", Point(inner.formula, latest.point.x), tol=0.0):
-            if iterate.is_feasible:
-                return replace(latest, point=latest.point.moved(iterate.point.x))
-        return None
 
     def others(self, count: int) -> list["Start"]:
         """Random starts, to follow this one."""

@@ -25,13 +25,15 @@ class Merit:
     """f + Σ ``penalties``·violations, for the points that a step from ``origin`` may reach.
 
     A penalty that suits the multipliers holds only nearby. So the merit is infinite past the
-    ``ceiling``. From a feasible point it is also infinite across a pole, unless the step
-    ``may_cross`` as a last resort and stays feasible. That keeps NIST's MGH09 in its valley.
+    ``ceiling``, and past the violations ``allowed``, or a hanging net would fall through its
+    rows. From a feasible point it is also infinite across a pole, unless the step ``may_cross``
+    as a last resort and stays feasible. That keeps NIST's MGH09 in its valley.
     """
 
     origin: Point
     penalties: Array
     ceiling: float
+    allowed: Array
     is_feasible: bool
     may_cross: bool
 
@@ -41,6 +43,8 @@ class Merit:
 
     def __call__(self, point: Point) -> float:
         if not point.is_finite or point.objective > self.ceiling:
+            return np.inf
+        if (point.violations > self.allowed).any():
             return np.inf
         is_guarded = self.is_feasible and (not self.may_cross or point.violations.any())
         crossings = ((point[u] * self.origin[u]).min() < 0 for u in point.formula.divisors)

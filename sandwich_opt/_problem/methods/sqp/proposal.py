@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _ORDERS = {"exact": "newton", "gauss-newton": "convex", "none": "first"}
 _TO_BOUNDARY = 0.99  # the share of the way that a step may go to an edge with an infinite slope
 _MARGIN = 1.5  # a penalty parameter is at least this multiple of its multiplier (Powell)
+_MOST_VIOLATION = 0.5  # no step may add more to it than a move of this many units mends
 _CUSP = 100  # the most that the multipliers' terms count, beside the objective's usual size
 
 
@@ -173,8 +174,9 @@ class Proposer:
         if task.penalties is not None:
             penalties[rows] = task.penalties
         violation = scaling.violation(state.point)
+        allowed = np.where(scaling.sizes, (_MOST_VIOLATION + violation) * scaling.sizes, np.inf)
         is_feasible, may_cross = violation <= self.run.feasible, state.damping > self.method.damping
-        return Merit(state.point, penalties, self.run.ceiling, is_feasible, may_cross)
+        return Merit(state.point, penalties, self.run.ceiling, allowed, is_feasible, may_cross)
 
     def proposal(self, state: State) -> Proposal | Status:
         """Solve the model, and again while its trial shows rows missing from the working set."""
