@@ -363,6 +363,15 @@ def test_a_problem_is_judged_by_its_residuals(started):
     assert (loose.status, tight.status) == ("INACCURATE", "CONVERGED")
 
 
+def test_a_problems_success_stands_unless_more_accuracy_is_asked(started):
+    x = cp.Variable(value=0.3)
+    problem = so.Problem(cp.Minimize(x**4 + x - 4 * x**2))
+    for asked, status in (({}, "CONVERGED"), ({"accuracy": 1e-6}, "INACCURATE")):
+        study = so.compare(problem, solvers=["auto"], methods=["ccp"], **asked)
+        (run,) = study.to_frame().itertuples()
+        assert run.dual_residual > 1e-5 and (run.status, run.success) == (status, not asked)
+
+
 def test_a_minimum_of_zero_has_no_excess_from_round_off(started):
     x = cp.Variable(2, value=[-1.2, 1])
     problem = so.Problem(cp.Minimize(100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2))

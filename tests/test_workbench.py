@@ -35,7 +35,8 @@ def test_a_users_subproblem_is_what_gets_solved():
             problem = super().declare()
             return cp.Problem(problem.objective, [problem.var_dict["x"] == 0])
 
-    model = so.RLMNN(8, 2, subproblem=Frozen).fit(*lit_sets())
+    with pytest.warns(UserWarning, match=r"STALLED.*solve\(\) goes on"):
+        model = so.RLMNN(8, 2, subproblem=Frozen).fit(*lit_sets())
     assert model.components_ == pytest.approx(model.init_components_, abs=1e-6)
 
 

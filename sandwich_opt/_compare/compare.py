@@ -64,6 +64,7 @@ def compare(
         model's own, or 1e-7 in a replay.
     accuracy
         The residuals and gap that every answer must meet, whatever its solver's tolerance.
+        Unless it is below the default, a ``Problem`` at its default ``tol`` keeps its own status.
     rank_by
         ``"total_time"``; or ``"solve_time"``, the solver's own, without CVXPY's and ours.
     references

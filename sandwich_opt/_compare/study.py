@@ -47,7 +47,7 @@ class Study:
     def _frame(self) -> pd.DataFrame:
         texts = ["reason", "data", "size"]
         clock = self.settings.get("rank_by", "total_time")
-        numbers = [*_NUMBERS, *_ADDED, "sense", "height", "reference", "slack"]
+        numbers = [*_NUMBERS, *_ADDED, "sense", "height", "reference", "slack", "strict"]
         frame = pd.DataFrame(self._rows).reindex(columns=[*_NAMES, *numbers, *texts, "choices"])
         frame = frame.astype(dict.fromkeys(numbers, float) | {"status": str})
         frame[["method", *texts]] = frame[["method", *texts]].astype(object).fillna("")
@@ -221,7 +221,9 @@ def _judge(frame: pd.DataFrame, accuracy: float) -> None:
     claimed = frame["status"].map(lambda status: Status(status).ok)
     proved = replayed & (worst <= accuracy)
     frame.loc[proved & ~claimed, ["status", "reason"]] = str(Status.CONVERGED), ""
-    missed = claimed & (error > accuracy)
+    # A Problem has its own judge, unless its tol was loosened or the accuracy was tightened.
+    trusted = (frame["strict"] == 1) & (accuracy >= ACCURACY)
+    missed = claimed & ~trusted & (error > accuracy)
     reason = f"a residual or the gap is above the study's accuracy of {accuracy:g}"
     frame.loc[missed, ["status", "reason"]] = str(Status.INACCURATE), reason
     worse = claimed & ~missed & (above > frame["slack"])

@@ -24,6 +24,7 @@ from .meter import timed
 from .recording import record, solver_parameter
 
 Row = dict[str, Any]
+_TOL = 1e-7  # of ``Problem.solve``, by default
 _JUDGED = 30  # iterates of a run whose stationarity is measured
 
 
@@ -98,6 +99,7 @@ class Formulation:
             if result.status.ok:
                 again: Row = settings | {"n_init": 1, "warm_start": True}
                 row["warm_time"] = timed(lambda: problem._solve(solver, **again))[1]["total_time"]
+        row["strict"] = settings.get("tol", _TOL) <= _TOL
         return row | {"sense": -1 if problem.objective.NAME == "maximize" else 1}
 
 

@@ -1,22 +1,29 @@
 """Descent by ``Problem`` on a round's formula, where the model's own steps do not suffice."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from .._drivers.loop import CTRL_C, Step, Steps
+from .._drivers.loop import CTRL_C, Follower, Step, Steps
 from .._modeling.checks import TooLargeError, UnsupportedError
 from .._modeling.deadline import Deadline
 from .._modeling.result import Result, Status
-from .._modeling.terms import FEASIBLE, cleaned, worst_violation
+from .._modeling.terms import FEASIBLE, cleaned, have_variables, worst_violation
 from .formula import formula
+from .learning.gauges import Sphere
 from .learning.objective import Objective, State
 from .learning.proximal import sparsest
+from .learning.steps import Stepper
 
 _TRIAL_STEPS = 25  # that must gain nothing, for a plateau to count as a minimum
+_FURTHER_STEPS = 200  # of its own, that a fit takes after it has failed the check
+_LEFT = 0.007  # of the objective, that they may gain on a converged fit; a whole solve gains more
+_SHORT = "the steps stopped short of a minimum: model.problem(X, y).solve() goes on from here"
+_FADES = "under a trace norm that can cost accuracy, by fading directions that the distance needs"
 
 
 @dataclass
@@ -30,14 +37,21 @@ class Engine:
     results: list[Result] = field(default_factory=list)
 
     def descent(self, state: State, tol: float, phase: str) -> Steps:
-        """A whole round, for terms that are not convex."""
-        yield self._step(state, phase)
-        found, status = self._solve(state, self.max_iter, tol / 100)
-        yield self._step(found, "so.Problem")
-        self._pass_on_ctrl_c()
-        return status
+        """A whole round, for terms that are not convex or have variables of their own."""
+        lifted = have_variables(state.objective.terms, state.matrix.shape)
+        yield Step(state, np.inf, phase, feasible=False) if lifted else self._step(state, phase)
+        found, result = self._solve(state, self.max_iter, tol / 100)
+        self.results.append(result)
+        step = self._step(found, "so.Problem")
+        if lifted:  # P alone tells neither their value nor whether they hold
+            holds = step.feasible and result.violation <= FEASIBLE
+            value = result.objective + state.objective.constant
+            step = replace(step, objective=value if holds else np.inf, feasible=holds)
+        yield step
+        _pass_on_ctrl_c(result)
+        return result.status
 
-    def go_on(self, state: State, tol: float, small: bool) -> Steps:
+    def go_on(self, state: State, tol: float, stepper: Stepper, small: bool) -> Steps:
         """From a plateau of the own steps, which lack the distances' curvature.
 
         A ``small`` P is solved to the end. A large one gets L-BFGS steps while they gain much.
@@ -45,35 +59,68 @@ class Engine:
         method, worthwhile = ("auto", tol / 10) if small else ("lagrangian", 5 * tol)
         while True:
             try:
-                found, status = self._solve(state, _TRIAL_STEPS, tol / 1000, method)
+                found, result = self._solve(state, _TRIAL_STEPS, tol / 1000, method)
             except (UnsupportedError, TooLargeError):  # by a solver that takes only the own steps
-                return Status.CONVERGED
+                return (yield from self.check(state, tol, stepper))
+            self.results.append(result)
             found = found if small else sparsest(found, worthwhile)
             step = self._step(found, "so.Problem")
             gain = state.value - found.value if step.feasible else 0.0
             if gain > 0:
                 state = found
                 yield step
-            self._pass_on_ctrl_c()
+            _pass_on_ctrl_c(result)
             self.clock.check()
-            if status.ok or gain <= worthwhile * state.objective.size(state.value):
+            if result.status.ok or gain <= worthwhile * state.objective.size(state.value):
                 return Status.CONVERGED
 
+    def check(self, state: State, tol: float, stepper: Stepper) -> Steps:
+        """For a fit that only its own steps may move. If they stopped short, they try harder.
+
+        Not so under a trace norm. A projector ignores the size of a direction, so the infimum
+        fades all but the first of them, at no cost to the risk and much to the accuracy.
+        """
+        goal, least = state.objective, self._trial(state)
+        fades = isinstance(goal.gauge, Sphere)
+
+        def is_short() -> bool:
+            return state.value - least > _LEFT * goal.size(state.value)
+
+        if is_short() and not fades:
+            steps = Follower(stepper.descend(Step(state, state.value, "going on"), tol / 100))
+            yield from islice(steps, 1, _FURTHER_STEPS)
+            state = steps.best.point
+            least = least if is_short() else self._trial(state)
+        if not is_short():
+            return Status.CONVERGED
+        stepper.log.note(f"{_SHORT}; {_FADES}" if fades else _SHORT)
+        return Status.STALLED
+
+    def _trial(self, state: State) -> float:
+        """The value that some L-BFGS steps reach. They are not kept, and count as no solves."""
+        try:
+            found, result = self._solve(state, _TRIAL_STEPS, 1e-6, "lagrangian", "auto")
+        except (UnsupportedError, TooLargeError):  # so nothing shows that it has converged
+            return -np.inf
+        _pass_on_ctrl_c(result)
+        self.clock.check()
+        return self._step(found, "").objective
+
     def _solve(
-        self, state: State, max_iter: int, tol: float, method: str = "auto"
-    ) -> tuple[State, Status]:
+        self, state: State, max_iter: int, tol: float, method: str = "auto", solver: Any = None
+    ) -> tuple[State, Result]:
         goal = state.objective
         problem = formula(goal, self.between, state.matrix, goal.strength, goal.terms)
         limits: Any = {"max_iter": max_iter, "tol": tol, "time_limit": self.clock.left}
-        result = problem._solve(self.solver, method=method, **limits)
-        self.results.append(result)
-        (found,) = result.point.values()
-        return goal.at(goal.gauge.retract(cleaned(goal.terms, found))), result.status
+        result = problem._solve(solver or self.solver, method=method, **limits)
+        found = result.point[problem.variables()[0]]
+        return goal.at(goal.gauge.retract(cleaned(goal.terms, found))), result
 
     def _step(self, state: State, phase: str) -> Step:
         holds = worst_violation(state.objective.terms, state.matrix) <= FEASIBLE
         return Step(state, state.value if holds else np.inf, phase, feasible=holds)
 
-    def _pass_on_ctrl_c(self) -> None:
-        if CTRL_C in self.results[-1].notes:
-            raise KeyboardInterrupt
+
+def _pass_on_ctrl_c(result: Result) -> None:
+    if CTRL_C in result.notes:
+        raise KeyboardInterrupt

@@ -41,10 +41,11 @@ class _Regularized:
         return value
 
     def value(self, matrix: Array) -> float:
-        """Λ(matrix) as a number."""
+        """Λ(matrix) as a number. It is NaN if it also depends on variables of its own."""
         if isinstance(self.regularizer, str):
             return REGULARIZERS[self.regularizer].value(matrix)
-        return float(np.asarray(self.expression(cp.Constant(matrix)).value).item())
+        size = self.expression(cp.Constant(matrix))
+        return np.nan if size.variables() else float(np.asarray(size.value).item())
 
     def __repr__(self) -> str:
         regularizer, number = vars(self).values()
@@ -110,8 +111,9 @@ class Constraint:
         return found
 
     def violation(self, matrix: Array) -> float:
-        """The largest relative violation at ``matrix``."""
-        return max(map(constraint_violation, self.constraints(cp.Constant(matrix))), default=0.0)
+        """The largest relative violation at ``matrix``, of the constraints on it alone."""
+        alone = [each for each in self.constraints(cp.Constant(matrix)) if not each.variables()]
+        return max(map(constraint_violation, alone), default=0.0)
 
     def __repr__(self) -> str:
         return f"Constraint({name_of(self.function)!r})"
@@ -120,21 +122,27 @@ class Constraint:
 Term = Penalty | Bound | Constraint
 
 
-def _declared(terms: Iterable[Term], shape: tuple[int, ...]) -> cp.Problem:
-    penalty, constraints = declare_terms(terms, cp.Variable(shape))
+def _declared(terms: Iterable[Term], matrix: cp.Variable) -> cp.Problem:
+    penalty, constraints = declare_terms(terms, matrix)
     return cp.Problem(cp.Minimize(penalty), constraints)
 
 
 def has_trace_norm(term: Term, shape: tuple[int, ...]) -> bool:
     """Whether the term, by name or as a function, takes the trace norm of such a matrix."""
-    return cp.normNuc in _declared([term], shape).atoms()
+    return cp.normNuc in _declared([term], cp.Variable(shape)).atoms()
+
+
+def have_variables(terms: Iterable[Term], shape: tuple[int, ...]) -> bool:
+    """Whether they bring variables of their own, so that only a ``Problem`` can evaluate them."""
+    matrix = cp.Variable(shape)
+    return any(each is not matrix for each in _declared(terms, matrix).variables())
 
 
 def are_convex(terms: Iterable[Term], shape: tuple[int, ...]) -> bool:
-    """Whether CVXPY alone can solve with them."""
-    if not terms:
-        return True
-    problem = _declared(terms, shape)
+    """Whether they are convex in the matrix alone, so that CVXPY can solve a step with them."""
+    if not terms or have_variables(terms, shape):
+        return not terms
+    problem = _declared(terms, cp.Variable(shape))
     return problem.is_dcp() and not any(hasattr(atom, "likeness") for atom in problem.atoms())
 
 
@@ -181,6 +189,5 @@ def check_terms(terms: Any, shape: tuple[int, int] | None = None) -> tuple[Term,
     for term in terms:
         if 0 in shape:
             raise ValueError(f"{term!r} has nothing to act on: there are no directions.")
-        if len(_declared([term], shape).variables()) > 1:
-            raise ValueError(f"{term!r} makes variables of its own, so it cannot be evaluated.")
+        _declared([term], cp.Variable(shape))
     return terms

@@ -56,7 +56,7 @@ def settle(
         why = "a plain slab in 2-D or 3-D is quick to prove, and other exact searches are not"
         choose("method", "exact" if small else "saddle", why)
     if not are_convex(terms, task.shape):
-        why = "a term is not convex"
+        why = "a term has variables of its own or is not convex"
         choose("route", "a fit without the terms, then so.Problem", why, "convex terms")
     elif terms and model.subproblem is None and model.method != "qcqp":
         choose("step", "SandwichQP", "terms act on the directions themselves", "subproblem=")

@@ -14,9 +14,6 @@ MISSING = frozenset(
     {"", "na", "n/a", "nan", "null", "none", "-", "?", "#n/a", "inf", "-inf", "+inf"}
 )
 
-_NUMBER = re.compile(
-    r"[+\-−]?(\d[\d.,'’ \xa0\u202f]*|[.,]\d+)([eE][+\-−]?\d+|D[+\-]\d+)?", re.ASCII
-)
 PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,' ]\d{3})+(\.\d*)?", re.ASCII)
 _EITHER = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -42,9 +39,7 @@ def either_number(cell: str) -> float:
 
 def is_number(cell: str) -> bool:
     """Under either decimal mark."""
-    if PLAIN.fullmatch(cell):
-        return True
-    return bool(_NUMBER.fullmatch(cell)) and any(to_number(cell, mark) is not None for mark in ".,")
+    return bool(PLAIN.fullmatch(cell)) or any(to_number(cell, mark) is not None for mark in ".,")
 
 
 def is_rule(cells: list[str]) -> bool:

@@ -24,7 +24,7 @@ _CODECS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "u
 
 
 @contextmanager
-def reading(path: Source, what: str) -> Iterator[None]:
+def reading(path: Source, what: str, refusal: str = "") -> Iterator[None]:
     """Every failure of a library on a user's file becomes an InputError that names the file."""
     try:
         yield
@@ -32,7 +32,7 @@ def reading(path: Source, what: str) -> Iterator[None]:
         raise
     except InputError as error:
         named = str(error).startswith(str(path))
-        raise error if named else InputError(f"{path}: {error}") from None
+        raise error if named else InputError(f"{path}: {refusal or error}") from None
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except Exception as error:

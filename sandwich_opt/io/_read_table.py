@@ -1,7 +1,6 @@
 """``read_table``: which format a file has."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -74,7 +73,9 @@ def read_table(
     check_integer("skip", skip, 0)
     choice, suffix = Request(columns, carry, rows, prefer), Path(path).suffix.lower()
     notes: list[str] = []
-    with reading(path, "a table"), _naming_the_format(suffix):
+    # A format is named only after a failure, since instruments often save plain text as .xls.
+    kind = next((kind for kind, suffixes in _NOT_READ.items() if suffix in suffixes.split()), "")
+    with reading(path, "a table", kind and f"it is {kind} ({suffix}), which is not read. {_READ}"):
         if suffix in ARRAY_SUFFIXES:
             return from_arrays(read_arrays(path), key, choice)
         if suffix in (".xlsx", ".xlsm"):
@@ -96,18 +97,6 @@ def read_table(
         if suffix == ".pts" and layout.count and layout.width in (4, 6, 7) and columns is None:
             choice = replace(choice, columns="1-3")  # then come the intensity and the colour
         return read_rows(raw, layout, choice, decimal, notes)
-
-
-@contextmanager
-def _naming_the_format(suffix: str) -> Iterator[None]:
-    """Only after a failure, since instruments often save plain text as .xls or the like."""
-    try:
-        yield
-    except InputError:
-        for kind, suffixes in _NOT_READ.items():
-            if suffix in suffixes.split():
-                raise InputError(f"it is {kind} ({suffix}), which is not read. {_READ}") from None
-        raise
 
 
 def _is_ply(raw: bytes) -> bool:

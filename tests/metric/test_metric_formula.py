@@ -154,6 +154,71 @@ def test_rlmnn_goes_on_from_a_plateau(seed, terms):
     assert share_left(model, *lit_sets(5, size=8, seed=seed)) > 0.99
 
 
+def test_a_trace_norm_that_could_fade_further_says_so():
+    model = so.RLMNN(8, 2, strength=0.01, terms=[so.Bound("nuclear", 6)], tol=0.009)
+    with pytest.warns(UserWarning, match=r"STALLED.*solve\(\) goes on.*trace norm"):
+        model.fit(*lit_sets(5))
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_a_large_fit_goes_on_with_its_named_solver():
+    model = so.RLMNN(8, 2, whiten=0, strength=0.05, solver="OSQP", tol=0.009)
+    assert share_left(model, *lit_sets(5)) > 0.99
+    assert set(model.result_.solves) == {"OSQP"}
+    assert "going on" in {each.phase for each in model.result_.history}
+
+
+def with_variables(kind):
+    """Terms that bring variables of their own, and the same terms without."""
+    t = cp.Variable()
+
+    def epigraph(P):
+        sizes = cp.Variable(P.shape)
+        return [cp.abs(P) <= sizes, cp.sum(sizes) <= 3]
+
+    def envelope(P):
+        Z = cp.Variable(P.shape)
+        return cp.sum_squares(P - Z) + 2 * cp.sum(cp.abs(Z))
+
+    shared = [so.Penalty(lambda _: t, 0.1), so.Constraint(lambda P: cp.sum(cp.abs(P)) <= t)]
+    return {
+        "constraint": ([so.Constraint(epigraph)], [so.Bound("l1", 3)]),
+        "penalty": ([so.Penalty(envelope, 0.1)], [so.Penalty(lambda P: cp.sum(cp.huber(P)), 0.1)]),
+        "shared": (shared, [so.Penalty("l1", 0.1)]),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["constraint", "penalty", "shared"])
+@pytest.mark.parametrize("model", [so.Sandwich(2), so.RLMNN(2, 1, 1, n_impostors=2, strength=0.1)])
+def test_terms_may_bring_variables_of_their_own(model, kind, request):
+    if kind == "constraint" and isinstance(model, so.RLMNN):
+        why = "at an infeasible point the judge keeps the multipliers of the objective's kinks"
+        request.applymarker(pytest.mark.xfail(raises=KeyError, reason=why, strict=False))
+    own, plain = with_variables(kind)
+    result = (model := clone(model).set_params(terms=own).fit(SETS[:, 0], Y)).result_
+    problem = model.set_params(terms=plain).problem(SETS[:, 0], Y)
+    assert result.status.ok and result.objective == pytest.approx(problem.objective.value, rel=1e-4)
+    assert all(np.max(each.violation()) < 1e-5 for each in problem.constraints)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        so.Penalty(lambda P: cp.sum(cp.log(1 + cp.abs(P) / 0.1)), 0.02),
+        so.Penalty(lambda P: cp.norm1(P) - cp.norm(P, "fro"), 0.05),
+        so.Penalty(lambda P: -cp.log_det(P.T @ P), 0.05),
+        so.Constraint(lambda P: P[0, 0] * P[1, 0] == 0),
+        so.Constraint(lambda P: cp.norm(P[3]) >= 0.6),
+    ],
+    ids=["log", "difference", "log_det", "product", "reversed"],
+)
+@pytest.mark.parametrize("model", [so.Sandwich(2), so.RLMNN(2, 1, 1, n_impostors=2, strength=0.1)])
+def test_terms_that_are_not_convex(model, term):
+    model = clone(model).set_params(terms=[term]).fit(X[::2], X_Y[::2])
+    assert model.result_.status.ok
+    assert isinstance(term, so.Penalty) or term.violation(model.components_.T) <= 1e-6
+
+
 def test_subgradient_steps_that_stick_at_a_kink_say_so():
     with pytest.warns(UserWarning, match="STALLED"):
         fit(RLMNN, method="subgradient")

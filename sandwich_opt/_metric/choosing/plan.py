@@ -188,11 +188,10 @@ class Plan:
         asked, plain = self.asked, self.settings.plain
         log = SolveLog(asked.solver, STEP_TOL) if plain else SolveLog(asked.solver)
         if not are_convex(self.terms, shape):
+            why = "a term has variables of its own or is not convex"
             if asked.method != "qp" or self.subproblem:
-                raise ValueError(
-                    "With a term that is not convex, leave method and subproblem unset."
-                )
-            self.choose("steps", "so.Problem's", "a term is not convex", "convex terms")
+                raise ValueError(f"Since {why}, leave method and subproblem unset.")
+            self.choose("steps", "so.Problem's", why, "convex terms")
             return AsWritten(log, spectrum, self.engine.descent)
         is_small = prod(shape) <= _SMALL[0] and len(self.task.data) <= _SMALL[1]
         form, small = self._form(log), is_small and plain and self.plateaus
@@ -217,20 +216,21 @@ class Plan:
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
-        go_on = self._go_on(shape, is_small) if form and not self.subproblem else None
-        options = asked.learn_rate, self.floor, quasi_newton, rigor, go_on
+        options = asked.learn_rate, self.floor, quasi_newton, rigor, self._go_on(shape, is_small)
         return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
 
     def _go_on(self, shape: tuple[int, ...], is_small: bool) -> Any:
-        """``Problem`` goes on where the own steps are known to stop short, if it is affordable."""
+        """``Problem`` goes on where the own steps are known to stop short, or else checks them."""
         if self.settings.tol >= _ROUGH:
             return None
-        if is_small:
-            needed = self.plateaus or not self.settings.plain
-        else:  # solved to the end, a trace norm fades the directions that it should drop or keep
-            lowers_rank = any(has_trace_norm(term, shape) for term in self.terms)
-            needed = is_word(self.asked.solver) and not (self.settings.plain or lowers_rank)
-        return partial(self.engine.go_on, small=is_small) if needed else None
+        asked, lowers_rank = self.asked, any(has_trace_norm(term, shape) for term in self.terms)
+        stays = not is_small and (lowers_rank or not is_word(asked.solver))
+        if stays or self.subproblem or asked.method == "subgradient":
+            return self.engine.check
+        if not self.settings.plain or (is_small and self.plateaus):
+            return partial(self.engine.go_on, small=is_small)
+        is_usual = asked.method == "qp" and asked.objective is None
+        return None if is_small or is_usual else self.engine.check
 
     def _form(self, log: SolveLog) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""

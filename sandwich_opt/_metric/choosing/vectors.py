@@ -37,7 +37,7 @@ class VectorPlan(Plan):
         share = checks.check_number("regularization", asked.regularization, 0, 1, positive=True)
         self.metric_terms = check_terms(asked.metric_terms, (size, size))
         if not are_convex(self.metric_terms, (size, size)):
-            raise ValueError("metric_terms must be convex by CVXPY's rules. Put others in terms.")
+            raise ValueError("metric_terms must be convex, and in M alone. Put others in terms.")
         if self.metric_terms and asked.method != "sdp":
             raise ValueError("metric_terms act on M = PPᵀ, so they need method='sdp'.")
         if asked.method == "sdp" and width < size:

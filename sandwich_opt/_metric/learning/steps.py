@@ -47,7 +47,7 @@ class Stepper(ABC):
     floor: float
     quasi_newton: bool
     rigor: float
-    go_on: Callable[[State, float], Steps] | None
+    go_on: Callable[[State, float, "Stepper"], Steps] | None
 
     def __post_init__(self) -> None:
         self.damping, self._width = 30.0, 0.1  # the width is how far the slacks last moved
@@ -67,12 +67,15 @@ class Stepper(ABC):
             if step.objective <= start.objective:  # under a greater strength it may rise
                 start, self.damping = replace(step, phase=phase), 1.0
                 yield step
-        size = state.objective.size
-        steps = Follower(descend(start, self.propose, tol=own_tol, damping=self.damping, size=size))
+        steps = Follower(self.descend(start, own_tol))
         yield from islice(steps, 1, None)  # its start has been yielded
         if last and self.go_on and steps.status.ok:
-            return (yield from self.go_on(steps.best.point, tol))
+            return (yield from self.go_on(steps.best.point, tol, self))
         return steps.status
+
+    def descend(self, start: Step, tol: float) -> Steps:
+        size = start.point.objective.size
+        return descend(start, self.propose, tol=tol, damping=self.damping, size=size)
 
     def propose(self, state: State, damping: float) -> Proposal:
         self.clock.check()  # rejected proposals yield no step

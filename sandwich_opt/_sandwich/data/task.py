@@ -9,7 +9,7 @@ from ..._drivers.loop import announce
 from ..._modeling.checks import Array
 from ..._modeling.linalg import complete
 from ..._modeling.result import Result, Status
-from ..._modeling.terms import FEASIBLE, Term, worst_violation
+from ..._modeling.terms import FEASIBLE, Term, have_variables, worst_violation
 from .geometry import Cloud, Flat, SparseCloud
 from .margin import Margin
 from .rows import Rows, SparseRows
@@ -94,7 +94,8 @@ class Outcome:
 
 
 def require_feasible(result: Result, terms: tuple[Term, ...], flat: Flat) -> None:
-    if (violation := worst_violation(terms, flat.basis)) > FEASIBLE:
+    unseen = result.violation if terms and have_variables(terms, flat.basis.shape) else 0.0
+    if (violation := max(worst_violation(terms, flat.basis), unseen)) > FEASIBLE:
         if result.status is Status.INTERRUPTED:
             announce(result)
         raise ValueError(
