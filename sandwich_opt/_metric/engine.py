@@ -20,7 +20,7 @@ from .learning.proximal import sparsest
 from .learning.steps import Stepper
 
 _TRIAL_STEPS = 25  # that must gain nothing, for a plateau to count as a minimum
-_FURTHER_STEPS = 200  # of its own, that a fit takes after it has failed the check
+_RETRIES, _FURTHER_STEPS = 4, 50  # descents after a failed check, and the steps of each
 _LEFT = 0.007  # of the objective, that they may gain on a converged fit; a whole solve gains more
 _SHORT = "the steps stopped short of a minimum: model.problem(X, y).solve() goes on from here"
 _FADES = "under a trace norm that can cost accuracy, by fading directions that the distance needs"
@@ -80,31 +80,34 @@ class Engine:
         Not so under a trace norm. A projector ignores the size of a direction, so the infimum
         fades all but the first of them, at no cost to the risk and much to the accuracy.
         """
-        goal, least = state.objective, self._trial(state)
+        goal, lower = state.objective, self._trial(state)
         fades = isinstance(goal.gauge, Sphere)
 
         def is_short() -> bool:
-            return state.value - least > _LEFT * goal.size(state.value)
+            return state.value - lower.objective > _LEFT * goal.size(state.value)
 
-        if is_short() and not fades:
+        for _ in range(0 if fades else _RETRIES):
+            if not is_short():
+                break
+            stepper.suggest(state, lower.point.matrix - state.matrix)
             steps = Follower(stepper.descend(Step(state, state.value, "going on"), tol / 100))
             yield from islice(steps, 1, _FURTHER_STEPS)
             state = steps.best.point
-            least = least if is_short() else self._trial(state)
+            lower = lower if is_short() else self._trial(state)
         if not is_short():
             return Status.CONVERGED
         stepper.log.note(f"{_SHORT}; {_FADES}" if fades else _SHORT)
         return Status.STALLED
 
-    def _trial(self, state: State) -> float:
-        """The value that some L-BFGS steps reach. They are not kept, and count as no solves."""
+    def _trial(self, state: State) -> Step:
+        """Where some L-BFGS steps lead. They are not kept, and count as no solves."""
         try:
             found, result = self._solve(state, _TRIAL_STEPS, 1e-6, "lagrangian", "auto")
         except (UnsupportedError, TooLargeError):  # so nothing shows that it has converged
-            return -np.inf
+            return Step(state, -np.inf)
         _pass_on_ctrl_c(result)
         self.clock.check()
-        return self._step(found, "").objective
+        return self._step(found, "")
 
     def _solve(
         self, state: State, max_iter: int, tol: float, method: str = "auto", solver: Any = None

@@ -73,6 +73,10 @@ class Stepper(ABC):
             return (yield from self.go_on(steps.best.point, tol, self))
         return steps.status
 
+    def suggest(self, state: State, step: Array) -> None:
+        """Prepare a further descent, for which ``step`` is known to pay."""
+        self.damping = min(self.damping, 0.1)
+
     def descend(self, start: Step, tol: float) -> Steps:
         size = start.point.objective.size
         return descend(start, self.propose, tol=tol, damping=self.damping, size=size)
@@ -189,6 +193,10 @@ class Basis(_Search):
         step = (shares @ steps).reshape(state.matrix.shape)
         self._remember(state.objective, step)
         return state.matrix + step
+
+    def suggest(self, state: State, step: Array) -> None:
+        super().suggest(state, step)
+        self._remember(state.objective, step)
 
     def _remember(self, goal: Objective, step: Array) -> None:
         self.clock.check()
