@@ -152,7 +152,7 @@ def whole(written: Written, formula: Formula) -> WholeProblem | None:
 
 
 def _factored(part: Any) -> Any:
-    """With each quadratic form as a sum of squares. CVXPY's factor of a singular one can be wrong."""
+    """With each quadratic form as a sum of squares. CVXPY can factor a singular one wrongly."""
 
     def rule(node: Any, args: list[Any]) -> Any:
         if not is_a(node, "QuadForm") or args[1].variables() or args[1].is_complex():

@@ -207,3 +207,9 @@ def test_singular_forms_in_constraints_are_factored_rightly():
     least = cp.Problem(cp.Minimize(cp.sum(x[2::3])), norms + ends).solve("CLARABEL")
     result = minimised(cp.sum(x[2::3]), products + ends, method=so.methods.Convex())
     assert result.status == "OPTIMAL" and result.objective == pytest.approx(least)
+
+
+def test_an_infeasible_problem_with_a_kink_in_its_objective():
+    x = cp.Variable(3)
+    result = minimised(cp.norm1(x) + x[0] * x[1], [cp.sum_squares(x) <= 1, x[0] * x[2] >= 2])
+    assert result.status == "INFEASIBLE"

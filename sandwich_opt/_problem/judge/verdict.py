@@ -166,7 +166,10 @@ class Judge:
         weights = np.abs(y) if y[broken].any() else np.ones(len(y))
         formula = _violation_of(exam.formula, broken, weights)
         inner = replace(self, formula=formula)
-        guess = replace(exam.multipliers, rows=y[~broken]) if y[broken].any() else None
+        kinks = {
+            node: each for node, each in exam.multipliers.kinks.items() if node in formula.nodes
+        }
+        guess = Multipliers(y[~broken], kinks) if y[broken].any() else None
         least = inner._examined(exam.point, guess, inner._is_exact)
         if not (least.is_feasible and least.point.objective > 100 * least.negligible):
             return verdict

@@ -32,6 +32,7 @@ NAMES: dict[str, type[Method]] = {
     "lagrangian": AugmentedLagrangian,
 }
 _LOOPED = 20  # parts of a formula for each compiled node, past which CVXPY is slow to compile it
+_SPARSE = 50  # entries of the Hessian for each variable, up to which it is cheap at any size
 _SMOOTHED = 100_000  # entries of an array past which smoothing, with no working set, costs too much
 
 
@@ -61,7 +62,12 @@ def _local(run: Run) -> Method:
     if not run.log.is_free:  # whoever names a solver, or records its steps, wants them solved by it
         return SQP()
     if not work.affords_steps:
-        return ProximalGradient() if _suits_projections(formula) else AugmentedLagrangian()
+        if _suits_projections(formula):
+            return ProximalGradient()
+        has_cheap_hessian = work.affords_hessian and work.hessian <= _SPARSE * formula.size
+        if has_cheap_hessian and not formula.variables.on_manifold.any():
+            return Then(AugmentedLagrangian(), SQP(), after=50)
+        return AugmentedLagrangian()
     if not work.suits_steps:
         is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
         return Then(AugmentedLagrangian(), SQP(), after=25 if is_plain else 125)
