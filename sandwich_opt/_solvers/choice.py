@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -50,8 +51,12 @@ class Auto(BuiltinSolver):
     def name(self) -> str:
         return "auto"
 
+    @cached_property
+    def _own(self) -> tuple[BuiltinSolver, ...]:
+        return Direct(**self.limits()), Matrices(**self.limits())
+
     def _candidates(self, subproblem: Subproblem) -> Iterator[BuiltinSolver]:
-        for fast in (Direct(**self.limits()), Matrices(**self.limits())):
+        for fast in self._own:
             if fast.refusal(subproblem) is None:
                 yield fast
         key, _ = structure(subproblem)
@@ -89,6 +94,8 @@ class Auto(BuiltinSolver):
                 break
         if not tried:
             raise UnsupportedError(self.refusal(subproblem))
+        if len(tried) == 1:
+            return tried[0]
         best = min(tried, key=_shortfall)
         self._failures.update(s.solver for s in tried if best.status.ok and s is not best)
         return replace(

@@ -32,10 +32,11 @@ def sweep(
     for node, args in point.formula.backwards:
         if node not in pending:
             continue
-        adjoint = Adjoint.joined(pending.pop(node))
+        uses = pending.pop(node)
+        adjoint = uses[0] if len(uses) == 1 else Adjoint.joined(uses)
         if keep and node.curvature and len(adjoint):
             adjoint = keep(node, adjoint.merged(), pending)
-        elif len(adjoint) > _FEW and (len(args) > 1 or node.size != args[0][1].size):
+        elif len(adjoint.rows) > _FEW and (len(args) > 1 or node.size != args[0][1].size):
             adjoint = adjoint.merged()
         if seen is not None and not node.linear and len(adjoint):
             seen[node] = adjoint = adjoint.merged()

@@ -81,7 +81,7 @@ class Judge:
 
     @cached_property
     def _is_exact(self) -> bool:
-        work = Work(self.formula)
+        work = Work.of(self.formula)
         is_cheap = work.affords_hessian and work.hessian <= _CHEAP
         return work.suits_steps or is_cheap or (self.is_convex and work.affords_hessian)
 
@@ -141,7 +141,7 @@ class Judge:
         return replace(verdict, status=Status.CONVERGED)
 
     def _of_conic(self, point: Point, form: ConicForm) -> Verdict:
-        is_cheap = Work(self.formula).hessian <= _CHEAP
+        is_cheap = Work.of(self.formula).hessian <= _CHEAP
         exam = self._examined(point, None, exact=is_cheap and self._is_exact)
         gap, size = abs(point.objective - form.lagrangian), exam.negligible / (10 * self.tol)
         stationarity = np.abs(form.residual).max() / (form.gradient_terms.max() or 1)

@@ -46,19 +46,20 @@ def auto(run: Run) -> Method:
 def _for_convex(run: Run) -> Method:
     formula = run.formula
     largest = max(node.size for node in [formula.variables.x, *formula.nodes])
-    work, has_qp = Work(formula), not run.builder.refusal("QP")
+    work, has_qp = Work.of(formula), not run.builder.refusal("QP")
     is_looped = len(run.written.nodes) > _LOOPED * max(len(formula.nodes), 50)
     if is_looped and has_qp and work.affords_hessian:  # its like terms are stacked only in a step
         return Then(SQP(damping=1e-6), Then(Convex(), SQP()), after=8)
     if run.log.is_free and largest <= WORKING_ROWS and not formula.has_kinks:
-        return Then(SQP(), Convex())  # Newton's steps end before CVXPY has compiled it
+        # Newton's steps end before CVXPY has compiled it.
+        return Then(SQP(damping=1e-3), Then(Convex(), SQP()), after=25)
     if (has_qp and work.affords_hessian) or run.log.solver.refusal(run.convex):  # type: ignore[arg-type]
         return Then(Convex(), SQP())
     return Convex()
 
 
 def _local(run: Run) -> Method:
-    formula, work = run.formula, Work(run.formula)
+    formula, work = run.formula, Work.of(run.formula)
     if not run.log.is_free:  # whoever names a solver, or records its steps, wants them solved by it
         return SQP()
     if not work.affords_steps:

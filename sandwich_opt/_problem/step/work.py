@@ -1,5 +1,8 @@
 """What a formula's derivatives would cost, by its structure alone."""
 
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from ..graph.formula import Formula
@@ -20,6 +23,14 @@ class Work:
 
     ``crowded`` are the maxima over data, of which a step sees a working set.
     """
+
+    _known: ClassVar[WeakKeyDictionary] = WeakKeyDictionary()
+
+    @classmethod
+    def of(cls, formula: Formula) -> "Work":
+        if formula not in cls._known:
+            cls._known[formula] = cls(formula)
+        return cls._known[formula]  # type: ignore[no-any-return]
 
     def __init__(self, formula: Formula) -> None:
         size = formula.size

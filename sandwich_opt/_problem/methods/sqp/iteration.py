@@ -49,6 +49,8 @@ class Iteration(Proposer):
                 least = min(least, state.point.objective)
             if ending is Status.TIME_LIMIT:
                 break
+            if not claim and isinstance(proposal, Proposal) and self._has_landed(state, proposal):
+                yield self._iterate(self._corrected(state), is_settled=True)
             yield self._iterate(state)
             if may_rescale and state.crawled > _CRAWL:
                 break
@@ -94,6 +96,17 @@ class Iteration(Proposer):
             bar = merit.now + (negligible if is_closer else -ROUND_OFF * abs(merit.now))
             return last if merit(trial) < bar and self._is_stationary(last) else here
         return None
+
+    def _has_landed(self, state: State, proposal: Proposal) -> bool:
+        """Whether Newton's step was so short that the next, its square, need not be solved."""
+        if state.point is not proposal.trial or state.point.formula.has_kinks:
+            return False
+        length = np.linalg.norm(proposal.direction.move / proposal.task.units)
+        is_damped = proposal.state.damping * proposal.task.level * length > self._negligible(state)
+        if is_damped or length > 10 * np.sqrt(self.run.tol):
+            return False
+        found = residuals(state.point, state.multipliers, state.scaling)
+        return found.are_within(self.run.tol / 10, self.run.feasible)
 
     def _advanced(self, before: State, proposal: Proposal) -> tuple[State, State | None]:
         """The next state, and this one if its step gained nothing."""

@@ -75,7 +75,7 @@ class Proposer:
     def __init__(self, method: "SQP", run: Run) -> None:
         self.method, self.run, self.builder = method, run, run.builder
         if method.hessian == "auto":
-            self.order = "newton" if Work(run.formula).affords_hessian else "first"
+            self.order = "newton" if Work.of(run.formula).affords_hessian else "first"
         else:
             self.order = _ORDERS[method.hessian]
         self.newton = run.builder.is_auto if method.newton is None else method.newton
