@@ -189,6 +189,7 @@ def dictionary(g, result, C, D):
 # The dictionary's blocks alternate, with no solver.
 RUNS = [(n, s) for n in NAMES if n != "dictionary" for s in ("SCS", "OSQP", "CLARABEL")]
 RUNS.remove(("sandwich_ccp", "OSQP"))  # its step has a semidefinite cone
+RUNS.remove(("spread_points", "OSQP"))  # its sixteen starts are slow there
 
 
 @pytest.mark.parametrize(("name", "solver"), [*RUNS, ("dictionary", "auto")])

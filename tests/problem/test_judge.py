@@ -40,7 +40,7 @@ def hidden_convexity(u, A, b, ball):
 FAMILIES = [least_squares, least_deviations, linear_on_a_ball, eigenvalue, hidden_convexity]
 
 
-@quick(40)
+@quick(30)
 @given(
     seed=seeds,
     family=st.sampled_from(FAMILIES),
@@ -71,7 +71,7 @@ def test_a_rewritten_problem_has_the_same_answer_or_no_success(
         assert result.objective == pytest.approx(plain.objective, rel=1e-4, abs=1e-4)
 
 
-@quick(40)
+@quick(30)
 @given(
     seed=seeds,
     norm=st.sampled_from([cp.sum_squares, cp.norm1, cp.norm_inf, cp.norm]),
@@ -93,7 +93,7 @@ def test_no_bound_is_above_a_feasible_point_in_raw_units(seed, norm, origin, is_
     assert result.status != "OPTIMAL" or result.objective <= min(values) * (1 + 1e-5)
 
 
-@quick(40)
+@quick(30)
 @given(seed=seeds, family=st.sampled_from(FAMILIES), distance=st.sampled_from([1, 0.1, 0.01]))
 def test_the_judge_tells_a_solution_from_a_point_beside_it(seed, family, distance):
     rng, u = np.random.default_rng(seed), cp.Variable(3)

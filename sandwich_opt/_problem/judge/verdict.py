@@ -26,7 +26,7 @@ from ..graph.formula import Formula, Point
 from ..graph.kinks import Hinge, Norm
 from ..graph.nodes import Constant, Node
 from ..step.model import Multipliers
-from ..step.work import LARGEST_DENSE, Work
+from ..step.work import DENSE_SIZE, LARGEST_DENSE, Work
 from . import optimality
 from .examination import Examination
 from .residuals import Residuals
@@ -153,7 +153,13 @@ class Judge:
             return verdict
         bound = optimality.conic_bound(form, point.objective + exam.negligible)
         is_met = abs(point.objective - bound) <= exam.negligible
-        if is_met or optimality.is_conic_optimal(form, point.objective, exam.negligible):
+        is_optimal = is_met or optimality.is_conic_optimal(form, point.objective, exam.negligible)
+        is_small = exam.derivatives is not None and self.formula.size <= DENSE_SIZE
+        if is_optimal and not is_met and len(form.cones) and is_small:
+            # A cone's edge may flatten towards an infimum, as that of 1/y does.
+            fitted = exam.fitted(SolveLog("auto", _TIGHT, self.deadline))
+            is_optimal = not Search(fitted).finds_slope()
+        if is_optimal:
             return _optimal(verdict, bound)
         return replace(verdict, bound=min(bound, point.objective))
 
