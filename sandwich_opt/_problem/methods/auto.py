@@ -1,5 +1,6 @@
 """From what a user passes for ``method`` to a value. Under ``"auto"``, the structure decides."""
 
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
@@ -7,17 +8,20 @@ import numpy as np
 
 from ..._modeling.checks import UnsupportedError
 from ..graph.formula import Formula
+from ..graph.kinks import Spectral
 from ..graph.nodes import MatMul, Multiply
+from ..sets.implied import with_smooth_balls
 from ..sets.orthants import Orthants
 from ..sets.separable import Separable
 from ..step.work import WORKING_ROWS, Work
 from .alternating import Alternating
 from .base import Compiled, Function, Method
 from .ccp import CCP
-from .combinators import Anneal, Then, schedules
+from .combinators import Anneal, Squared, Then, schedules
 from .convex import Convex
 from .irls import IRLS
 from .lagrangian.method import AugmentedLagrangian
+from .projection import VariableProjection
 from .proximal import ProximalGradient
 from .pursuit import Pursuit
 from .run import Run
@@ -62,9 +66,13 @@ def _local(run: Run) -> Method:
     formula, work = run.formula, Work.of(run.formula)
     if not run.log.is_free:  # whoever names a solver, or records its steps, wants them solved by it
         return SQP()
+    if not run.is_warm and _has_bilinear_cone(formula) and not VariableProjection().refusal(run):
+        return Then(VariableProjection(), SQP(), after=60, tol=1e-4)
+    if not work.affords_steps and _suits_projections(formula):
+        return ProximalGradient()
+    if (smooth := with_smooth_balls(formula)) is not formula:
+        return Squared(_local(run.on(smooth)))
     if not work.affords_steps:
-        if _suits_projections(formula):
-            return ProximalGradient()
         has_cheap_hessian = work.affords_hessian and work.hessian <= _SPARSE * formula.size
         if has_cheap_hessian and not formula.variables.on_manifold.any():
             return Then(AugmentedLagrangian(), SQP(), after=50)
@@ -75,6 +83,11 @@ def _local(run: Run) -> Method:
     if _is_minimax(run, work) and not run.is_warm:  # smoothing avoids poor local minima
         return Then(AugmentedLagrangian(inner_steps=1), SQP(), after=10, tol=1e-3)
     return SQP()
+
+
+def _has_bilinear_cone(formula: Formula) -> bool:
+    stated = [each.function for each in formula.conditions if each.origin == "stated"]
+    return any(isinstance(each, Spectral) and each.args[0].degree > 1 for each in stated)
 
 
 def _suits_projections(formula: Formula) -> bool:
@@ -117,24 +130,33 @@ def chosen(method: Any, run: Run) -> Method:
 
 def require(method: Method, run: Run) -> None:
     reason = method.refusal(run)
-    if run.formula.counts and method.resumed() and "Pursuit" not in repr(method):
+    has_pursuit = any(isinstance(each, Pursuit) for each in _parts(method))
+    if run.formula.counts and method.resumed() and not has_pursuit:
         reason = f"it cannot choose the support of nonzeros; use Pursuit({method!r})"
     if reason:
         raise UnsupportedError(f"{method!r} cannot take the formula: {reason}.")
 
 
+def _parts(method: Any) -> Iterator[Any]:
+    """A method, and all the values inside it."""
+    yield method
+    for each in fields(method) if isinstance(method, Method) else ():
+        yield from _parts(getattr(method, each.name))
+
+
 def is_loop(method: Any) -> bool:
     """Whether any of a method poses its own steps, from the constraints as they are stated."""
-    if isinstance(method, str):
-        return not issubclass(NAMES.get(method.lower(), Compiled), Compiled)
-    if isinstance(method, Compiled):
-        return any(is_loop(getattr(method, each.name)) for each in fields(method))
-    return callable(method)
+    return any(
+        not issubclass(NAMES.get(each.lower(), Compiled), Compiled)
+        if isinstance(each, str)
+        else callable(each) and not isinstance(each, Compiled)
+        for each in _parts(method)
+    )
 
 
 def is_users(method: Any) -> bool:
     """Whether any of a method is the user's own code."""
-    if not isinstance(method, Method):
-        return callable(method)
-    is_ours = type(method).__module__.startswith(__package__)
-    return not is_ours or any(is_users(getattr(method, each.name)) for each in fields(method))
+    return any(
+        callable(each) and not type(each).__module__.startswith(__package__)
+        for each in _parts(method)
+    )

@@ -166,6 +166,28 @@ class Compiled(Method):
         return None
 
 
+@dataclass(frozen=True, repr=False)
+class Wrapper(Compiled):
+    """A method that runs another on changed formulas."""
+
+    method: Any
+
+    def refusal(self, problem: Any) -> str | None:
+        return self.method.refusal(problem)
+
+    def describe(self) -> str:
+        return f"{super().describe()} {self.method.describe()}"
+
+    def treatments(self, run: Run, point: Point) -> Iterator[Treatment]:
+        yield from self.method.treatments(run, point)
+
+    def resumed(self) -> Method | None:
+        return self.method.resumed() and self
+
+    def subproblem(self, run: Run, point: Point) -> cp.Problem | None:
+        return self.method.subproblem(run, point)
+
+
 @dataclass(frozen=True)
 class Function(Method):
     """A user's generator function."""

@@ -9,7 +9,8 @@ import cvxpy as cp
 from ..._modeling.result import Status
 from ..graph.formula import Formula, Point
 from ..graph.nodes import Node
-from .base import Compiled, Method, Treatment
+from ..sets.implied import with_smooth_balls
+from .base import Compiled, Method, Treatment, Wrapper
 from .run import Iterates, Run
 
 
@@ -32,13 +33,12 @@ def _smoothed(point: Point, remaining: int) -> Point:
 
 
 @dataclass(frozen=True)
-class Anneal(Compiled):
+class Anneal(Wrapper):
     """The ``method`` runs at each temperature of the formula's schedules, and then on the formula.
 
     A stage only has to find the basin: it takes at most ``stage_steps``, to the tolerance ``tol``.
     """
 
-    method: Any
     stage_steps: int = 10
     tol: float = 1e-4
 
@@ -49,9 +49,6 @@ class Anneal(Compiled):
                 point = Point(run.formula, iterate.point.x)
                 yield run.iterate(point, "annealing")
         return (yield from self.method.steps(run, point))
-
-    def refusal(self, problem: Any) -> str | None:
-        return self.method.refusal(problem)
 
     def describe(self) -> str:
         return f"It runs on smoothed formulas, and then on the true one. {self.method.describe()}"
@@ -67,6 +64,16 @@ class Anneal(Compiled):
 
     def subproblem(self, run: Run, point: Point) -> cp.Problem | None:
         return self.method.subproblem(run, _smoothed(point, _stages(run.formula)))
+
+
+@dataclass(frozen=True)
+class Squared(Wrapper):
+    """Each constant bound on a length is squared, so that no step has to mind the kink at zero."""
+
+    def steps(self, run: Run, point: Point) -> Iterates:
+        formula = with_smooth_balls(run.formula)
+        start = Point(formula, point.x, point.smoothing)
+        return (yield from self.method.steps(replace(run, formula=formula), start))
 
 
 @dataclass(frozen=True)

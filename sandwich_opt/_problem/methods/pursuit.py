@@ -3,22 +3,20 @@
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from ..._modeling.checks import Array
 from ..graph.formula import Formula, Point
 from ..step.model import Multipliers
-from .base import Compiled, Method, Treatment
+from .base import Treatment, Wrapper
 from .run import Iterate, Iterates, Run
 
 Support = Sequence[Array]  # for each count, a mark on each of its groups that may be non-zero
 
 
 @dataclass(frozen=True)
-class Pursuit(Compiled):
+class Pursuit(Wrapper):
     """The support is pruned by halves, and then improved by exchanging entries.
 
     An exchange is that of subspace pursuit (Dai and Milenkovic): add the entries with the steepest
@@ -26,7 +24,6 @@ class Pursuit(Compiled):
     ``tol``. On each support the ``method`` takes at most ``support_steps``.
     """
 
-    method: Any
     support_steps: int = 25
     tol: float = 1e-4
 
@@ -102,22 +99,10 @@ class Pursuit(Compiled):
             return found.point.objective < least - self.tol * abs(least)
         return bool(found.point.violations.sum() < (1 - self.tol) * best.point.violations.sum())
 
-    def refusal(self, problem: Any) -> str | None:
-        return self.method.refusal(problem)
-
-    def describe(self) -> str:
-        return f"{super().describe()} On each support: {self.method.describe()}"
-
     def treatments(self, run: Run, point: Point) -> Iterator[Treatment]:
         yield from self.method.treatments(run, point)
         if counted := run.written.counted:
             yield counted[0], len(counted), "selected", "the support is pruned, then exchanged"
-
-    def resumed(self) -> Method | None:
-        return self.method.resumed() and self
-
-    def subproblem(self, run: Run, point: Point) -> cp.Problem | None:
-        return self.method.subproblem(run, point)
 
 
 def _on(run: Run, support: Support, x: Array) -> tuple[Run, Point]:

@@ -7,8 +7,11 @@ from itertools import compress
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..graph import algebra
 from ..graph.compiler import Condition
 from ..graph.formula import Formula, Point
+from ..graph.kinks import Norm
+from ..graph.nodes import Add, Constant
 from ..step.active import ActiveSet
 from ..step.model import Multipliers
 from .manifolds import Frames
@@ -40,6 +43,26 @@ def _manifold(formula: Formula, condition: Condition) -> tuple[Frames, Array] | 
     if not (is_whole and used.any()) or is_confined[probe.used].any():
         return None
     return next(filter(None, (match(probe) for match in MANIFOLDS)), None)
+
+
+def with_smooth_balls(formula: Formula) -> Formula:
+    """With each ‖u‖ ≤ r as (‖u‖² − r²)/2r ≤ 0, which has the same multiplier and no kink."""
+    found = [_squared(each) for each in formula.conditions]
+    return formula if found == formula.conditions else formula.variant(found)
+
+
+def _squared(condition: Condition) -> Condition:
+    function = algebra.core(condition.function)
+    if condition.equality or not (isinstance(function, Add) and len(function.args) == 2):
+        return condition
+    (length, limit), weight = function.args, function.weights[0]
+    is_ball = isinstance(algebra.core(length), Norm) and isinstance(limit, Constant)
+    if not (is_ball and weight > 0 and (limit.data < 0).all()):  # type: ignore[attr-defined]
+        return condition
+    radii = -limit.data  # type: ignore[attr-defined]
+    squares = algebra.multiply(Constant(weight**2 / (2 * radii)), algebra.raised(length, 2))
+    rows = algebra.subtract(squares, Constant(radii / 2))
+    return replace(condition, function=algebra.reshape(rows, condition.function.shape))
 
 
 def as_stated(formula: Formula, point: Point, found: Multipliers) -> Multipliers:

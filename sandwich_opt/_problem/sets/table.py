@@ -108,7 +108,9 @@ class Simplex(Set):
 
     def project(self, rows: Array) -> Array:
         """max(u − τ, 0), where τ is the largest mean excess of the leading entries."""
-        excess = np.sort(rows, axis=1)[:, ::-1].cumsum(axis=1) - self.sizes[:, None]
+        # NumPy is slow along short rows, so they are laid out by columns.
+        ordered = np.asfortranarray(np.sort(rows, axis=1)[:, ::-1])
+        excess = ordered.cumsum(axis=1) - self.sizes[:, None]
         shifts = (excess / np.arange(1, rows.shape[1] + 1)).max(axis=1, keepdims=True)
         return np.maximum(rows - (shifts if self.is_equality else shifts.clip(0)), 0)
 
