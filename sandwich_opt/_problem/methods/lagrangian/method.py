@@ -188,6 +188,17 @@ class _Descent:
             point=point, is_feasible=is_feasible, multipliers=multipliers, scaling=scaling
         )
 
+    def _stiffening(self, point: Point, scaling: Scaling) -> float:
+        """The factor on the penalty, if it was too weak for this point to be accepted."""
+        before, after = self.scaling.violation(self.point), self.scaling.violation(point)
+        if after > _BLOWN * max(before, 1):
+            return _STIFFER
+        # A curved row whose slope dies away as it breaks would never be mended.
+        is_curved = point.formula.by_row([c.function.degree > 1 for c in point.formula.conditions])
+        distance = scaling.distances(point)[is_curved].max(initial=0)
+        has_faded = after > before and distance > max(2 * after, 1)
+        return 1 / self.method.cooling if has_faded else 1
+
     def steps(self) -> Iterates:
         method, tol, feasible = self.method, self.run.tol, self.run.feasible
         target = 10 * tol if self.is_plain else _FIRST_TARGET
@@ -196,9 +207,8 @@ class _Descent:
             here, is_reached, is_stuck = self._lbfgs(target, tol)
             iterate, is_idle = self._iterate(here), here is self.sample
             assert iterate.multipliers and iterate.scaling
-            allowed = _BLOWN * max(self.scaling.violation(self.point), 1)
-            if self.scaling.violation(iterate.point) > allowed:
-                self.slackness /= _STIFFER
+            if (stiffer := self._stiffening(iterate.point, iterate.scaling)) > 1:
+                self.slackness /= stiffer
                 self.memory = Memory(method.memory, len(here.x))
                 self._pose({}, self.function.y)
                 continue
