@@ -358,6 +358,16 @@ def _projectors(bases: Node) -> Node:
     return al.matmul(bases, al.matmul(al.inverse(al.matmul(rows, bases), definite=True), rows))
 
 
+def exp(exponent: Any) -> cp.Expression:
+    """``cvxpy.exp``, but also of a complex expression, as in the phases ``exp(1j * angles)``."""
+    exponent = cp.Expression.cast_to_const(exponent)
+    if not exponent.is_complex():
+        return cp.exp(exponent)
+    angle = cp.imag(exponent)
+    phase = cp.nlp.cos(angle) + 1j * cp.nlp.sin(angle)
+    return phase if exponent.is_imag() else cp.multiply(cp.exp(cp.real(exponent)), phase)
+
+
 def inv(matrix: Any) -> cp.Expression:
     """The inverse of a square matrix, or of each in a stack. It need not be symmetric."""
     return _of_squares(matrix, "inv", al.inverse, is_number=False)

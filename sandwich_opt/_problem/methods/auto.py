@@ -77,8 +77,9 @@ def _local(run: Run) -> Method:
         if has_cheap_hessian and not formula.variables.on_manifold.any():
             return Then(AugmentedLagrangian(), SQP(), after=50)
         return AugmentedLagrangian()
-    if not work.suits_steps:
-        is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
+    is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
+    is_full = work.hessian >= formula.size**3 / 4 and formula.size > WORKING_ROWS
+    if not work.suits_steps or (is_plain and is_full):
         return Then(AugmentedLagrangian(), SQP(), after=25 if is_plain else 125)
     if _is_minimax(run, work) and not run.is_warm:  # smoothing avoids poor local minima
         return Then(AugmentedLagrangian(inner_steps=1), SQP(), after=10, tol=1e-3)

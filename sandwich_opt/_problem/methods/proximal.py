@@ -99,6 +99,9 @@ class _Blocks:
     def begin(self, point: Point) -> _State:
         x = point.x.copy()
         replace(self.parts, penalties=[]).proximal(x, 0.0)
+        if not np.isfinite(x).all():  # a row of zeros has no nearest point on a sphere
+            x = np.where(point.formula.upper > 0, 1.0, -1.0) * np.isnan(x) + np.nan_to_num(x)
+            replace(self.parts, penalties=[]).proximal(x, 0.0)
         point, units = point.moved(x), self._units(x)
         slope = np.abs(point.gradient() * units).mean()
         lipschitz = [slope / np.mean(units[block.marks]) ** 2 or 1.0 for block, _ in self.blocks]

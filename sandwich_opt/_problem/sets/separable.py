@@ -51,7 +51,7 @@ class Separable:
         if any(each.function.size > formula.size for each in stated):
             return None
         probes = (Probe(formula, each) for each in stated)
-        sets: list[Any] = [next(filter(None, (kind.of(p) for kind in SETS)), None) for p in probes]
+        sets: list[Any] = [_set_of(probe) for probe in probes]
         goal = formula.objective
         terms = zip(goal.args, goal.weights, strict=True) if isinstance(goal, Add) else [(goal, 1)]
         smooth: list[Node] = []
@@ -116,6 +116,12 @@ class Separable:
         for part in (part for part in self.sets if part.follows):
             x[part.groups] = part.project(x[part.groups])
         return {node: (np.arange(len(y)), y) for node, y in found.items()}
+
+
+def _set_of(probe: Probe) -> Set | None:
+    if len(probe.live) < probe.formula.rows.size:  # each row must have its group
+        return None
+    return next(filter(None, (kind.of(probe) for kind in SETS)), None)
 
 
 def _penalties(formula: Formula) -> list[Penalty] | None:

@@ -17,13 +17,17 @@ from ..graph.formula import Formula, Point
 from .manifolds import Frames, Orthonormal, UnitRows
 
 
+_ZERO = 1e-13  # what round-off leaves of a row that is zero on paper
+
+
 def _same(first: Any, second: Any) -> bool:
     return bool(np.abs(first - second).max() <= 1e-9 * np.abs(second).max())
 
 
 class Probe:
     """A condition at an arbitrary x. If its rows share no coordinate and are alike in length,
-    ``groups`` has the coordinates of each, and ``slopes`` its gradient.
+    ``groups`` has the coordinates of each, and ``slopes`` its gradient. Rows that are 0 = 0 by
+    their form, as is the imaginary part of z·z̄ = 1, are not ``live``, and are left out.
     """
 
     def __init__(self, formula: Formula, condition: Condition) -> None:
@@ -31,8 +35,9 @@ class Probe:
         self.is_equality, self.degree = condition.equality, condition.function.degree
         self.x = np.random.default_rng(0).uniform(-1, 1, formula.size)
         point = Point(self.formula, self.x)
-        self.rows, count = point.rows, len(point.rows)
-        found = sweep(point, [(self.formula.rows, Adjoint.picking(np.arange(count)))])
+        self.live = np.flatnonzero(~(np.abs(point.rows) <= _ZERO * np.abs(point.rows).max()))
+        self.rows, count = point.rows[self.live], len(self.live)
+        found = sweep(point, [(self.formula.rows, Adjoint.picking(self.live))])
         found = found.matrix(count, formula.size)
         found.sum_duplicates()
         found.eliminate_zeros()
@@ -41,8 +46,8 @@ class Probe:
         if self.is_apart:
             self.groups, self.slopes = (e.reshape(count, -1) for e in (found.indices, found.data))
 
-    def scaled(self, factor: float) -> Array:
-        return Point(self.formula, factor * self.x).rows
+    def scaled(self, factor: Any) -> Array:
+        return Point(self.formula, factor * self.x).rows[self.live]
 
     def radii(self) -> Array | None:
         """r, if each row is a·(‖x‖ᵖ − rᵖ) with a > 0, or for an equality with either sign."""
@@ -52,6 +57,9 @@ class Probe:
         rises, lengths = self.rows - zero, np.linalg.norm(x, axis=1)
         power = np.log2((self.scaled(2) - zero) / rises)
         is_round = _same(self.slopes / (power * rises / lengths**2)[:, None], x)
+        # A slope can hide a part, as a maximum's does. So reverse the groups, and enlarge the rest.
+        factors = np.where(np.isin(np.arange(len(self.x)), self.used), -1.0, 1e3)
+        is_round = is_round and _same(self.scaled(factors) - zero, rises)
         is_inside = zero * rises < 0 if self.is_equality else (zero < 0) & (rises > 0)
         return lengths * (-zero / rises) ** (1 / power) if is_round and is_inside.all() else None
 
@@ -78,17 +86,23 @@ class Set:
 
 
 class Ball(Set):
+    """Or its surface, where that is no manifold: beside bounds, or with unlike radii."""
+
     follows = True
 
     @classmethod
     def of(cls, probe: Probe) -> Set | None:
-        if probe.is_equality or (radii := probe.radii()) is None:
+        radii = probe.radii()
+        if radii is None or (probe.is_equality and probe.groups.shape[1] < 2):
             return None
         edges = np.array([probe.formula.lower, probe.formula.upper])[:, probe.used]
-        return None if edges[np.isfinite(edges)].any() else cls(probe.groups, radii, False)
+        if edges[np.isfinite(edges)].any():
+            return None
+        return cls(probe.groups, radii, probe.is_equality)
 
     def project(self, rows: Array) -> Array:
-        return rows / np.maximum(np.sqrt(np.vecdot(rows, rows)) / self.sizes, 1)[:, None]
+        shares = np.sqrt(np.vecdot(rows, rows)) / self.sizes
+        return rows / (shares if self.is_equality else np.maximum(shares, 1))[:, None]
 
 
 class Simplex(Set):
@@ -126,22 +140,27 @@ def spheres(probe: Probe) -> tuple[Frames, Array] | None:
 
 
 def stiefel(probe: Probe) -> tuple[Frames, Array] | None:
-    """WᴴW = I or WWᴴ = I, in whole or by a triangle, in any order and times any factor."""
+    """WᴴW = r²I or WWᴴ = r²I, in whole or by a triangle, in any order and times any factor."""
     variables = probe.formula.variables
     variable = variables.all[np.searchsorted(variables.starts, probe.used[0], "right") - 1]
     place = variables.places[variable]
     is_general = place.stop - place.start == variable.size * (1 + variable.is_complex())
     if not (probe.degree == 2 and variable.ndim == 2 and is_general):
         return None
-    entries, given = variables.entries[variable.id], np.sort(np.abs(probe.rows))
+    entries, zero = variables.entries[variable.id], probe.scaled(0)
+    given = np.sort(np.abs(probe.rows))
     for numbers in (each for each in (entries, entries.T) if len(each) >= each.shape[1]):
         manifold = Orthonormal(numbers.shape, complex=variable.is_complex())
         index = variables.frames(numbers, variable.is_complex())
         W = manifold.matrices(probe.x[index])[0]
-        excess = W.conj().T @ W - np.eye(W.shape[1])
+        gram = W.conj().T @ W  # its largest entry is on the diagonal
+        square = np.abs(zero).max() * np.abs(gram).max() / np.abs(probe.rows - zero).max()
+        manifold.radius = float(f"{np.sqrt(square):.14g}")
+        excess = gram - square * np.eye(len(gram))
         for part in (excess.ravel(), excess[np.triu_indices(len(excess))]):
-            own = np.sort(np.abs([part.real, part.imag] if variable.is_complex() else part), None)
-            if len(own) == len(given) and _same(given / given[-1], own / own[-1]):
+            own = np.sort(np.abs([part.real, part.imag]), None)
+            own = own[own > _ZERO * own[-1]]
+            if square and len(own) == len(given) and _same(given / given[-1], own / own[-1]):
                 return manifold, index
     return None
 
