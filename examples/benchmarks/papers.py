@@ -35,7 +35,7 @@ def wirtinger_flow(rng):
 
     def step(z):
         heard = A @ z
-        return z - 0.2 / y.mean() / m * (((np.abs(heard) ** 2 - y) * heard).conj() @ A).conj()
+        return z - 0.1 / y.mean() / m * (((np.abs(heard) ** 2 - y) * heard).conj() @ A).conj()
 
     return formula, lambda: settled(step, lambda z: np.mean((y - abs(A @ z) ** 2) ** 2) / 2, start)
 
@@ -106,7 +106,7 @@ def sum_rate(rng):
 
 
 def hybrid_precoding(rng):
-    """Yu, Shen, Zhang and Letaief (2016): 144 antennas, 3 streams and 4 chains of phase shifters."""
+    """Yu, Shen, Zhang and Letaief (2016): 144 antennas, 3 streams and 4 radio chains."""
     best = np.linalg.qr(gaussian(rng, 144, 3))[0]
     start = np.exp(2j * np.pi * rng.random((144, 4)))
 
@@ -236,7 +236,7 @@ def structured_gain(_):
         gains = cp.Variable((2, 50), value=np.outer([0, 1], np.ones(50)))
         P = cp.Variable((100, 100), symmetric=True, value=(gramian(start) + gramian(start).T) / 2)
         F = cp.hstack([cp.diag(gains[0]), cp.diag(gains[1])])
-        lyapunov = (A - B @ F).T @ P + P @ (A - B @ F) == -np.eye(100) - 10 * F.T @ F
+        lyapunov = -np.eye(100) - 10 * F.T @ F == (A - B @ F).T @ P + P @ (A - B @ F)
         return cp.Minimize(cp.trace(B.T @ P @ B)), [lyapunov]
 
     def anderson_moore(F):

@@ -39,7 +39,7 @@ def sparse_frame(way, rng):
     W = (cp.Variable if way else so.Orthonormal)((300, 4), value=start)
     variances = [cp.sum_squares(A @ W), cp.norm(A @ W, "fro") ** 2, cp.trace(W.T @ (A.T @ A) @ W)]
     sizes = [cp.sum(cp.abs(W)), cp.norm1(W), cp.sum(cp.norm(W, 1, axis=0))]
-    rows = [[], [W.T @ W == np.eye(4)], [W.T @ W - np.eye(4) == 0]]
+    rows = [[], [np.eye(4) == W.T @ W], [W.T @ W - np.eye(4) == 0]]
     return 0.8 * sizes[way] - variances[way], rows[way]
 
 

@@ -19,10 +19,11 @@ _EDGE = 1e-6  # a multiplier this near to the boundary of C is on it
 
 
 class Smoothing(NamedTuple):
-    """max yᵀu − ``temperature``/2·‖y − ``centre``‖² over C, which is Moreau's envelope."""
+    """max yᵀu − ``temperature``/2·‖y − ``centre``‖² over C (Moreau's envelope), plus ``offset``."""
 
     temperature: Any
     centre: Any = 0.0
+    offset: Any = 0.0
 
 
 class Kink(Atom):
@@ -50,13 +51,13 @@ class Kink(Atom):
         rows, smoothing = self.rows(at), at.smoothing.get(self)
         if smoothing is None or not np.isfinite(rows).all():
             return self.of(rows).reshape(self.shape)
-        temperature, centre = smoothing
+        temperature, centre, offset = smoothing
         y = at.multipliers[self] = self.project(centre + rows / temperature)
         moved = y - centre
         terms = y * rows - temperature / 2 * moved * moved
         if not self.row_shape:
             return terms.reshape(self.shape)
-        return terms.reshape(*self.shape, -1).sum(-1)
+        return terms.reshape(*self.shape, -1).sum(-1) + offset
 
     def slopes(self, at: Any, entries: Any = slice(None)) -> Array:
         known = at.multipliers.get(self)

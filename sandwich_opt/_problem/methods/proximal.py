@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from ..._modeling.checks import Array
+from ..graph.constraints import coordinates_of
 from ..graph.formula import Point
+from ..graph.nodes import walk
 from ..judge.residuals import ROUND_OFF, Scaling, residuals
 from ..judge.units import block_units
 from ..sets.blocks import Block
 from ..sets.implied import on_manifolds
 from ..sets.separable import Separable
+from ..sets.table import is_absolute
 from ..step.model import Multipliers
 from .base import Compiled, Treatment, formula_of
 from .run import Iterate, Iterates, Run
@@ -182,6 +185,10 @@ class _Blocks:
             is_active = np.abs(point.rows[own]) <= self.run.feasible * np.abs(lengths)
             y[own] = np.where(is_active, found if part.is_equality else found.clip(0), 0)
             sizes[own] = np.maximum(np.abs(lengths), np.abs(point.rows[own]))
+        shares = np.nan_to_num(-gradient / np.abs(point.gradient(y, 0.0))).clip(-1, 1)
+        shares = np.where(x, np.sign(x), shares)
+        for node in filter(is_absolute, walk([formula.rows])):  # an ℓ1 ball's subgradients
+            kinks[node] = np.arange(node.size), shares[coordinates_of(node.args[0])]
         curvatures = state.lipschitz[self.numbers] * units**2
         scaling = Scaling(units, float(np.abs(smooth * units).max()), curvatures, sizes)
         multipliers = Multipliers(y, kinks)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..._modeling.checks import Array
-from ..graph.constraints import coordinates_of
-from ..graph.formula import Formula, Point
+from ..graph.formula import Formula
 from ..graph.kinks import Hinge
-from ..graph.nodes import Node, walk
+from ..graph.nodes import Node
+from .separable import Penalty
 
 
 class Orthants:
@@ -17,19 +17,14 @@ class Orthants:
     """
 
     def __init__(self, formula: Formula) -> None:
-        inner = [arg for node in formula.nodes if not node.linear for arg in node.args]
-        nested = set(walk([formula.rows, *inner]))
-        self.hinges: dict[Hinge, tuple[Array, Array]] = {}
+        self.hinges: dict[Hinge, Array] = {}
         self.left, self.right = np.zeros((2, formula.size))
-        candidates = [n for n in formula.nodes if isinstance(n, Hinge) and n not in nested]
-        adjoints = Point(formula, np.ones(formula.size)).adjoints() if candidates else {}
-        for node in candidates:
-            index, weights = coordinates_of(node.args[0]), adjoints[node].ravel()
-            if index is None or formula.variables.on_manifold[index].any() or weights.min() < 0:
-                continue
-            self.hinges[node] = index, np.zeros(node.size)
-            self.right += np.bincount(index, weights, formula.size)
-            self.left += np.bincount(index, node.low * weights, formula.size)
+        for each in Penalty.each_of(formula):
+            node, index = each.node, each.groups
+            if isinstance(node, Hinge) and not formula.variables.on_manifold[index].any():
+                self.hinges[node] = index
+                self.right += np.bincount(index, each.weights, formula.size)
+                self.left += np.bincount(index, node.low * each.weights, formula.size)
         self.kinked = self.right > self.left
 
     def multipliers(self, x: Array, smooth: Array) -> dict[Node, tuple[Array, Array]]:
@@ -38,5 +33,5 @@ class Orthants:
         shares = np.where(x, x > 0, shares.clip(0, 1))
         return {
             node: (np.arange(node.size), node.low + (1 - node.low) * shares[index])
-            for node, (index, _) in self.hinges.items()
+            for node, index in self.hinges.items()
         }

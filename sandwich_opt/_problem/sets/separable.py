@@ -1,5 +1,6 @@
 """A formula as a smooth part, plus penalties and sets that each have a cheap proximal map."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +22,18 @@ class Penalty:
     node: Kink
     groups: Array
     weights: Array
+
+    @classmethod
+    def each_of(cls, formula: Formula) -> "Iterator[Penalty]":
+        """The kinks of plain coordinates that the objective adds up, and that nothing else uses."""
+        inner = [arg for node in formula.nodes if not node.linear for arg in node.args]
+        nested = set(walk([formula.rows, *inner]))
+        kinks = [node for node in formula.nodes if isinstance(node, Kink) and node not in nested]
+        adjoints = Point(formula, np.ones(formula.size)).adjoints() if kinks else {}
+        for node in kinks:
+            index, weights = coordinates_of(node.args[0]), adjoints[node].ravel()
+            if index is not None and weights.min() >= 0:
+                yield cls(node, index.reshape(node.size, *node.row_shape), weights)
 
     def value(self, x: Array) -> float:
         return float(self.weights @ self.node.of(x[self.groups]))
@@ -126,12 +139,9 @@ def _set_of(probe: Probe) -> Set | None:
 
 def _penalties(formula: Formula) -> list[Penalty] | None:
     """Those that the objective adds up, if it is nothing else."""
-    point, found = Point(formula, np.cos(np.arange(formula.size))), []
-    adjoints = point.adjoints()
-    for node in (each for each in formula.nodes if not each.linear):
-        index, weights = coordinates_of(node.args[0]), adjoints[node].ravel()
-        if not isinstance(node, Kink) or index is None or weights.min() <= 0:
-            return None
-        found.append(Penalty(node, index.reshape(node.size, *node.row_shape), weights))
+    found = [each for each in Penalty.each_of(formula) if each.weights.all()]
+    if len(found) < sum(not node.linear for node in formula.nodes):
+        return None
+    point = Point(formula, np.cos(np.arange(formula.size)))
     total = sum(each.value(point.x) for each in found)
     return found if np.isclose(total, point.objective, 1e-10, 0) else None

@@ -12,16 +12,23 @@ from ..._modeling.checks import Array
 from ..graph import algebra
 from ..graph.adjoints import Adjoint
 from ..graph.compiler import Condition
+from ..graph.constraints import coordinates_of
 from ..graph.derivatives import sweep
 from ..graph.formula import Formula, Point
+from ..graph.kinks import Hinge
+from ..graph.nodes import Node
 from .manifolds import Frames, Orthonormal, UnitRows
-
 
 _ZERO = 1e-13  # what round-off leaves of a row that is zero on paper
 
 
 def _same(first: Any, second: Any) -> bool:
     return bool(np.abs(first - second).max() <= 1e-9 * np.abs(second).max())
+
+
+def is_absolute(node: Node) -> bool:
+    """Whether it is |x|, of plain coordinates."""
+    return isinstance(node, Hinge) and node.low == -1 and coordinates_of(node.args[0]) is not None
 
 
 class Probe:
@@ -49,6 +56,12 @@ class Probe:
     def scaled(self, factor: Any) -> Array:
         return Point(self.formula, factor * self.x).rows[self.live]
 
+    def is_even(self) -> bool:
+        """Whether the rows ignore the groups' sign, and all that no slope shows, as max's hides."""
+        factors, zero = np.full(len(self.x), 1e3), self.scaled(0)
+        factors[self.used] = -1
+        return _same(self.scaled(factors) - zero, self.rows - zero)
+
     def radii(self) -> Array | None:
         """r, if each row is a·(‖x‖ᵖ − rᵖ) with a > 0, or for an equality with either sign."""
         if not self.is_apart:
@@ -57,9 +70,7 @@ class Probe:
         rises, lengths = self.rows - zero, np.linalg.norm(x, axis=1)
         power = np.log2((self.scaled(2) - zero) / rises)
         is_round = _same(self.slopes / (power * rises / lengths**2)[:, None], x)
-        # A slope can hide a part, as a maximum's does. So reverse the groups, and enlarge the rest.
-        factors = np.where(np.isin(np.arange(len(self.x)), self.used), -1.0, 1e3)
-        is_round = is_round and _same(self.scaled(factors) - zero, rises)
+        is_round = is_round and self.is_even()
         is_inside = zero * rises < 0 if self.is_equality else (zero < 0) & (rises > 0)
         return lengths * (-zero / rises) ** (1 / power) if is_round and is_inside.all() else None
 
@@ -129,6 +140,28 @@ class Simplex(Set):
         return np.maximum(rows - (shifts if self.is_equality else shifts.clip(0)), 0)
 
 
+class Diamond(Simplex):
+    """An ℓ1 ball. Where no entry may be negative, that is a simplex."""
+
+    @classmethod
+    def of(cls, probe: Probe) -> Set | None:
+        formula = probe.formula
+        is_plain = all(node.linear or is_absolute(node) for node in formula.nodes)
+        if probe.is_equality or not (probe.is_apart and is_plain and probe.is_even()):
+            return None
+        slopes = probe.slopes * np.sign(probe.x[probe.groups])
+        radii, lower = -probe.scaled(0) / slopes[:, 0], formula.lower[probe.used]
+        is_ball = _same(slopes, slopes[:, :1]) and min(slopes.min(), radii.min()) > 0
+        if not is_ball or np.isfinite(formula.upper[probe.used]).any():
+            return None
+        if np.isinf(lower).all():
+            return cls(probe.groups, radii, False)
+        return None if lower.any() else Simplex(probe.groups, radii, False)
+
+    def project(self, rows: Array) -> Array:
+        return np.sign(rows) * super().project(np.abs(rows))
+
+
 def spheres(probe: Probe) -> tuple[Frames, Array] | None:
     """A unit norm, a unit modulus, or any one radius: the manifold, and its frames' places."""
     radii = probe.radii()
@@ -165,5 +198,5 @@ def stiefel(probe: Probe) -> tuple[Frames, Array] | None:
     return None
 
 
-SETS: tuple[type[Set], ...] = (Ball, Simplex)
+SETS: tuple[type[Set], ...] = (Ball, Simplex, Diamond)
 MANIFOLDS = (spheres, stiefel)

@@ -56,7 +56,7 @@ class Augmented:
 
     def gradient(self, at: Point, y: Array) -> Array:
         """Of the Lagrangian, without the orthants' hinges."""
-        at.multipliers.update({node: zeros for node, (_, zeros) in self.orthants.hinges.items()})
+        at.multipliers.update({node: np.zeros(node.size) for node in self.orthants.hinges})
         return np.array(at.gradient(y))
 
 

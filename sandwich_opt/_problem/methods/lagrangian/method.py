@@ -118,9 +118,11 @@ class _Descent:
         smoothing = dict(self.point.smoothing)
         for node, spread in self.spreads.items():
             temperature, centre = self.softness * spread, centres.get(node, 0.0)
-            if isinstance(node, Norm):  # past the temperature it is exact with no centre
-                centre = centre * (self.point[node].reshape(-1, 1) < temperature)
             smoothing[node] = Smoothing(temperature, centre)
+            if isinstance(node, Norm):  # past the temperature it needs no centre, but is T/2 low
+                is_far = self.point[node] >= temperature
+                centre = centre * ~is_far.reshape(-1, 1)
+                smoothing[node] = Smoothing(temperature, centre, is_far * temperature / 2)
         sizes, level = self.scaling.sizes[self.used], self.scaling.level(self.point.objective)
         penalties = self.shares * (level or 1.0) / self.slackness / np.where(sizes, sizes, 1) ** 2
         self.function = Augmented(self.formula, self.orthants, smoothing, y, penalties)
