@@ -27,7 +27,7 @@ _PREFERENCE = {
 }
 _CONIC = ("CLARABEL", "SCS")
 # SCS goes first from this order: for one semidefinite cone, and for several.
-_SCS_FROM = (60, 10)
+_SCS_FROM = (30, 10)
 _TIGHT = 1e-9  # as for the steps of a Problem
 
 

@@ -93,6 +93,10 @@ def test_no_bound_is_above_a_feasible_point_in_raw_units(seed, norm, origin, is_
     assert result.status != "OPTIMAL" or result.objective <= min(values) * (1 + 1e-5)
 
 
+def staying(problem, solve):
+    yield
+
+
 @quick(30)
 @given(seed=seeds, family=st.sampled_from(FAMILIES), distance=st.sampled_from([1, 0.1, 0.01]))
 def test_the_judge_tells_a_solution_from_a_point_beside_it(seed, family, distance):
@@ -101,10 +105,24 @@ def test_the_judge_tells_a_solution_from_a_point_beside_it(seed, family, distanc
     problem = so.Problem(cp.Minimize(cost), [row <= 0 for row in rows])
     best, solution = problem.solve().objective, u.value
 
-    def staying(problem, solve):
-        yield
-
     assert problem.solve(method=staying).status.ok
     u.value = solution + distance * rng.standard_normal(3)
     is_worse = abs(cost.value - best) > 1e-4 * abs(best) or max(row.value for row in rows) > 1e-4
     assert not (is_worse and problem.solve(method=staying).status.ok)
+
+
+def test_no_point_on_the_way_down_a_bending_valley_passes():
+    b, t = cp.Variable(3, value=[-1500, 45, 0.85]), np.linspace(7, 12, 40)
+    y = -2523 * (46.7 + t) ** (-1 / 0.932) + 0.002 * np.cos(t**2)  # as NIST's Bennett5
+    cost = cp.sum_squares(b[0] * cp.exp(-cp.log(b[1] + t) / b[2]) - y)
+    problem, steps = so.Problem(cp.Minimize(cost)), []
+    best = problem.solve(callback=steps.append).objective
+    on_the_way = [step.point[b] for step in steps if step.objective > 1.02 * best]
+    assert len(on_the_way) > 5
+    for b.value in on_the_way:
+        assert not problem.solve(method=staying).status.ok
+
+
+def test_a_flat_saddle_in_a_corner_does_not_pass():
+    x = cp.Variable(5, value=np.zeros(5), bounds=[0, 1])
+    assert "saddle" in str(so.Problem(cp.Minimize(1 - cp.prod(x))).solve(method=staying).notes)

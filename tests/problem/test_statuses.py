@@ -149,6 +149,20 @@ def test_a_plateau_is_named(shape):
     assert minimised(cp.maximum(cp.square(x * x - 4), 1)).status == "CONVERGED"  # a flat bottom
 
 
+@pytest.mark.parametrize(
+    "loss", [lambda u: so.robust(u, so.Loss("tukey", 1.0)), lambda u: -cp.exp(-u)]
+)
+def test_a_plateau_in_one_coordinate_is_named_unless_something_holds_it(loss):
+    def fitted(penalty, rows):
+        x = cp.Variable(2, value=[2.2, 1e3])
+        costs = cp.hstack([cp.square(each - np.arange(5.0)) for each in x])
+        return minimised(cp.sum(loss(costs)) + penalty * cp.abs(x[1] - 1e3), rows(x))
+
+    assert "plateau" in str((free := fitted(0, lambda x: [])).notes) and not free.status.ok
+    assert fitted(1, lambda x: []).status == "CONVERGED"
+    assert fitted(0, lambda x: [x[1] == x[0] + 998]).status == "CONVERGED"
+
+
 @pytest.mark.parametrize("seed", [0, 6])
 def test_a_sparse_portfolio_within_its_bands(seed):
     rng, w = np.random.default_rng(seed), cp.Variable(40)

@@ -12,7 +12,7 @@ from ..step.active import ActiveSet
 from ..step.work import DENSE_SIZE
 from .examination import Examination
 from .magnitudes import round_off
-from .residuals import DIFFERENCE, lagrangian_gradient
+from .residuals import DIFFERENCE, lagrangian_gradient, random_move
 
 _KRYLOV = 12  # Hessian products that a large formula gets
 _PROJECTED = 2000  # active rows up to which it gets a projection on them
@@ -20,6 +20,7 @@ _GUARD = 1e3  # the price of breaking a row by one unit, in the objective's vari
 _CORRECTIONS = 3  # back to the active rows, each by the normals at the point itself
 _HALVINGS = 30  # of a step that gains more than its slope promised
 _POSITIVE = 1e-6  # an eigenvalue, beside the diagonal, that is surely not of a saddle
+_SOFT = 1e-3  # one that may be a narrow valley's, whose bend spoils Newton's decrement
 _FLAT = 1e-13  # one that round-off may have made
 _NUDGES = (1e-1, 1e-2, 1e-3)  # in units
 _EDGES = 200  # that are followed from a concave kink, the steepest first
@@ -120,7 +121,7 @@ class Search:
         for direction in [*worthwhile, -slopes * is_flat]:
             if not (slope := -slopes @ direction) > 0:
                 continue
-            move = self.metric * (self.vectors @ direction) * 4 * self.negligible / slope
+            move = self._move(direction) * 4 * self.negligible / slope
             for _ in range(_HALVINGS):  # a gain far from the promise would be another valley's
                 gain = self._trial(move)[0]
                 if not gain > 8 * self.negligible:
@@ -128,7 +129,27 @@ class Search:
                 move /= 2
             if gain > self.negligible:
                 return True
-        return False
+        return len(slopes) > 1 and self.values[0] < _SOFT and self._valley_descends()
+
+    def _valley_descends(self) -> bool:
+        """Along the softest direction. Its valley may bend, so chord steps keep to the floor."""
+        steps, stiffness = np.zeros(len(self.values)), self.values[1:].clip(_POSITIVE)
+        steps[1:] = -self._slopes(steps)[1:] / stiffness
+        steps[0] = -4 * self.negligible / self._slopes(steps)[0]
+        if not np.abs(self._move(steps) / self.exam.units).max() <= _NUDGES[0]:
+            return False
+        for _ in range(_CORRECTIONS):
+            steps[1:] -= self._slopes(steps)[1:] / stiffness
+        return self._trial(self._move(np.nan_to_num(steps)))[0] > self.negligible
+
+    def _move(self, steps: Array) -> Array:
+        return self.metric * (self.vectors @ steps)
+
+    def _slopes(self, steps: Array) -> Array:
+        """The Lagrangian's along the ``vectors``, after these steps along them."""
+        at = self.point.moved(self.point.x + self._move(steps))
+        at = at.using(dict(self.exam.frozen.multipliers))
+        return self.vectors.T @ (lagrangian_gradient(at, self.exam.multipliers.rows) * self.metric)
 
     def lower_point(self) -> Point | None:
         """One that shows the stationary point to be a saddle."""
@@ -154,8 +175,9 @@ class Search:
                 move = move / 4
         has_tie = _has_concave_tie(exam)
         is_doubtful = (values < _POSITIVE) | has_tie
-        mixture = exam.rng.standard_normal(is_doubtful.sum())
-        yield from self._nudges(vectors[:, is_doubtful] @ mixture)
+        mixture = vectors[:, is_doubtful] @ exam.rng.standard_normal(is_doubtful.sum())
+        leaves = np.where(mixture < 0, exam.formula.lower, exam.formula.upper) == self.point.x
+        yield from self._nudges(np.where(leaves, -mixture, mixture))
         for edge in islice(self._edges(), _EDGES if has_tie else 0):
             yield from self._nudges(edge)
         for index in exam.rng.permutation(len(exam.units))[: _EDGES if has_tie else 0]:
@@ -192,12 +214,26 @@ def _has_concave_tie(exam: Examination) -> bool:
 
 
 def is_plateau(exam: Examination) -> bool:
-    """Whether nothing varies only because some part that is not convex has flattened out."""
-    objective, scaling = exam.formula.objective, exam.scaling
-    if not objective.degree or (objective.nonneg and exam.point.objective <= exam.negligible):
+    """Whether some coordinates change nothing, as an atom that is not convex has flattened out."""
+    point, objective = exam.point, exam.formula.objective
+    if not objective.degree or (objective.nonneg and point.objective <= exam.negligible):
         return False
-    if scaling.slope + scaling.curvatures.max() > exam.negligible or exam.held.any():
+    variation = np.abs(exam.gradient) * exam.units + exam.scaling.curvatures
+    is_flat = (variation <= exam.negligible) & ~exam.held
+    if not is_flat.any():
         return False
-    adjoints = exam.at.adjoints()
-    bent = [(node, each) for node, each in adjoints.items() if node.args and not node.linear]
-    return any(((node.curvature * each <= 0) & (each != 0)).any() for node, each in bent)
+    seeds: dict = {}
+    for node, adjoint in exam.at.adjoints().items():
+        if len(node.args) == 1 and not node.linear:
+            is_bent, arg = (node.curvature * adjoint <= 0) & (adjoint != 0), node.args[0]
+            if arg.size % node.size == 0:
+                is_bent = is_bent.repeat(arg.size // node.size).reshape(arg.shape)
+            seeds[arg] = seeds.get(arg, 0) + is_bent * exam.rng.standard_normal(arg.shape)
+    is_flat &= exam.at.backward(seeds)[exam.formula.variables.x] != 0
+    # Rows and kinks hold a coordinate without curvature, so the values must confirm it.
+    move = _NUDGES[-1] * is_flat * random_move(point, exam.units, exam.rng)
+    return bool(is_flat.any()) and all(
+        abs(trial.objective - point.objective) <= _NUDGES[-1] * exam.negligible + exam.noise
+        and (trial.violations <= point.violations + exam.row_noise).all()
+        for trial in (point.moved(point.x + move), point.moved(point.x - move))
+    )
