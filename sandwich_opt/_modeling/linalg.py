@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
+import qdldl
 from scipy import sparse
 from scipy.linalg import svd
-from scipy.sparse.linalg import splu
 
 from .checks import Array
 
@@ -43,20 +43,30 @@ def leading_signs(directions: Array) -> Array:
     return np.where(largest < 0, -1.0, 1.0)
 
 
-def factorised(matrix: Any) -> Any:
-    """A sparse LDLᵀ factorisation. It exchanges no rows, since a full one would fill the rest."""
-    return splu(sparse.csc_array(matrix), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+class Factors:
+    """A sparse LDLᵀ factorisation with no pivoting. A pivot of zero raises a ``RuntimeError``."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._solver = qdldl.Solver(sparse.csc_matrix(matrix))
+
+    @property
+    def pivots(self) -> Array:
+        return self._solver.factors()[1]
+
+    def solve(self, right: Array) -> Array:
+        return np.apply_along_axis(self._solver.solve, 0, right)
 
 
-def definite_factors(matrix: Any) -> Any:
-    """That factorisation if its pivots show the matrix positive definite, and else None."""
+def definite_factors(matrix: Any) -> Factors | None:
+    """The factors if their pivots show the matrix positive definite, and else None."""
     try:
-        found = factorised(matrix)
-    except RuntimeError:  # a pivot of zero
+        found = Factors(matrix)
+    except RuntimeError:
         return None
-    is_positive = (found.U.diagonal().real > 0).all()
-    return found if is_positive and (found.perm_r == found.perm_c).all() else None
+    return found if (found.pivots > 0).all() else None
 
 
 def is_definite(matrix: Any) -> bool:
+    if np.iscomplexobj(matrix):
+        matrix = sparse.block_array([[matrix.real, -matrix.imag], [matrix.imag, matrix.real]])
     return definite_factors(matrix) is not None

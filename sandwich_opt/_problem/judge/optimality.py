@@ -8,10 +8,10 @@ no change of variables alters it.
 from typing import Any
 
 import numpy as np
-import qdldl
 from scipy import sparse
 
 from ..._modeling.checks import Array
+from ..._modeling.linalg import Factors
 from ..._solvers.conic import ConicForm
 from ..graph.adjoints import Adjoint
 from ..graph.derivatives import row_lengths, scaled, stacked, sweep
@@ -65,7 +65,7 @@ def _preconditioner(hessian: Any, rows: Any) -> Any:
         full = rows.toarray() if 10 * rows.nnz > height * size else rows
         return np.linalg.inv(sparse.csr_array(full.T @ full + hessian + ridge).toarray()).dot
     system = sparse.block_array([[hessian + ridge, rows.T], [rows, -sparse.eye_array(height)]])
-    solve = qdldl.Solver(sparse.csc_matrix(system)).solve
+    solve = Factors(system).solve
     return lambda right: solve(np.append(right, np.zeros(height)))[:size]
 
 

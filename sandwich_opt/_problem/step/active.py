@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ..._modeling.checks import Array
-from ..._modeling.linalg import factorised
+from ..._modeling.linalg import Factors
 from ..graph.derivatives import as_matrix, row_lengths, scaled, sweep
 from ..graph.formula import Point
 from .curvature import active_rows, values_of
@@ -47,7 +47,7 @@ class ActiveSet:
         # One variable in every row would fill the Gram matrix, but not the augmented system.
         ridge = _RIDGE * sparse.eye_array(count)
         system = sparse.block_array([[-sparse.eye_array(size), normals.T], [normals, ridge]])
-        roughly = factorised(system).solve
+        roughly = Factors(system).solve
 
         def solve(rows: Array) -> Array:
             """Refined once, since the ridge may have been a pivot."""

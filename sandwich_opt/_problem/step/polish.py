@@ -9,8 +9,9 @@ from scipy import sparse
 from scipy.linalg.lapack import dgetrf, dgetrs
 
 from ..._modeling.checks import Array
+from ..._modeling.deadline import Deadline
 from ..._modeling.forms import MatrixQP
-from ..._modeling.linalg import factorised
+from ..._modeling.linalg import Factors
 from ..._modeling.result import Solution, Status
 from ..._solvers.choice import Auto
 
@@ -20,24 +21,38 @@ _SHARES = (0, 1e-5, 1e-3, 1e-2, 1e-1)  # of what made a Hessian convex, which Ne
 
 
 class Polished(Auto):
-    """``"auto"``, whose answers to the QPs of a ``Problem`` are then made exact."""
+    """``"auto"``, whose answers to the QPs of a ``Problem`` are then made exact.
+
+    Near a solution the active rows no longer change, so those of the last QP are tried first.
+    """
+
+    _active: Array = np.zeros(0, dtype=bool)
 
     def solve(self, subproblem: Any, patient: bool = True) -> Solution:
-        solution, qp = super().solve(subproblem, patient), subproblem._matrices
-        if not (qp and len(qp.offsets) and solution.values) or solution.status is Status.INACCURATE:
-            return solution
-        y = subproblem.multipliers(solution)
-        if (exact := _active_set(qp, solution["x"], y)) is None:
-            return solution
+        if (qp := subproblem._matrices) is None:
+            return super().solve(subproblem, patient)
+        clock, x, y = Deadline(), np.zeros(len(qp.linear)), np.zeros(len(qp.offsets))
+        guess = self._active if len(self._active) == len(y) else qp.offsets > -_EXACT
+        if exact := _active_set(qp, x, y, guess):
+            solution = Solution({}, Status.CONVERGED, solver="polish", solve_time=clock.elapsed)
+        else:
+            solution = super().solve(subproblem, patient)
+            if not solution.values or solution.status is Status.INACCURATE:
+                return solution
+            x, y = solution["x"], subproblem.multipliers(solution)
+            self._active = y > 0
+            if not (exact := _active_set(qp, x, y, y > -(qp.rows @ x + qp.offsets))):
+                return solution
+            solution = replace(solution, solver=f"{solution.solver} with polish")
         x, y = exact
-        name = f"{solution.solver} with polish"
-        return replace(solution, values={"x": x}, duals=(y,), status=Status.CONVERGED, solver=name)
+        self._active = y > 0
+        return replace(solution, values={"x": x}, duals=(y,), status=Status.CONVERGED)
 
 
-def _active_set(qp: MatrixQP, x: Array, y: Array) -> tuple[Array, Array] | None:
+def _active_set(qp: MatrixQP, x: Array, y: Array, guess: Array) -> tuple[Array, Array] | None:
     """The primal-dual active-set method, if it ends in a few guesses."""
     equal = np.arange(len(y)) < qp.equalities
-    active = equal | (y > -(qp.rows @ x + qp.offsets))
+    active = equal | guess
     for _ in range(_GUESSES):
         try:
             found, duals = _Face(qp, active).solution(x, y)
@@ -76,7 +91,8 @@ def towards_newton(qp: MatrixQP, exact: Any, x: Array, y: Array) -> tuple[Array,
     blocks = ~face.active & (rises > room)
     length = (room[blocks] / rises[blocks]).min(initial=1)
     found, duals = x + length * (found - x), y + length * (duals - y)
-    if blocks.any() and (other := _active_set(model, x, y)) and gain(other[0]) > gain(found):
+    other = _active_set(model, x, y, face.active) if blocks.any() else None
+    if other and gain(other[0]) > gain(found):
         return other
     return (found, np.where(equal, duals, duals.clip(0))) if gain(found) > 0 else (x, y)
 
@@ -90,7 +106,7 @@ class _Face:
         shift[size:] *= -1
         if sparse.issparse(rows):
             self.kkt = sparse.block_array([[qp.quadratic, rows.T], [rows, None]], format="csc")
-            self.factors = factorised(self.kkt + sparse.diags_array(shift, format="csc"))
+            self.factors = Factors(self.kkt + sparse.diags_array(shift, format="csc"))
             self.solve = self.factors.solve
         else:
             self.kkt = kkt = np.zeros((len(shift), len(shift)))
@@ -103,7 +119,7 @@ class _Face:
     def has_minimum(self) -> bool:
         """By the inertia: one positive eigenvalue, or pivot, for each variable."""
         is_sparse = sparse.issparse(self.kkt)
-        pivots = self.factors.U.diagonal() if is_sparse else np.linalg.eigvalsh(self.shifted)
+        pivots = self.factors.pivots if is_sparse else np.linalg.eigvalsh(self.shifted)
         return bool((pivots > 0).sum() == len(self.qp.linear))
 
     def solution(self, x: Array, y: Array) -> tuple[Array, Array]:
