@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._modeling.checks import TooLargeError
 from .._modeling.subproblem import Subproblem
-from .graph.convexity import is_semidefinite
+from .graph.convexity import is_dcp, is_semidefinite
 from .graph.formula import Formula, Point, Written
 from .graph.nodes import walk
 from .graph.trees import is_a
@@ -127,6 +127,10 @@ def whole(written: Written, formula: Formula) -> WholeProblem | None:
     if any(hasattr(node, "likeness") for node in written.nodes):
         return None
     if any(each.equality and each.function.degree > 1 for each in formula.conditions):
+        return None
+    # One term of each kind refutes most formulas, however many the terms are.
+    curved = [n.source[0] for n in formula.nodes if n.source and n.degree > 2 and not n.linear]
+    if not is_dcp(curved):
         return None
     every = [*formula.conditions, *(bound.condition for bound in formula.bounds)]
     linear = {id(c) for each in every if each.function.degree <= 1 for c in each.constraints}

@@ -97,11 +97,12 @@ class Catalogue:
         return term
 
     def _of_atom(self, node: Any, args: tuple[Term, ...]) -> Term:
+        is_index = type(node).__name__ in ("index", "special_index")
+        if is_index and args[0].entries is not None:
+            picked = np.asarray(args[0].entries[node.get_data()[-1]])
+            return self._of_variable(node, picked, args[0].kind[2])
         settings = likeness = _settings(node)
-        if type(node).__name__ in ("index", "special_index"):
-            if args[0].entries is not None:
-                picked = np.asarray(args[0].entries[node.get_data()[-1]])
-                return self._of_variable(node, picked, args[0].kind[2])
+        if is_index:
             likeness = None
         elif repeats_a_row(node):
             likeness = "repeats"
@@ -125,7 +126,7 @@ def _settings(node: Any) -> Hashable:
 
 
 def _hashable(value: Any) -> Hashable:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return tuple(map(_hashable, value))
     if isinstance(value, slice):
         return "slice", value.start, value.stop, value.step

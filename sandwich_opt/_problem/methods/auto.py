@@ -48,12 +48,11 @@ def _for_convex(run: Run) -> Method:
     largest = max(node.size for node in [formula.variables.x, *formula.nodes])
     work, has_qp = Work.of(formula), not run.builder.refusal("QP")
     is_looped = len(run.written.nodes) > _LOOPED * max(len(formula.nodes), 50)
-    if is_looped and has_qp and work.affords_hessian:  # its like terms are stacked only in a step
-        return Then(SQP(damping=1e-6), Then(Convex(), SQP()), after=8)
-    is_dense = work.affords_hessian and work.hessian >= formula.size**3 / 4
-    if run.log.is_free and (largest <= WORKING_ROWS or is_dense) and not formula.has_kinks:
+    is_small_or_dense = largest <= WORKING_ROWS or work.hessian >= formula.size**3 / 4
+    suits_newton = run.log.is_free and is_small_or_dense and not formula.has_kinks
+    if (is_looped or suits_newton) and has_qp and work.affords_hessian:
         # Newton's steps end before CVXPY has compiled it, or a sparse solver has factorised it.
-        return Then(SQP(damping=1e-3), Then(Convex(), SQP()), after=25)
+        return Then(SQP(damping=1e-6), Then(Convex(), SQP()), after=20)
     if (has_qp and work.affords_hessian) or run.log.solver.refusal(run.convex):  # type: ignore[arg-type]
         return Then(Convex(), SQP())
     return Convex()

@@ -5,18 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg.lapack import dgetrf, dgetrs
 
 from ..._modeling.checks import Array
 from ..._modeling.deadline import Deadline
 from ..._modeling.forms import MatrixQP
-from ..._modeling.linalg import Factors
 from ..._modeling.result import Solution, Status
 from ..._solvers.choice import Auto
+from .faces import Face, face_of
 
-_PROXIMAL = 1e-11  # lets dependent rows through; iterative refinement takes its bias out again
-_REFINEMENTS, _GUESSES, _EXACT = 3, 4, 1e-11
+_GUESSES, _EXACT = 4, 1e-11
 _SHARES = (0, 1e-5, 1e-3, 1e-2, 1e-1)  # of what made a Hessian convex, which Newton's step may keep
 
 
@@ -31,9 +28,10 @@ class Polished(Auto):
     def solve(self, subproblem: Any, patient: bool = True) -> Solution:
         if (qp := subproblem._matrices) is None:
             return super().solve(subproblem, patient)
-        clock, x, y = Deadline(), np.zeros(len(qp.linear)), np.zeros(len(qp.offsets))
+        clock, face = Deadline(), face_of(qp)
+        x, y = np.zeros(len(qp.linear)), np.zeros(len(qp.offsets))
         guess = self._active if len(self._active) == len(y) else qp.offsets > -_EXACT
-        if exact := _active_set(qp, x, y, guess):
+        if exact := _active_set(face, x, y, guess):
             solution = Solution({}, Status.CONVERGED, solver="polish", solve_time=clock.elapsed)
         else:
             solution = super().solve(subproblem, patient)
@@ -41,7 +39,7 @@ class Polished(Auto):
                 return solution
             x, y = solution["x"], subproblem.multipliers(solution)
             self._active = y > 0
-            if not (exact := _active_set(qp, x, y, y > -(qp.rows @ x + qp.offsets))):
+            if not (exact := _active_set(face, x, y, y > -(qp.rows @ x + qp.offsets))):
                 return solution
             solution = replace(solution, solver=f"{solution.solver} with polish")
         x, y = exact
@@ -49,20 +47,25 @@ class Polished(Auto):
         return replace(solution, values={"x": x}, duals=(y,), status=Status.CONVERGED)
 
 
-def _active_set(qp: MatrixQP, x: Array, y: Array, guess: Array) -> tuple[Array, Array] | None:
-    """The primal-dual active-set method, if it ends in a few guesses."""
+def _active_set(face: Face, x: Array, y: Array, guess: Array) -> tuple[Array, Array] | None:
+    """The primal-dual active-set method, if each of a few guesses is nearer and the last right."""
+    qp, errors = face.qp, np.inf
     equal = np.arange(len(y)) < qp.equalities
     active = equal | guess
     for _ in range(_GUESSES):
         try:
-            found, duals = _Face(qp, active).solution(x, y)
+            face.hold(active)
         except RuntimeError:  # singular
             break
+        found, duals = face.solution(x, y)
         rows, noise = qp.rows @ found + qp.offsets, _EXACT * (1 + np.abs(found).max())
         negative = ~equal & (duals < -_EXACT * (1 + np.abs(duals).max(initial=0)))
         broken = ~(np.where(active, np.abs(rows), rows) <= noise)
-        if not (negative.any() or broken.any()):
+        before, errors = errors, np.count_nonzero(negative | broken)
+        if not errors:
             return found, np.where(equal, duals, np.maximum(duals, 0))
+        if errors > before:
+            break
         active = (active | broken) & ~negative & (equal | (rows > -noise))
     return None
 
@@ -76,8 +79,10 @@ def towards_newton(qp: MatrixQP, exact: Any, x: Array, y: Array) -> tuple[Array,
     equal = np.arange(len(y)) < qp.equalities
     for share in _SHARES:
         model = replace(qp, quadratic=exact + share * (qp.quadratic - exact))
+        face = face_of(model)
         with suppress(RuntimeError):
-            if (face := _Face(model, equal | (y > 0))).has_minimum:
+            face.hold(equal | (y > 0))
+            if face.has_minimum:
                 break
     else:
         return x, y
@@ -91,43 +96,7 @@ def towards_newton(qp: MatrixQP, exact: Any, x: Array, y: Array) -> tuple[Array,
     blocks = ~face.active & (rises > room)
     length = (room[blocks] / rises[blocks]).min(initial=1)
     found, duals = x + length * (found - x), y + length * (duals - y)
-    other = _active_set(model, x, y, face.active) if blocks.any() else None
+    other = _active_set(face, x, y, face.active) if blocks.any() else None
     if other and gain(other[0]) > gain(found):
         return other
     return (found, np.where(equal, duals, duals.clip(0))) if gain(found) > 0 else (x, y)
-
-
-class _Face:
-    """The KKT equations of a ``qp``, with its ``active`` rows as equalities."""
-
-    def __init__(self, qp: MatrixQP, active: Array) -> None:
-        self.qp, self.active, rows, size = qp, active, qp.rows[active], len(qp.linear)
-        shift = np.full(size + rows.shape[0], _PROXIMAL)
-        shift[size:] *= -1
-        if sparse.issparse(rows):
-            self.kkt = sparse.block_array([[qp.quadratic, rows.T], [rows, None]], format="csc")
-            self.factors = Factors(self.kkt + sparse.diags_array(shift, format="csc"))
-            self.solve = self.factors.solve
-        else:
-            self.kkt = kkt = np.zeros((len(shift), len(shift)))
-            kkt[:size, :size], kkt[size:, :size], kkt[:size, size:] = qp.quadratic, rows, rows.T
-            self.shifted = kkt + np.diag(shift)
-            factors, pivots, _ = dgetrf(self.shifted)
-            self.solve = lambda right: dgetrs(factors, pivots, right)[0]
-
-    @property
-    def has_minimum(self) -> bool:
-        """By the inertia: one positive eigenvalue, or pivot, for each variable."""
-        is_sparse = sparse.issparse(self.kkt)
-        pivots = self.factors.pivots if is_sparse else np.linalg.eigvalsh(self.shifted)
-        return bool((pivots > 0).sum() == len(self.qp.linear))
-
-    def solution(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """By iterative refinement of (x, y)."""
-        right = -np.concatenate([self.qp.linear, self.qp.offsets[self.active]])
-        both = np.concatenate([x, y[self.active]])
-        for _ in range(_REFINEMENTS):
-            both = both + self.solve(right - self.kkt @ both)
-        duals = np.zeros(len(y))
-        duals[self.active] = both[len(x) :]
-        return both[: len(x)], duals
