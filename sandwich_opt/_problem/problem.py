@@ -281,7 +281,7 @@ class Problem:
             max_iter=checks.check_integer("max_iter", max_iter, 0),
             deadline=deadline,
             is_warm=warm_start and self._is_solved(),
-            guess=self._answer.rows if self.status in _SOLVED else None,
+            answer=self._answer if self.status in _SOLVED else None,
         )
 
     def _is_solved(self) -> bool:

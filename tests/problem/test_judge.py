@@ -123,6 +123,15 @@ def test_no_point_on_the_way_down_a_bending_valley_passes():
         assert not problem.solve(method=staying).status.ok
 
 
+@pytest.mark.parametrize("size", [1e-4, 1e-6, 1e-9])
+@pytest.mark.parametrize("shape", [(6, 5), (300, 250)])
+def test_a_saddle_beside_the_origin_does_not_pass(shape, size):
+    rng = np.random.default_rng(0)
+    U, V = (cp.Variable((n, 2), value=size * rng.standard_normal((n, 2))) for n in shape)
+    cost = cp.sum_squares(U @ V.T - rng.standard_normal(shape))
+    assert not so.Problem(cp.Minimize(cost)).solve(method=staying).status.ok
+
+
 def test_a_flat_saddle_in_a_corner_does_not_pass():
     x = cp.Variable(5, value=np.zeros(5), bounds=[0, 1])
     assert "saddle" in str(so.Problem(cp.Minimize(1 - cp.prod(x))).solve(method=staying).notes)

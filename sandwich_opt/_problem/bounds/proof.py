@@ -235,7 +235,7 @@ class Proof:
     def _again(self, x: Array, **changes: Any) -> None:
         self.deadline.check()
         given = self.start.formula.variables.unpack(x)
-        found = self.run(replace(self.start, given=given, is_warm=True, **changes))
+        found = self.run(replace(self.start, given=given, is_warm=True, answer=None, **changes))
         self.result = best_of([found, self.result])
         if found.status in (Status.INTERRUPTED, Status.FAILED):
             raise _Stopped

@@ -41,21 +41,37 @@ class Condition:
 
 
 class Compiler:
-    """``domains`` are the conditions that the atoms imply. ``powers`` are the whole powers among
-    those atoms whose domain in CVXPY is narrower than on paper. ``on_paper()`` says which holds.
-    """
+    """``on_paper()`` says whether whole powers hold for a negative base."""
 
     def __init__(
         self, nodes: list, variables: Variables, on_paper: Callable[[], bool], deadline: Deadline
     ) -> None:
         self.catalogue = Catalogue(_until(deadline, nodes), variables.entries)
         self.variables, self.on_paper = variables, on_paper
-        self.domains: list[Condition] = []
-        self.powers: list[tuple[Any, Node]] = []
-        self._kinds: list[Value] = []
+        self._calls: list[Call] = []
         self._stacks: dict[tuple[Term, ...], Value] = {}
         for terms in _until(deadline, self.catalogue.kinds):
-            self._kinds.append(Call(self, terms).value())
+            self._calls.append(Call(self, terms))
+
+    def refresh(self, deadline: Deadline) -> None:
+        """Compile again just what depends on a parameter. Its zeros and signs shape the nodes."""
+        self.catalogue.refresh()
+        self._stacks = {
+            key: each for key, each in self._stacks.items() if not key[0].has_parameters
+        }
+        for kind, terms in enumerate(_until(deadline, self.catalogue.kinds)):
+            if terms[0].has_parameters:
+                self._calls[kind] = Call(self, terms)
+
+    @property
+    def domains(self) -> list[Condition]:
+        """The conditions that the atoms imply."""
+        return [each for call in self._calls for each in call.domains]
+
+    @property
+    def powers(self) -> list[tuple[Any, Node]]:
+        """The whole powers whose domain in CVXPY is narrower than on paper, with their bases."""
+        return [each for call in self._calls for each in call.powers]
 
     def thin(self, terms: Sequence[Term]) -> Value:
         """Terms of one kind, stacked. An axis along which nothing changes may have length 1."""
@@ -75,7 +91,7 @@ class Compiler:
         if first.entries is not None:
             return self.variables.node(np.array([term.entries for term in terms]), first.kind[2])
         if first.data is None:
-            value, rows = self._kinds[first.kind], [term.place for term in terms]
+            value, rows = self._calls[first.kind].value, [term.place for term in terms]
             if rows == list(range(value[0].shape[0])):
                 return value
             return tuple(al.gather(part, al.places(part.shape)[rows]) for part in value)
@@ -103,8 +119,11 @@ class Call:
     def __init__(self, compiler: Compiler, terms: list[Term]) -> None:
         self.compiler, self.terms, self.atom = compiler, terms, terms[0].expression
         self.count, self.shape = len(terms), (len(terms), *self.atom.shape)
+        self.domains: list[Condition] = []
+        self.powers: list[tuple[Any, Node]] = []
+        self.value = self._value()
 
-    def value(self) -> Value:
+    def _value(self) -> Value:
         found = rule_for(self.atom)(self)  # type: ignore[misc]
         parts = found if isinstance(found, tuple) else (found,)
         unnamed = [part for part in parts if part.source is None]
@@ -172,7 +191,7 @@ class Call:
 
     def whole_power(self, base: Node) -> bool:
         """Note a whole power of a base of either sign, and say if it holds as on paper."""
-        self.compiler.powers.append((self.atom, base))
+        self.powers.append((self.atom, base))
         return self.compiler.on_paper()
 
     def requires(self, node: Node, is_open: bool = True) -> None:
@@ -192,8 +211,7 @@ class Call:
             self._implies(al.gather(skew, index), "symmetry")
 
     def _implies(self, function: Node, origin: str) -> None:
-        domain = Condition(function, origin == "symmetry", origin, atom=self.atom)
-        self.compiler.domains.append(domain)
+        self.domains.append(Condition(function, origin == "symmetry", origin, atom=self.atom))
 
 
 def check(nodes: Sequence[Any]) -> None:

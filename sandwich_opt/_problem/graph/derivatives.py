@@ -11,8 +11,8 @@ from .formula import Point
 from .nodes import Node
 
 Pending = dict[Node, list[Adjoint]]
-_FEW = 48  # repeated entries that cost less to carry than to merge
-_SMALL = 40_000  # entries up to which a dense matrix is quicker, however empty
+_FEW = 500  # repeated entries that cost less to carry than to merge
+_SMALL = 100_000  # entries up to which a dense matrix is quicker, however empty
 
 
 def sweep(

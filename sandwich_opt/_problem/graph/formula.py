@@ -54,6 +54,27 @@ class Written:
             known = set(map(id, self.nodes))
             self.nodes += [node for node in walk(further) if id(node) not in known]
         self.parameters = [node for node in self.nodes if isinstance(node, cp.Parameter)]
+        self._compilers: dict[bool | None, Compiler] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_compilers": {}}  # they know CVXPY's trees by their addresses
+
+    @np.errstate(all="ignore")
+    def compiled(self, real_powers: bool | None, deadline: Deadline) -> Compiler:
+        """At the parameters' values. What does not depend on them is compiled only once."""
+
+        def on_paper() -> bool:  # asked only if it matters
+            return not self.is_dcp if real_powers is None else bool(real_powers)
+
+        for parameter in self.parameters:
+            if parameter.value is None:
+                raise ValueError(f"The parameter {show(parameter)} has no value.")
+        if known := self._compilers.get(real_powers):
+            known.refresh(deadline)
+        else:
+            variables = Variables(self.variables)
+            self._compilers[real_powers] = Compiler(self.nodes, variables, on_paper, deadline)
+        return self._compilers[real_powers]
 
     @cached_property
     def is_dcp(self) -> bool:
@@ -91,18 +112,12 @@ class Formula:
     def __init__(
         self, written: Written, real_powers: bool | None = None, deadline: Deadline | None = None
     ) -> None:
-        def on_paper() -> bool:  # asked only if it matters
-            return not written.is_dcp if real_powers is None else bool(real_powers)
-
-        for parameter in written.parameters:
-            if parameter.value is None:
-                raise ValueError(f"The parameter {show(parameter)} has no value.")
-        self.variables = variables = Variables(written.variables)
+        compiler = written.compiled(real_powers, deadline or Deadline())
+        self.variables = variables = compiler.variables
         self.size, self.sign = variables.size, written.sign
-        with np.errstate(all="ignore"):
-            compiler = Compiler(written.nodes, variables, on_paper, deadline or Deadline())
         goal = compiler.thin([compiler.catalogue[written.objective.expr]])[0]
-        self.powers, self.has_real_powers = compiler.powers, bool(compiler.powers) and on_paper()
+        self.powers = compiler.powers
+        self.has_real_powers = bool(self.powers) and compiler.on_paper()
         self.counts = [self._count(compiler, each) for each in written.counted]
         self.lower, self.upper = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         self.is_open = np.zeros((2, self.size), dtype=bool)

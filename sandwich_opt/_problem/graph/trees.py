@@ -8,6 +8,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from ..._modeling.linalg import dense
+
 _STACKED = 4096  # entries of a constant that like terms may each have a copy of
 
 
@@ -34,17 +36,18 @@ class Term:
     """An ``expression``, which stands for all that are equal to it.
 
     ``data`` is its value if it is constant, and ``entries`` number its entries if it is just some
-    of a variable's. Otherwise it is number ``place`` of its kind, and has ``args``.
+    of a variable's. Otherwise it is number ``place`` of its kind, and has ``args``. Either all the
+    terms of a kind, or none, depend on a parameter: ``has_parameters``.
     """
 
-    __slots__ = ("args", "data", "entries", "expression", "kind", "place")
+    __slots__ = ("args", "data", "entries", "expression", "has_parameters", "kind", "place")
 
     def __init__(self, expression: Any, args: tuple["Term", ...] = ()) -> None:
         self.expression, self.args = expression, args
         self.data: Any = None
         self.entries: Any = None
         self.kind: Any = None
-        self.place = 0
+        self.place, self.has_parameters = 0, False
 
 
 class Catalogue:
@@ -56,6 +59,7 @@ class Catalogue:
         self._terms: dict[int, Term] = {}
         self._equal: dict[Hashable, Term] = {}
         self._numbers: dict[Hashable, int] = {}
+        self._changing: list[Term] = []
         for node in nodes:
             if isinstance(node, cp.Variable) and node.size:
                 term = self._of_variable(node, entries[node.id], node.is_complex())
@@ -69,6 +73,11 @@ class Catalogue:
     def __getitem__(self, expression: Any) -> Term:
         return self._terms[id(expression)]
 
+    def refresh(self) -> None:
+        """Take the parameters' values again."""
+        for term in self._changing:
+            term.data = _changing_value(term)
+
     def _of_variable(self, node: Any, entries: Any, is_complex: bool) -> Term:
         key = ("variable", node.shape, entries.tobytes())
         if (term := self._equal.get(key)) is None:
@@ -77,18 +86,22 @@ class Catalogue:
             term.kind = "variable", node.shape, is_complex
         return term
 
+    def _of_parameters(self, node: Any, args: tuple[Term, ...]) -> Term:
+        key = (type(node), _settings(node), node.shape, args) if args else ("parameter", node.id)
+        if (term := self._equal.get(key)) is None:
+            term = self._equal[key] = Term(node, args)
+            term.data, term.has_parameters = _changing_value(term), True
+            term.kind = key if node.size > _STACKED else ("changing", node.shape, node.is_complex())
+            self._changing.append(term)
+        return term
+
     def _of_constant(self, node: Any, args: tuple[Term, ...]) -> Term:
-        if not node.size:
-            data = np.zeros(node.shape)
-        elif is_a(node, "Promote"):
-            number = args[0].data
-            data = np.broadcast_to(number.sum() if sparse.issparse(number) else number, node.shape)
-        else:  # not ``value`` of an atom, which may have variables in an empty argument
-            data = node.numeric([arg.data for arg in args]) if is_a(node, "Atom") else node.value
+        if isinstance(node, cp.Parameter) or (args and _has_parameters(node, args)):
+            return self._of_parameters(node, args)
+        data = _value(node, args)
         if is_sparse := sparse.issparse(data):
             key: Hashable = id(node)
         else:
-            data = np.asarray(data).reshape(node.shape)
             key = data.shape, data.dtype, hash(data.tobytes()) if data.size > 64 else data.tobytes()
         if (term := self._equal.get(key)) is None:
             term = self._equal[key] = Term(node)
@@ -113,9 +126,35 @@ class Catalogue:
             term.kind = self._numbers.setdefault(kind, len(self.kinds))
             if term.kind == len(self.kinds):
                 self.kinds.append([])
+                term.has_parameters = _has_parameters(node, args)
+            else:
+                term.has_parameters = self.kinds[term.kind][0].has_parameters
             term.place = len(self.kinds[term.kind])
             self.kinds[term.kind].append(term)
         return term
+
+
+def _value(node: Any, args: tuple[Term, ...]) -> Any:
+    """Of a constant: an array of its shape, or a sparse matrix."""
+    if not node.size:
+        return np.zeros(node.shape)
+    if is_a(node, "Promote"):
+        return np.broadcast_to(dense(args[0].data).reshape(()), node.shape)
+    # Not ``value`` of an atom, which may have variables in an empty argument.
+    data = node.numeric([arg.data for arg in args]) if is_a(node, "Atom") else node.value
+    return data if sparse.issparse(data) else np.asarray(data).reshape(node.shape)
+
+
+def _changing_value(term: Term) -> Any:
+    """Dense if it may be stacked, since its kind must not follow its values."""
+    data = _value(term.expression, term.args)
+    return dense(data) if term.expression.size <= _STACKED else data
+
+
+def _has_parameters(atom: Any, args: tuple[Term, ...]) -> bool:
+    """In its arguments or in its settings, such as a power's exponent."""
+    settings = (each for each in atom.get_data() or () if isinstance(each, cp.Expression))
+    return any(arg.has_parameters for arg in args) or any(each.parameters() for each in settings)
 
 
 def _settings(node: Any) -> Hashable:
@@ -130,6 +169,8 @@ def _hashable(value: Any) -> Hashable:
         return tuple(map(_hashable, value))
     if isinstance(value, slice):
         return "slice", value.start, value.stop, value.step
-    if isinstance(value, cp.Expression):
+    if isinstance(value, cp.Constant):
         return _hashable(value.value)
+    if isinstance(value, cp.Expression):  # of parameters, whose values may change
+        return "expression", id(value)
     return (value.shape, value.dtype, value.tobytes()) if isinstance(value, np.ndarray) else value

@@ -13,6 +13,7 @@ from ..step.work import DENSE_SIZE
 from .examination import Examination
 from .magnitudes import round_off
 from .residuals import DIFFERENCE, lagrangian_gradient, random_move
+from .units import VOID, by_variable
 
 _KRYLOV = 12  # Hessian products that a large formula gets
 _PROJECTED = 2000  # active rows up to which it gets a projection on them
@@ -36,8 +37,9 @@ class Search:
     def __init__(self, exam: Examination) -> None:
         self.exam, self.point, self.negligible = exam, exam.point, exam.negligible
         scaling, y = exam.scaling, exam.multipliers.rows
-        stiffness = scaling.curvatures + exam.negligible / exam.tol
-        self.metric = exam.units / np.sqrt(np.where(stiffness, stiffness, 1))
+        self.units = _telling_units(exam)
+        stiffness = scaling.curvatures * (self.units / exam.units) ** 2 + exam.negligible / exam.tol
+        self.metric = self.units / np.sqrt(np.where(stiffness, stiffness, 1))
         self.held = exam.held
         self.active = self._active_set()
         basis, images = self._subspace()
@@ -69,7 +71,7 @@ class Search:
         exam, move = self.exam, (direction.T * self.metric).T
         if exam.derivatives is not None:
             return ((exam.derivatives.hessian @ move).T * self.metric).T
-        length = DIFFERENCE / np.abs(move / exam.units).max()
+        length = DIFFERENCE / np.abs(move / self.units).max()
         x = exam.formula.variables.retract(self.point.x + length * move)
         near = Point(exam.formula, x).using(dict(exam.frozen.multipliers))
         change = lagrangian_gradient(near, exam.multipliers.rows) - exam.gradient
@@ -129,15 +131,16 @@ class Search:
                 move /= 2
             if gain > self.negligible:
                 return True
-        return len(slopes) > 1 and self.values[0] < _SOFT and self._valley_descends()
+        return len(slopes) > 1 and self.values[0] < _SOFT and self._valley_descends(slopes)
 
-    def _valley_descends(self) -> bool:
+    def _valley_descends(self, slopes: Array) -> bool:
         """Along the softest direction. Its valley may bend, so chord steps keep to the floor."""
         steps, stiffness = np.zeros(len(self.values)), self.values[1:].clip(_POSITIVE)
-        steps[1:] = -self._slopes(steps)[1:] / stiffness
-        steps[0] = -4 * self.negligible / self._slopes(steps)[0]
-        if not np.abs(self._move(steps) / self.exam.units).max() <= _NUDGES[0]:
+        longest = _NUDGES[0] / np.abs(self.metric * self.vectors[:, 0] / self.units).max()
+        if np.abs(slopes).max() * longest < 4 * self.negligible:
             return False
+        steps[1:] = -slopes[1:] / stiffness
+        steps[0] = np.clip(-4 * self.negligible / self._slopes(steps)[0], -longest, longest)
         for _ in range(_CORRECTIONS):
             steps[1:] -= self._slopes(steps)[1:] / stiffness
         return self._trial(self._move(np.nan_to_num(steps)))[0] > self.negligible
@@ -160,7 +163,7 @@ class Search:
         return None
 
     def _nudges(self, direction: Array) -> Iterator[Array]:
-        if longest := np.abs(direction / self.exam.units).max():
+        if longest := np.abs(direction / self.units).max():
             yield from (length / longest * direction for length in _NUDGES)
 
     def _probes(self) -> Iterator[Array]:
@@ -180,8 +183,8 @@ class Search:
         yield from self._nudges(np.where(leaves, -mixture, mixture))
         for edge in islice(self._edges(), _EDGES if has_tie else 0):
             yield from self._nudges(edge)
-        for index in exam.rng.permutation(len(exam.units))[: _EDGES if has_tie else 0]:
-            yield _NUDGES[-1] * exam.units * (np.arange(len(exam.units)) == index)  # as in ℓ1 − ℓ∞
+        for index in exam.rng.permutation(len(self.units))[: _EDGES if has_tie else 0]:
+            yield _NUDGES[-1] * self.units * (np.arange(len(self.units)) == index)  # as in ℓ1 − ℓ∞
 
     def _edges(self) -> Iterator[Array]:
         """The moves that leave one active row or bound. Along each, another piece may take over."""
@@ -195,7 +198,19 @@ class Search:
             if index < active.count:
                 yield active.edge(index)
             else:
-                yield exam.units * (np.arange(len(gradient)) == held[index - active.count])
+                yield self.units * (np.arange(len(gradient)) == held[index - active.count])
+
+
+def _is_flat(exam: Examination) -> Array:
+    """The coordinates of which a whole unit changes nothing that counts."""
+    variation = np.abs(exam.gradient) * exam.units + exam.scaling.curvatures
+    return (variation <= exam.negligible) & ~exam.held
+
+
+def _telling_units(exam: Examination) -> Array:
+    """A variable that has all but vanished is too small to show its saddle in its own size."""
+    has_vanished = by_variable(exam.formula, exam.point.x) < VOID * exam.natural
+    return np.where(has_vanished & _is_flat(exam), np.fmax(exam.units, exam.natural), exam.units)
 
 
 def _has_concave_tie(exam: Examination) -> bool:
@@ -218,8 +233,7 @@ def is_plateau(exam: Examination) -> bool:
     point, objective = exam.point, exam.formula.objective
     if not objective.degree or (objective.nonneg and point.objective <= exam.negligible):
         return False
-    variation = np.abs(exam.gradient) * exam.units + exam.scaling.curvatures
-    is_flat = (variation <= exam.negligible) & ~exam.held
+    is_flat = _is_flat(exam)
     if not is_flat.any():
         return False
     seeds: dict = {}
@@ -231,9 +245,9 @@ def is_plateau(exam: Examination) -> bool:
             seeds[arg] = seeds.get(arg, 0) + is_bent * exam.rng.standard_normal(arg.shape)
     is_flat &= exam.at.backward(seeds)[exam.formula.variables.x] != 0
     # Rows and kinks hold a coordinate without curvature, so the values must confirm it.
-    move = _NUDGES[-1] * is_flat * random_move(point, exam.units, exam.rng)
+    move = _NUDGES[0] * is_flat * random_move(point, np.fmax(exam.units, exam.natural), exam.rng)
     return bool(is_flat.any()) and all(
-        abs(trial.objective - point.objective) <= _NUDGES[-1] * exam.negligible + exam.noise
+        abs(trial.objective - point.objective) <= exam.negligible
         and (trial.violations <= point.violations + exam.row_noise).all()
         for trial in (point.moved(point.x + move), point.moved(point.x - move))
     )

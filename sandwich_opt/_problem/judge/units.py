@@ -16,10 +16,11 @@ from .magnitudes import constant_term
 
 #: Entries below this many units are taken for zeros that a solver has blurred.
 DUST = 1e-7
+#: The share of its natural size below which a variable's own size says nothing.
+VOID = 1e-2
 #: Random moves, or adjoints, from which a length is estimated.
 PROBES = 4
 _LEAST_UNIT = 0.1  # of the move that matters as much as another coordinate's whole value
-_VOID = 1e-2  # the share of its natural size below which a variable's own size says nothing
 _EDGE = 100  # the greatest unit, in distances to an edge at which a slope is infinite
 
 
@@ -142,7 +143,7 @@ def block_units(formula: Formula, x: Array, natural: Array, relative: Array) -> 
     """One size for each variable, shared out by the coordinates' ``relative`` sensitivities."""
     sizes = np.sqrt(block_means(formula, (x * relative) ** 2)) / relative
     usual = natural / relative
-    return on_manifolds(formula, np.where(sizes > _VOID * usual, sizes, usual))
+    return on_manifolds(formula, np.where(sizes > VOID * usual, sizes, usual))
 
 
 def coordinate_scale(point: Point, found: Derivatives, natural: Array, terms: Any = 0) -> Array:

@@ -10,7 +10,7 @@ from ..graph.formula import Formula
 from ..graph.nodes import MatMul, Multiply
 from ..sets.orthants import Orthants
 from ..sets.separable import Separable
-from ..step.work import WORKING_ROWS, Work
+from ..step.work import DENSE_SIZE, WORKING_ROWS, Work
 from .alternating import Alternating
 from .base import Compiled, Function, Method
 from .ccp import CCP
@@ -48,8 +48,9 @@ def _for_convex(run: Run) -> Method:
     largest = max(node.size for node in [formula.variables.x, *formula.nodes])
     work, has_qp = Work.of(formula), not run.builder.refusal("QP")
     is_looped = len(run.written.nodes) > _LOOPED * max(len(formula.nodes), 50)
-    is_small_or_dense = largest <= WORKING_ROWS or work.hessian >= formula.size**3 / 4
-    suits_newton = run.log.is_free and is_small_or_dense and not formula.has_kinks
+    is_small_or_dense = largest <= WORKING_ROWS or work.jacobian >= 2 * formula.size**2
+    is_near = run.is_warm and formula.size <= DENSE_SIZE
+    suits_newton = run.log.is_free and (is_near or (is_small_or_dense and not formula.has_kinks))
     if (is_looped or suits_newton) and has_qp and work.affords_hessian:
         # Newton's steps end before CVXPY has compiled it, or a sparse solver has factorised it.
         return Then(SQP(damping=1e-6), Then(Convex(), SQP()), after=20)
@@ -69,7 +70,7 @@ def _local(run: Run) -> Method:
         if has_cheap_hessian and not formula.variables.on_manifold.any():
             return Then(AugmentedLagrangian(), SQP(), after=50)
         return AugmentedLagrangian()
-    if not work.suits_steps:
+    if not work.suits_steps or (work.has_many_hinges and not run.is_warm):
         is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
         return Then(AugmentedLagrangian(), SQP(), after=25 if is_plain else 125)
     if _is_minimax(run, work) and not run.is_warm:  # smoothing avoids poor local minima

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,13 @@ class Iterate:
     solution: Solution | None = None
 
 
+class Last(NamedTuple):
+    """What a solve ended with."""
+
+    multipliers: Multipliers
+    units: Array
+
+
 #: A method that ends returns the limit that stopped its solver, or None.
 Iterates = Generator[Iterate, None, Status | None]
 
@@ -49,7 +56,7 @@ class Run:
     ``natural`` are the variables' sizes. ``chosen`` makes a method from what a user may pass for
     one. ``convex`` is the whole problem, if it is convex. A row holds if a move of ``feasible``
     units would mend it. A start that ``is_warm`` is near a solution, and no step may take the
-    objective past the ``ceiling``. ``guess`` has the rows' multipliers of the solve before.
+    objective past the ``ceiling``. ``last`` is from the solve that this one goes on from.
     """
 
     written: Written
@@ -64,7 +71,7 @@ class Run:
     feasible: float = 1e-8
     is_warm: bool = False
     ceiling: float = np.inf
-    guess: Array | None = None
+    last: Last | None = None
 
     @property
     def objective(self) -> Any:
@@ -84,7 +91,7 @@ class Run:
 
     def on(self, formula: Formula) -> "Run":
         """For another formula in the same variables."""
-        return replace(self, formula=formula, convex=None, guess=None)
+        return replace(self, formula=formula, convex=None, last=None)
 
     def roughly(
         self, method: Any, point: Point, steps: int | None = 10, tol: float = 1e-4

@@ -10,8 +10,10 @@ from ..._modeling.checks import Array
 from ..._modeling.result import Status
 from ..graph.constraints import duals
 from ..graph.formula import Formula, Point, Written
+from ..graph.kinks import Kink
 from ..graph.printing import show
 from ..judge.verdict import Verdict
+from ..methods.run import Last
 from ..step.model import Multipliers
 
 POWERS = "real_powers=True"
@@ -29,6 +31,7 @@ class Answer:
     units: Array
     rows: Array
     kinks: dict[int, tuple[Array, Array]]
+    layout: list[Any]
     given: Any = None
     error: Exception | None = None
 
@@ -37,10 +40,17 @@ class Answer:
         kinks = {
             i: found.kinks[node] for i, node in enumerate(formula.nodes) if node in found.kinks
         }
-        return cls(verdict.point.x, verdict.units, found.rows, kinks, verdict.duals, error)
+        layout = _layout(formula)
+        return cls(verdict.point.x, verdict.units, found.rows, kinks, layout, verdict.duals, error)
 
     def multipliers(self, formula: Formula) -> Multipliers:
         return Multipliers(self.rows, {formula.nodes[i]: each for i, each in self.kinks.items()})
+
+    def resumed(self, formula: Formula) -> Last | None:
+        """None if the formula is not laid out as it was. A parameter's zeros can change that."""
+        if self.layout != _layout(formula) or self.given is not None:
+            return None
+        return Last(self.multipliers(formula), self.units)
 
     def duals(self, formula: Formula) -> Iterator[tuple[Any, list[Any]]]:
         """Each constraint, with the values of its dual variables."""
@@ -59,6 +69,13 @@ class Answer:
             y /= np.bincount(index, y > 0, len(left))[index].clip(1)
             left += np.bincount(index, y * bound.slopes, len(left))
             yield from duals(bound.condition, y, at)
+
+
+def _layout(formula: Formula) -> list[Any]:
+    kinks = [
+        (i, type(n), n.args[0].shape) for i, n in enumerate(formula.nodes) if isinstance(n, Kink)
+    ]
+    return [formula.equality.tobytes(), formula.variables.on_manifold.tobytes(), *kinks]
 
 
 def notes(verdict: Verdict, status: Status, written: Written) -> Iterator[str]:

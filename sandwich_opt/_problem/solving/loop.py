@@ -103,7 +103,7 @@ class Supervised:
                     return verdict
             if verdict.lower is not None and (resumed := method.resumed()):
                 yield self._step(run.iterate(verdict.lower, "escape"))
-                method, run = resumed, replace(run, is_warm=True)
+                method, run = resumed, replace(run, is_warm=True, last=None)
                 iterates = method.steps(run, self.latest.point)
 
     def _never_above_the_best(self) -> Judging:
@@ -120,7 +120,7 @@ class Supervised:
         if _is_below(verdict, ceiling) or not self.run.judge.measure(best.point).is_feasible:
             return verdict
         if resumed := self.method.resumed():
-            run = replace(self.run, is_warm=True, ceiling=ceiling)
+            run = replace(self.run, is_warm=True, last=None, ceiling=ceiling)
             if _is_below(verdict := (yield from self._descent(resumed, run, best)), ceiling):
                 return verdict
             yield self._step(replace(best, phase="restored"))

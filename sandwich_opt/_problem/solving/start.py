@@ -36,7 +36,7 @@ class Start:
     """One start: the ``given`` values, and random ones of the right size for the other variables.
 
     It holds no solver's state, so it can be sent to another process. A start that ``is_warm`` is
-    not annealed. The ``first`` one fixes the scales of the robust losses.
+    not annealed, and may go on from an ``answer``. The ``first`` fixes the robust losses' scales.
     """
 
     written: Written
@@ -50,7 +50,7 @@ class Start:
     max_iter: int
     deadline: Deadline
     is_warm: bool
-    guess: Array | None = None
+    answer: Answer | None = None
     first: bool = True
 
     @np.errstate(all="ignore")
@@ -71,7 +71,7 @@ class Start:
             seed=int(self.rng.integers(2**32)),
             tol=self.tol,
             is_warm=self.is_warm,
-            guess=self.guess if self.is_warm and formula is self.formula else None,
+            last=self.answer.resumed(formula) if self.answer and self.is_warm else None,
         )
 
     @property

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ..graph.formula import Formula
-from ..graph.kinks import Largest, Spectral
+from ..graph.kinks import Hinge, Largest, Spectral
 from ..graph.nodes import Gather, Node
 
 #: Rows of a large constraint in a step, beside the active ones. Maxima and hinges follow it.
@@ -15,6 +15,7 @@ WORKING_ROWS = 64
 DENSE_SIZE = 150
 #: Variables up to which a dense step is taken at all.
 LARGEST_DENSE = 500
+_HINGES = 500  # for each variable, past which smoothing them is quicker than a working set
 _AFFORDABLE = 3e6  # entries of the Jacobians in a step, past which gradients alone are quicker
 
 
@@ -38,6 +39,9 @@ class Work:
         self.jacobian, self.hessian = _entries(formula, self.sparsities)
         maxima = [node for node in formula.nodes if isinstance(node, Largest)]
         self.crowded = [node for node in maxima if node.width > WORKING_ROWS + 2 * node.k]
+        # Far from the solution, a step would have to keep most of them.
+        hinges = sum(node.size for node in formula.nodes if isinstance(node, Hinge))
+        self.has_many_hinges = hinges > _HINGES * size
         is_sparse = self.hessian <= min(_AFFORDABLE, size**2 / 4)
         self.affords_hessian = self.jacobian <= _AFFORDABLE and (size <= LARGEST_DENSE or is_sparse)
 

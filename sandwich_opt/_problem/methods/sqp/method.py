@@ -56,7 +56,7 @@ class SQP(Compiled):
     hessian: str = "auto"
     newton: bool | None = None
     damping: float = 1.0
-    warm: float = 1e-4
+    warm: float = 1e-8
     relax: float = 0.02
     tighten: float = 4.0
     armijo: float = 1e-2

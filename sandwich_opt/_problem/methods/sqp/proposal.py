@@ -83,27 +83,31 @@ class Proposer:
         self.treated: dict = {}
 
     def begin(self, point: Point) -> State:
-        none, free = Multipliers(np.zeros(len(point.rows))), np.zeros(len(point.x))
-        rows = WorkingSet(point, none).constraints()
-        found = derivatives(point, none, rows, {}, "first" if self.order == "first" else "convex")
-        scale = coordinate_scale(point, found, self.run.natural)
-        units = np.maximum(np.abs(point.x), scale)
-        state = State(
+        zeros, free, last = np.zeros(len(point.rows)), np.zeros(len(point.x)), self.run.last
+        multipliers = last.multipliers if last else Multipliers(zeros)
+        if last:
+            scale, gradient, scaling = (
+                last.units,
+                point.gradient(),
+                Scaling(last.units, 0, free, zeros),
+            )
+        else:
+            rows = WorkingSet(point, multipliers).constraints()
+            order = "first" if self.order == "first" else "convex"
+            found = derivatives(point, multipliers, rows, {}, order)
+            scale, gradient = coordinate_scale(point, found, self.run.natural), found.gradient
+            scaling = Scaling.exact(found, rows, np.maximum(np.abs(point.x), scale), zeros, free)
+        return State(
             point=point,
-            multipliers=none,
-            scaling=Scaling.exact(found, rows, units, none.rows, free),
+            multipliers=multipliers,
+            scaling=scaling,
             scale=scale,
-            penalties=none.rows,
+            penalties=zeros,
             held=free,
-            damping=self.method.damping,
-            first=float(np.abs(found.gradient) @ units),
+            damping=self.method.damping * (self.method.warm if last else 1),
+            first=float(np.abs(gradient) @ scaling.units),
+            has_multipliers=bool(last),
         )
-        y = self.run.guess
-        if y is None or y.shape != point.rows.shape or point.formula.has_kinks:
-            return state
-        known = Multipliers(np.where(point.formula.equality, y, np.maximum(y, 0)))
-        damping = self.method.damping * self.method.warm
-        return replace(state, multipliers=known, has_multipliers=True, damping=damping)
 
     def model(self, state: State, working: WorkingSet) -> tuple[Model, Derivatives]:
         point, rows, is_first = state.point, working.constraints(), not state.has_multipliers
