@@ -123,7 +123,7 @@ def all_rows(data: Any) -> tuple[Any, Array]:
     blocks = blocks or [(sparse.csr_array((0, len(data.get("c", data.get("q"))))), np.zeros(0))]
     matrices, sides = zip(*blocks, strict=True)
     A = matrices[0] if len(matrices) == 1 else sparse.vstack(matrices)
-    return sparse.csr_array(A), np.concatenate(sides)
+    return sparse.csc_array(A), np.concatenate(sides)
 
 
 def in_dual_cone(y: Array, dims: Any, name: str) -> Array:

@@ -30,6 +30,8 @@ class CCP(Method):
         cost, *sides = curved_parts(problem)
         rows = [each for each in problem.constraints if each.is_dcp()]
         rows += [c for g in (cost, *sides) for c in g.domain if c.variables() and c.is_dcp()]
+        rows += [g <= 0 for g in sides if g.is_convex()]  # one side of an equality may be
+        sides = [g for g in sides if not g.is_convex()]
         penalty: Any = cp.Parameter(nonneg=True, value=self.penalty, name="penalty")
         goal = above(cost)
         slacks: list[Any] = []
