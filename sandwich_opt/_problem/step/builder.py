@@ -203,7 +203,7 @@ class _Posed:
         else:
             curvature = sparse.block_diag([curvature, sparse.csr_array((width, width))], "csc")
         offsets = (offsets * self.factors)[self.order]
-        # A row that is out of all reach would only wreck a solver's scaling, so it is made idle.
+        # A row that is out of all reach is made idle. It spoils a solver's scaling, and PIQP prints.
         self.idle = (offsets < -_IDLE) & (~is_equal & ~in_cone)[self.order]
         if self.idle.any():
             slopes, offsets = scaled(slopes, 1.0 - self.idle), np.where(self.idle, -1, offsets)

@@ -28,11 +28,13 @@ class Iteration(Proposer):
     def steps(self, point: Point, may_rescale: bool) -> Ending:
         """Return the last point, and the limit that stopped the solver, if one did."""
         state, refuted, least = self.begin(point), 0, np.inf
+        modelled = state
         while state.damping <= _MOST_DAMPING and refuted < _REFUTED:
             try:
-                proposal = self.proposal(state)
-            except (FloatingPointError, np.linalg.LinAlgError):
-                proposal = Status.FAILED
+                proposal, modelled = self.proposal(state), state
+            except (FloatingPointError, np.linalg.LinAlgError):  # a finite value, but no slope
+                proposal, state = Status.FAILED, modelled
+                modelled = _tightened(modelled)
             if isinstance(proposal, Status):
                 ending, state, claim = proposal, _tightened(state), None
             else:
