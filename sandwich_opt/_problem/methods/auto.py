@@ -8,12 +8,13 @@ import numpy as np
 
 from ..._modeling.checks import UnsupportedError
 from ..graph.formula import Formula
-from ..graph.kinks import Spectral
+from ..graph.kinks import Singular, Spectral
 from ..graph.nodes import MatMul, Multiply
 from ..sets.implied import with_smooth_balls
 from ..sets.orthants import Orthants
 from ..sets.separable import Separable
-from ..step.work import WORKING_ROWS, Work
+from ..sets.table import set_of
+from ..step.work import DENSE_SIZE, WORKING_ROWS, Work
 from .alternating import Alternating
 from .base import Compiled, Function, Method
 from .ccp import CCP
@@ -52,11 +53,12 @@ def _for_convex(run: Run) -> Method:
     largest = max(node.size for node in [formula.variables.x, *formula.nodes])
     work, has_qp = Work.of(formula), not run.builder.refusal("QP")
     is_looped = len(run.written.nodes) > _LOOPED * max(len(formula.nodes), 50)
-    if is_looped and has_qp and work.affords_hessian:  # its like terms are stacked only in a step
-        return Then(SQP(damping=1e-6), Then(Convex(), SQP()), after=8)
-    if run.log.is_free and largest <= WORKING_ROWS and not formula.has_kinks:
-        # Newton's steps end before CVXPY has compiled it.
-        return Then(SQP(damping=1e-3), Then(Convex(), SQP()), after=25)
+    is_small_or_dense = largest <= WORKING_ROWS or work.jacobian >= 2 * formula.size**2
+    is_near = run.is_warm and formula.size <= DENSE_SIZE
+    suits_newton = run.log.is_free and (is_near or (is_small_or_dense and not formula.has_kinks))
+    if (is_looped or suits_newton) and has_qp and work.affords_hessian:
+        # Newton's steps end before CVXPY has compiled it, or a sparse solver has factorised it.
+        return Then(SQP(damping=1e-6), Then(Convex(), SQP()), after=20)
     if (has_qp and work.affords_hessian) or run.log.solver.refusal(run.convex):  # type: ignore[arg-type]
         return Then(Convex(), SQP())
     return Convex()
@@ -68,8 +70,9 @@ def _local(run: Run) -> Method:
         return SQP()
     if not run.is_warm and _has_bilinear_cone(formula) and not VariableProjection().refusal(run):
         return Then(VariableProjection(), SQP(), after=60, tol=1e-4)
-    if not work.affords_steps and _suits_projections(formula):
-        return ProximalGradient()
+    if (formula.size > DENSE_SIZE or not work.affords_steps) and _suits_projections(formula):
+        has_steps = work.affords_steps
+        return Then(ProximalGradient(), SQP(), after=50) if has_steps else ProximalGradient()
     if (smooth := with_smooth_balls(formula)) is not formula:
         return Squared(_local(run.on(smooth)))
     if not work.affords_steps:
@@ -78,8 +81,9 @@ def _local(run: Run) -> Method:
             return Then(AugmentedLagrangian(), SQP(), after=50)
         return AugmentedLagrangian()
     is_plain = not (formula.has_kinks or formula.of_origin("stated").any())
-    is_full = work.hessian >= formula.size**3 / 4 and formula.size > WORKING_ROWS
-    if not work.suits_steps or (is_plain and is_full):
+    is_full = is_plain and work.hessian >= formula.size**3 / 4 and formula.size > WORKING_ROWS
+    is_dear = is_full or (formula.size > DENSE_SIZE and not _needs_steps(formula))
+    if is_dear or not work.suits_steps or (work.has_many_hinges and not run.is_warm):
         return Then(AugmentedLagrangian(), SQP(), after=25 if is_plain else 125)
     if _is_minimax(run, work) and not run.is_warm:  # smoothing avoids poor local minima
         return Then(AugmentedLagrangian(inner_steps=1), SQP(), after=10, tol=1e-3)
@@ -89,6 +93,14 @@ def _local(run: Run) -> Method:
 def _has_bilinear_cone(formula: Formula) -> bool:
     stated = [each.function for each in formula.conditions if each.origin == "stated"]
     return any(isinstance(each, Spectral) and each.args[0].degree > 1 for each in stated)
+
+
+def _needs_steps(formula: Formula) -> bool:
+    """Whether gradients would be slow. A known set's rows, and a matrix norm, do not make them."""
+    if any(isinstance(node, Singular) for node in formula.nodes):
+        return any(type(node) is Spectral for node in formula.nodes)
+    others = [each for each in formula.conditions if not set_of(formula, each)]
+    return Work.of(formula.variant(others)).suits_steps
 
 
 def _suits_projections(formula: Formula) -> bool:

@@ -12,7 +12,7 @@ from ..graph.constraints import coordinates_of
 from ..graph.formula import Formula, Point
 from ..graph.kinks import Hinge, Kink, Norm
 from ..graph.nodes import Add, Node, walk
-from .table import SETS, Probe, Set
+from .table import Set, set_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +61,7 @@ class Separable:
     @classmethod
     def of(cls, formula: Formula) -> "Separable | None":
         stated = [c for c in formula.conditions if c.origin not in ("manifold", "definite")]
-        if any(each.function.size > formula.size for each in stated):
-            return None
-        probes = (Probe(formula, each) for each in stated)
-        sets: list[Any] = [_set_of(probe) for probe in probes]
+        sets: list[Any] = [set_of(formula, each) for each in stated]
         goal = formula.objective
         terms = zip(goal.args, goal.weights, strict=True) if isinstance(goal, Add) else [(goal, 1)]
         smooth: list[Node] = []
@@ -129,12 +126,6 @@ class Separable:
         for part in (part for part in self.sets if part.follows):
             x[part.groups] = part.project(x[part.groups])
         return {node: (np.arange(len(y)), y) for node, y in found.items()}
-
-
-def _set_of(probe: Probe) -> Set | None:
-    if len(probe.live) < probe.formula.rows.size:  # each row must have its group
-        return None
-    return next(filter(None, (kind.of(probe) for kind in SETS)), None)
 
 
 def _penalties(formula: Formula) -> list[Penalty] | None:

@@ -200,3 +200,12 @@ def stiefel(probe: Probe) -> tuple[Frames, Array] | None:
 
 SETS: tuple[type[Set], ...] = (Ball, Simplex, Diamond)
 MANIFOLDS = (spheres, stiefel)
+
+
+def set_of(formula: Formula, condition: Condition) -> Set | None:
+    if condition.origin == "manifold" or condition.function.size > formula.size:
+        return None
+    probe = Probe(formula, condition)
+    if len(probe.live) < condition.function.size:  # each row must have its group
+        return None
+    return next(filter(None, (kind.of(probe) for kind in SETS)), None)
