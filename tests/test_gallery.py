@@ -12,8 +12,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scipy.linalg import block_diag
-from scipy.optimize import minimize
+from scipy.linalg import block_diag, expm
+from scipy.optimize import least_squares, minimize
 from sklearn.decomposition import dict_learning
 
 import sandwich_opt as so
@@ -176,6 +176,23 @@ def beamforming(g, result, w):
     bound = cp.Problem(cp.Maximize(cp.sum(y)), [gains << np.eye(8)]).solve("SCS", eps=1e-8)
     assert np.abs(g.H @ w).min() >= 1 - 1e-7
     assert result.objective == pytest.approx(np.vdot(w, w).real) == pytest.approx(bound, rel=1e-5)
+
+
+def ica(g, result, W):
+    scores = np.tanh(W @ g.X / 2)  # Bell and Sejnowski's rule is at rest
+    np.testing.assert_allclose(scores @ (W @ g.X).T / 500, np.eye(3), atol=1e-4)
+    gains = np.sort(np.abs(W @ g.mixing), axis=1)
+    assert (gains[:, 1] < 0.04 * gains[:, 2]).all()
+
+
+def identification(g, result, A, x0):
+    def errors(z):
+        return (expm(g.times[:, None, None] * z[:4].reshape(2, 2)) @ z[4:] - g.Y).ravel()
+
+    peer = least_squares(errors, np.append(g.truth, [1, 0]))
+    np.testing.assert_allclose(np.append(A, x0), peer.x, atol=1e-4)
+    np.testing.assert_allclose(A, g.truth, atol=0.01)
+    assert result.objective == pytest.approx(2 * peer.cost)
 
 
 def dictionary(g, result, C, D):

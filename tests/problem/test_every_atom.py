@@ -148,6 +148,13 @@ def test_a_determinant_has_slopes_at_a_singular_matrix():
     check(so.det(cp.Variable((3, 3), value=np.arange(9.0).reshape(3, 3))), cp.Minimize)
 
 
+@pytest.mark.parametrize("factor", [1, 2j, 0.5 - 1j])
+def test_exp_takes_phases(factor):
+    x = cp.Variable(3, value=np.array([0.3, -1.0, 2.0]))
+    assert so.exp(factor * x).value == pytest.approx(np.exp(factor * x.value))
+    check(cp.square(cp.abs(np.array([[1, 2j, 1 - 1j]]) @ so.exp(factor * x) - 1)), cp.Minimize)
+
+
 def test_general_matrices_are_solved_for():
     A, target = cp.Variable((2, 2)), np.array([[0.3, -1.0], [0.8, 0.1]])
     for atom in (so.inv, so.expm):

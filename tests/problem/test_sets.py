@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.linalg import solve_continuous_are
 
 import sandwich_opt as so
 
@@ -16,6 +17,8 @@ CONVEX = {
     "balls in a loop": lambda X: (0, [cp.norm(X[i]) <= 0.1 * (i + 1) for i in range(6)]),
     "simplices": lambda X: (0, [X >= 0, cp.sum(X, 0) == 1]),
     "simplices by a product": lambda X: (0, [X >= 0, 2 * X @ np.ones(4) <= 0.3]),
+    "l1 balls": lambda X: (0, [2 * cp.norm1(X, axis=0) <= 0.5]),
+    "simplices by a norm": lambda X: (0, [X >= 0, cp.sum(cp.abs(X)) <= 0.5]),
     "box": lambda X: (2 * cp.sum(cp.abs(X)), [X >= -0.1, X <= 0.2]),
     "groups": lambda X: (6 * cp.sum(cp.norm(X, axis=1)), []),
     "sparse groups": lambda X: (3 * cp.mixed_norm(X, 2, 1) + cp.sum(cp.abs(X)), [X >= 0]),
@@ -34,6 +37,7 @@ def test_proximal_steps_meet_cvxpy_and_its_duals(name):
     assert result.status.ok and not result.solves and result.objective == pytest.approx(least)
     assert name == "nuclear" or np.array_equal(X.value == 0, np.abs(expected) < 1e-6)
     skipped = 0 if isinstance(penalty, int) or name == "box" else 1  # |x| and x ≥ 0 share a kink
+    skipped += name == "simplices by a norm"
     for row, dual in zip(rows[skipped:], duals[skipped:], strict=True):
         assert row.dual_value == pytest.approx(dual, abs=2e-3, rel=1e-3)
 
@@ -45,6 +49,10 @@ def test_proximal_steps_meet_cvxpy_and_its_duals(name):
         lambda X: (0, [cp.sum(X, 0) == 1]),
         lambda X: (0, [cp.norm(X - 1, axis=0) <= 1]),
         lambda X: (0, [cp.sum(X**4) <= 1]),
+        lambda X: (0, [cp.max(cp.abs(X)) <= 1]),
+        lambda X: (0, [cp.max(cp.norm(X, axis=0)) <= 1]),
+        lambda X: (0, [cp.sum(cp.pos(X)) <= 1]),
+        lambda X: (0, [X >= 0.01, cp.sum(cp.abs(X)) <= 1]),
         lambda X: (cp.normNuc(X), [X >= 0]),
         lambda X: (cp.sum(cp.norm(X, axis=1)), [cp.norm(X, axis=0) <= 1]),
     ],
@@ -87,6 +95,70 @@ def test_a_fixed_modulus_is_a_circle(power, radius):
     slope = power * radius ** (power - 1)
     assert row.dual_value * slope == pytest.approx(2 * (np.abs(C[0]) - radius), abs=1e-4)
     assert problem.solve(certify=True).lower_bound <= problem.value
+
+
+def test_a_modulus_by_its_conjugate_and_a_scaled_frame_are_manifolds():
+    z, W = cp.Variable(6, complex=True), cp.Variable((6, 2))
+    rows = [cp.multiply(z, cp.conj(z)) == 1, 4 * np.eye(2) == W.T @ W]
+    cost = cp.sum_squares(z - C[0]) + cp.sum_squares(A @ W)
+    assert so.Problem(cp.Minimize(cost), rows).solve(method="proximal").status == "CONVERGED"
+    least = np.linalg.eigvalsh(A.T @ A)[:2]
+    assert cost.value == pytest.approx(np.sum((np.abs(C[0]) - 1) ** 2) + 4 * least.sum())
+    assert rows[0].dual_value == pytest.approx(np.abs(C[0]) - 1, abs=1e-4)
+    assert np.abs(np.trace(rows[1].dual_value)) == pytest.approx(least.sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize("start", [1.0, -1.0])
+def test_a_sphere_is_kept_beside_bounds(start):
+    x = cp.Variable(9, value=np.full(9, start))
+    rows, kept = [x >= 0, cp.norm(x) == 2], np.maximum(B[:, 0], 0)
+    result = so.Problem(cp.Maximize(B[:, 0] @ x), rows).solve(method="proximal")
+    assert result.status == "CONVERGED"
+    assert x.value == pytest.approx(2 * kept / np.linalg.norm(kept), abs=1e-6)
+    assert abs(rows[1].dual_value) == pytest.approx(np.linalg.norm(kept))
+
+
+def test_a_squared_bound_on_a_length_keeps_its_dual():
+    x = cp.Variable(6, value=np.ones(6))
+    row = 2 * cp.norm(A @ x) <= 3
+    result = so.Problem(cp.Maximize(cp.sum_squares(x)), [row]).solve()
+    assert isinstance(result.method, so.methods.Squared) and result.status == "CONVERGED"
+    assert result.objective == pytest.approx((1.5 / np.linalg.svd(A)[1][-1]) ** 2)
+    assert row.dual_value == pytest.approx(2 * result.objective / 3, rel=1e-5)
+
+
+def test_a_smoothed_length_does_not_bias_its_constraint():
+    X = cp.Variable((6, 4))
+    formula = cp.Minimize(cp.sum_squares(A @ X - B)), [cp.sum(cp.norm(X, axis=1)) <= 1]
+    least, X.value = cp.Problem(*formula).solve("CLARABEL"), None
+    result = so.Problem(*formula).solve(method="lagrangian", max_iter=20)
+    assert result.status.ok and result.objective == pytest.approx(least)
+
+
+def test_a_bilinear_matrix_inequality_is_solved_from_an_unstable_gain():
+    """The least H₂ cost under state feedback, which Riccati's equation gives."""
+    plant, inputs = np.array([[0.0, 1], [2, 0.5]]), np.array([[0.0], [1]])
+    P, F = cp.Variable((2, 2), symmetric=True), cp.Variable((1, 2), value=np.zeros((1, 2)))
+    product = P @ (plant + inputs @ F)
+    rows = [product + product.T + np.eye(2) + F.T @ F << 0, P >> 0]
+    result = so.Problem(cp.Minimize(cp.trace(P)), rows).solve()
+    assert isinstance(result.method.first, so.methods.VariableProjection)
+    riccati = solve_continuous_are(plant, inputs, np.eye(2), np.eye(1))
+    assert result.status == "CONVERGED" and P.value == pytest.approx(riccati, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("stated", "why"),
+    [
+        (lambda x, y: [x * y == 1], "inequality"),
+        (lambda x, y: [x**2 >= 1, y**2 >= 1], "some variables"),
+        (lambda x, y: [x * so.Orthonormal(2)[0] >= y], "manifold"),
+    ],
+)
+def test_variable_projection_says_what_it_cannot_take(stated, why):
+    x, y = cp.Variable(), cp.Variable()
+    with pytest.raises(so.UnsupportedError, match=why):
+        so.Problem(cp.Minimize(x + y), stated(x, y)).solve(method=so.methods.VariableProjection())
 
 
 @pytest.mark.parametrize("method", ["sqp", "lagrangian"])
