@@ -69,7 +69,7 @@ def _local(run: Run) -> Method:
     if not run.log.is_free:  # whoever names a solver, or records its steps, wants them solved by it
         return SQP()
     if not run.is_warm and _has_bilinear_cone(formula) and not VariableProjection().refusal(run):
-        return Then(VariableProjection(), SQP(), after=60, tol=1e-4)
+        return Then(VariableProjection(), SQP(), after=100, tol=1e-4)
     if (formula.size > DENSE_SIZE or not work.affords_steps) and _suits_projections(formula):
         has_steps = work.affords_steps
         return Then(ProximalGradient(), SQP(), after=50) if has_steps else ProximalGradient()

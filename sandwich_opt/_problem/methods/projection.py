@@ -14,8 +14,9 @@ from ..transforms import fix, linearize, refresh, rewritten
 from .base import Method
 from .solve import StepError
 
-_ROOM = 10  # the factor by which a cone's eigenvalues may grow in one round of phase one
-_ROUNDS = 3
+# The factors on a cone's least and greatest eigenvalues in each round of phase one. A large factor
+# of a product outweighs the constant terms beside it, but other constraints may forbid one.
+_ROUNDS = (1e2, 1e3), (1, 10), (1e2, 1e4)
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,12 @@ class VariableProjection(Method):
 
     def __call__(self, problem: Any, solve: Any) -> Iterator[None]:
         moved = _outside_the_block(problem)
-        for _ in range(_ROUNDS):
+        slack = cp.Variable(nonneg=True, name="slack", value=0.0)
+        floor, ceiling = cp.Parameter(nonneg=True), cp.Parameter(nonneg=True)
+        rows = [r for c in problem.constraints for r in _for_phase_one(c, slack, floor, ceiling)]
+        for floor.value, ceiling.value in _ROUNDS:
             if _is_feasible(problem):
                 break
-            slack = cp.Variable(nonneg=True, name="slack", value=0.0)
-            rows = [row for each in problem.constraints for row in _for_phase_one(each, slack)]
             for _ in self._descent(cp.Problem(cp.Minimize(slack), rows), moved, solve):
                 yield None
                 if _is_feasible(problem):
@@ -103,8 +105,8 @@ def _outside_the_block(problem: Any) -> list[cp.Variable]:
     return [x for x in problem.variables() if x.id in held]
 
 
-def _for_phase_one(constraint: Any, slack: cp.Variable) -> list[Any]:
-    """A cone that holds stays well conditioned: a singular factor hides a product's violation."""
+def _for_phase_one(constraint: Any, slack: cp.Variable, floor: Any, ceiling: Any) -> list[Any]:
+    """A cone that holds stays well conditioned, as a singular factor would hide a violation."""
     if not isinstance(constraint, PSD):
         return [constraint if constraint.is_dcp() else constraint.expr <= slack]
     matrix, identity = constraint.expr, np.eye(constraint.shape[-1])
@@ -113,7 +115,10 @@ def _for_phase_one(constraint: Any, slack: cp.Variable) -> list[Any]:
     spectrum = np.linalg.eigvalsh(matrix.value)
     if spectrum.min() <= 0:
         return [constraint]
-    return [matrix >> spectrum.min() * identity, matrix << _ROOM * spectrum.max() * identity]
+    return [
+        matrix >> floor * spectrum.min() * identity,
+        matrix << ceiling * spectrum.max() * identity,
+    ]
 
 
 def _attempt(solve: Any, step: cp.Problem) -> float:
