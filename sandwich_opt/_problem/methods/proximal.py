@@ -28,9 +28,9 @@ _TANGENT = 1e-2  # how far a step may leave the tangent space, in squares of its
 class ProximalGradient(Compiled):
     """The variables take proximal-gradient steps in turn, with inertia. No solver is called.
 
-    Each is extrapolated, takes a gradient step whose length is found by backtracking, and is then
-    shrunk and projected. Inertia restarts if the objective rises. One of the method's steps has so
-    many ``sweeps``, and each of those tries a Lipschitz constant that is ``relax`` times the last.
+    All are extrapolated. Then each takes a gradient step, whose length is found by backtracking,
+    and is shrunk and projected. Inertia restarts if the objective rises. One step has so many
+    ``sweeps``, and each of those tries a Lipschitz constant that is ``relax`` times the last.
 
     On a manifold a penalised step stays in the tangent space, by at most so many ``ascents`` of
     that constraint's multiplier (ManPG, of Chen, Ma, So and Zhang).
@@ -149,19 +149,21 @@ class _Blocks:
     def swept(self, state: _State) -> _State | None:
         x, before, lipschitz = state.point.x, state.before, state.lipschitz.copy()
         count, value, smoothing = state.count, np.inf, state.point.smoothing
-        normal = state.normal.copy()
+        normal, first = state.normal.copy(), self.blocks[0][0].formula
         for _ in range(self.method.sweeps):
-            inertia, before = count / (count + 3) * (x - before), x
+            # All the blocks move ahead together, or each one's step would undo its own inertia.
+            ahead = first.valid(x + count / (count + 3) * (x - before))
+            if not (here := Point(first, ahead, smoothing)).is_finite:
+                here, count = Point(first, x, smoothing), 0
             for number, (block, _) in enumerate(self.blocks):
-                ahead = block.formula.variables.retract(x + block.marks * inertia)
-                if not (here := Point(block.formula, ahead, smoothing)).is_finite:
-                    here, count = block.moved(here, x), 0
+                here = block.moved(here, here.x) if number else here
                 trial = self.method.relax * lipschitz[number]
                 there, lipschitz[number] = self._descended(here, number, trial, normal)
                 if there is None:
                     return None
-                x = there.x
-            latest = there.objective + self.parts.penalty(x)  # type: ignore[union-attr]
+                here = there
+            before, x = x, here.x
+            latest = here.objective + self.parts.penalty(x)
             count = count + 1 if latest <= value + ROUND_OFF * (abs(value) + block.constant) else 0
             value = latest
             if not self.run.deadline.before():
@@ -171,13 +173,13 @@ class _Blocks:
     def iterate(self, state: _State) -> Iterate:
         """With the subgradients of one more step, and the multipliers that then cancel the most."""
         point, formula, x = state.point, state.point.formula, state.point.x
-        smooth = Point(self.parts.smooth, x, point.smoothing).gradient()
+        smooth = sum(block.moved(point, x).gradient() * block.marks for block, _ in self.blocks)
         along, step = formula.variables.tangent(x, smooth.copy()), 1 / state.lipschitz.max()
         kinks = self._step(self.parts, x, along, step, state.normal.copy())[1]
         y, sizes, units = np.zeros(len(point.rows)), np.ones(len(point.rows)), self._units(x)
         gradient = Multipliers(y, kinks).applied(point).gradient()
         rows = np.flatnonzero(~formula.of_origin("manifold", "definite"))
-        normals = np.nan_to_num(point.gradient(np.bincount(rows, minlength=len(y)) * 1.0, 0.0))
+        normals = np.nan_to_num(_of_rows(point, np.bincount(rows, minlength=len(y)) * 1.0))
         for part in self.parts.sets:
             own, rows = np.split(rows, [len(part.groups)])
             lengths = (normals * x)[part.groups].sum(axis=1)  # along x, since a bound may hold a 0
@@ -185,7 +187,7 @@ class _Blocks:
             is_active = np.abs(point.rows[own]) <= self.run.feasible * np.abs(lengths)
             y[own] = np.where(is_active, found if part.is_equality else found.clip(0), 0)
             sizes[own] = np.maximum(np.abs(lengths), np.abs(point.rows[own]))
-        shares = np.nan_to_num(-gradient / np.abs(point.gradient(y, 0.0))).clip(-1, 1)
+        shares = np.nan_to_num(-gradient / np.abs(_of_rows(point, y))).clip(-1, 1)
         shares = np.where(x, np.sign(x), shares)
         for node in filter(is_absolute, walk([formula.rows])):  # an ℓ1 ball's subgradients
             kinks[node] = np.arange(node.size), shares[coordinates_of(node.args[0])]
@@ -193,3 +195,8 @@ class _Blocks:
         scaling = Scaling(units, float(np.abs(smooth * units).max()), curvatures, sizes)
         multipliers = Multipliers(y, kinks)
         return Iterate(point=point, is_feasible=True, multipliers=multipliers, scaling=scaling)
+
+
+def _of_rows(point: Point, weights: Array) -> Array:
+    """The gradient of the weighted rows, with no pass through the objective."""
+    return point.backward({point.formula.rows: weights})[point.formula.variables.x]

@@ -24,9 +24,8 @@ class Block:
         terms, weights = (goal.args, goal.weights) if isinstance(goal, Add) else ([goal], [1.0])
         terms = [self._expanded(term, weight) for term, weight in zip(terms, weights, strict=True)]
         self.formula = formula = smooth.variant([], al.add(terms, weights))
-        moving = self._moving(formula.objective)
+        self._changing = moving = self._moving(formula.objective)
         self._changes = copy(formula)
-        self._changes.nodes = [node for node in formula.nodes if node in moving]
         formula.backwards = [
             (node, [each for each in args if each[1] in moving])
             for node, args in formula.backwards
@@ -66,8 +65,13 @@ class Block:
         return al.add([al.scalar(squares, term), *parts], [1.0, 2 * factor, factor**2])
 
     def moved(self, point: Point, x: Array) -> Point:
-        """From a point of this block's formula, to an x that differs only in the block."""
-        self._changes.constants = point
+        """From a point of any block's formula, to an x that differs only in this block."""
+        nodes = self.formula.nodes
+        known = {
+            node: point[node] for node in nodes if node in point and node not in self._changing
+        }
+        self._changes.constants = self.formula.constants | known
+        self._changes.nodes = [node for node in nodes if node not in known]
         found = Point(self._changes, x, point.smoothing)
         found.formula = self.formula
         return found
