@@ -27,7 +27,6 @@ _ORDERS = {"exact": "newton", "gauss-newton": "convex", "none": "first"}
 _TO_BOUNDARY = 0.99  # the share of the way that a step may go to an edge with an infinite slope
 _MARGIN = 1.5  # a penalty parameter is at least this multiple of its multiplier (Powell)
 _MOST_VIOLATION = 0.5  # no step may add more to it than a move of this many units mends
-_K = 1e3
 _CUSP = 100  # the most that the multipliers' terms count, beside the objective's usual size
 
 
@@ -163,8 +162,8 @@ class Proposer:
         penalties = price / np.where(sizes, sizes, 1)
         hard = self.builder.solve(task, quiet=True, newton=self.newton)
         if isinstance(hard, Direction):
-            # A huge multiplier says that the rows all but clash. CUTE's optctrl6 would stall.
-            is_moderate = np.abs(hard.duals[1 : len(rows) + 1]) < _K * penalties
+            # Past its penalty a row is better broken. Without that, CUTE's optctrl6 stalls.
+            is_moderate = np.abs(hard.duals[1 : len(rows) + 1]) < penalties
             is_met = _violations(task, hard) <= 0.1 * point.violations[rows] + 1e-6 * sizes
             if (is_moderate & is_met).all():
                 return task, hard
