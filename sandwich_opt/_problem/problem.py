@@ -324,10 +324,7 @@ class Problem:
         for values in points:
             run.deadline.check()
             point = Point(run.formula, run.formula.variables.pack(values))
-            exam = run.judge._examined(point, None, run.judge._is_exact).bounded()
-            if exam.formula.has_kinks or not exam.formula.of_origin("manifold").all():
-                exam = exam.fitted(run.log)
-            yield max(exam.residuals[:3])
+            yield max(run.judge.residuals(point)[:3])
 
     def _violation(self) -> float:
         return max(map(constraint_violation, self.constraints), default=0.0)

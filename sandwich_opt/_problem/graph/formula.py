@@ -19,7 +19,7 @@ from .kinks import Kink, Largest
 from .nodes import Concatenate, Constant, Node, walk
 from .printing import show
 from .trees import is_a
-from .variables import Variables
+from .variables import Variables, is_on_own_manifold
 
 #: How far a start is put inside a bound or a domain, as a share of its size.
 INSIDE = 1e-2
@@ -47,7 +47,7 @@ class Written:
         check(self.nodes)
         self.variables: list[Any] = [node for node in self.nodes if isinstance(node, cp.Variable)]
         self.implied = [(c, operand(c)) for v in self.variables for c in v.domain]
-        curved = [v for v in self.variables if hasattr(v, "equations") and not hasattr(v, "frame")]
+        curved = filter(is_on_own_manifold, self.variables)
         self.equations = [(c, c.expr) for c in (each.equations() == 0 for each in curved)]
         further = [each for _, each in self.implied + self.equations]  # a bound may be a Parameter
         if further:

@@ -87,7 +87,7 @@ class Catalogue:
         return term
 
     def _of_parameters(self, node: Any, args: tuple[Term, ...]) -> Term:
-        key = (type(node), _settings(node), node.shape, args) if args else ("parameter", node.id)
+        key: Any = (type(node), _settings(node), node.shape, args) if args else id(node)
         if (term := self._equal.get(key)) is None:
             term = self._equal[key] = Term(node, args)
             term.data, term.has_parameters = _changing_value(term), True

@@ -54,8 +54,7 @@ class Variables:
         self.on_manifold = np.zeros(self.size, dtype=bool)
         for _, index in self.manifolds:
             self.on_manifold[index] = True
-        #: The variables on a user's own manifolds.
-        self.curved = [v for v in variables if hasattr(v, "equations") and not hasattr(v, "frame")]
+        self.curved = list(filter(is_on_own_manifold, variables))
         for variable in self.curved:
             self.on_manifold[self.places[variable]] = True
         self._runs = [_as_run(index) for _, index in self.manifolds]
@@ -139,6 +138,11 @@ class Variables:
             index = self.real[self.entries[each.id]]
             direction[index] = each.tangent(x[index], direction[index])
         return direction
+
+
+def is_on_own_manifold(variable: Any) -> bool:
+    """On a manifold of the user's, and not one of our frames."""
+    return hasattr(variable, "equations") and not hasattr(variable, "frame")
 
 
 def _as_run(index: Array) -> Any:

@@ -119,11 +119,19 @@ class Judge:
             verdict = Verdict.of(self._examined(point, guess, exact=False))
             return replace(verdict, note=f"the point could not be checked: {error}")
 
-    def _of_feasible(self, exam: Examination, guess: Multipliers | None) -> Verdict:
-        exam, formula = exam.bounded(), exam.formula
+    def residuals(self, point: Point) -> Residuals:
+        """With the multipliers that fit the point best."""
+        return self._fitted(self._examined(point, None, self._is_exact).bounded()).residuals
+
+    def _fitted(self, exam: Examination) -> Examination:
+        formula = exam.formula
         has_multipliers = formula.has_kinks or not formula.of_origin("manifold").all()
-        if has_multipliers and not exam.is_stationary and (guess is None or self._is_exact):
-            exam = exam.fitted(SolveLog("auto", _TIGHT, self.deadline))
+        return exam.fitted(SolveLog("auto", _TIGHT, self.deadline)) if has_multipliers else exam
+
+    def _of_feasible(self, exam: Examination, guess: Multipliers | None) -> Verdict:
+        exam = exam.bounded()
+        if not exam.is_stationary and (guess is None or self._is_exact):
+            exam = self._fitted(exam)
         verdict = Verdict.of(exam)
         if not exam.is_stationary:
             return verdict
@@ -157,8 +165,7 @@ class Judge:
         is_small = exam.derivatives is not None and self.formula.size <= DENSE_SIZE
         if is_optimal and not is_met and len(form.cones) and is_small:
             # A cone's edge may flatten towards an infimum, as that of 1/y does.
-            fitted = exam.fitted(SolveLog("auto", _TIGHT, self.deadline))
-            is_optimal = not Search(fitted).finds_slope()
+            is_optimal = not Search(self._fitted(exam)).finds_slope()
         if is_optimal:
             return _optimal(verdict, bound)
         return replace(verdict, bound=min(bound, point.objective))
@@ -206,16 +213,16 @@ class Judge:
                 return replace(verdict, point=clean, bound=min(verdict.bound, clean.objective))
         return verdict
 
-    def is_unbounded(self, point: Point, start: Point, is_last: bool = False) -> bool:
-        """Whether the way from the ``start`` to this point shows that there is no minimum.
-
-        A huge fall may yet end at one, so it counts only at the point that ``is_last``.
-        """
+    def has_fallen(self, point: Point, start: Point) -> bool:
+        """Without limit, if this point is a run's last. Before that, a huge fall may yet end."""
         first = start.objective if start.is_finite else 0.0
-        if is_last:
-            is_boxed = np.isfinite(self.formula.upper - self.formula.lower).all()
-            has_fallen = point.objective < -_INFINITE * max(abs(first), 1)
-            return has_fallen and not is_boxed and self.measure(point).is_feasible
+        is_boxed = np.isfinite(self.formula.upper - self.formula.lower).all()
+        is_low = point.objective < -_INFINITE * max(abs(first), 1)
+        return is_low and not is_boxed and self.measure(point).is_feasible
+
+    def is_on_ray(self, point: Point, start: Point) -> bool:
+        """Whether the way from the ``start`` to this point goes on, and falls for ever."""
+        first = start.objective if start.is_finite else 0.0
         is_far = np.abs(point.x) > _FAR * np.maximum(np.abs(start.x), self.natural)
         if self.formula.objective.nonneg or not (is_far.any() and point.objective < first):
             return False

@@ -72,7 +72,8 @@ class Supervised:
         judge, found = self.run.judge, iterate if iterate.is_feasible else None
         if not found and iterate.point.objective < _OVERFLOWING:  # as along a curved row
             found = restored(self.run, iterate)
-        if found and judge.is_unbounded(found.point, self.start.point, is_last):
+        is_unbounded = judge.has_fallen if is_last else judge.is_on_ray
+        if found and is_unbounded(found.point, self.start.point):
             return replace(judge.measure(found.point), status=Status.UNBOUNDED)
         return None
 

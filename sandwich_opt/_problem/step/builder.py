@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dsygv
+from scipy.linalg.lapack import dpotrf, dsygv, dtrtri
 
 from ..._modeling.checks import Array
 from ..._modeling.linalg import dense
@@ -93,7 +93,8 @@ class StepBuilder:
 
         With ``newton``, the answer is carried on towards the step of the exact Hessian.
         """
-        posed = _Posed(task)
+        is_qp = all(each.cone is MAXIMUM for each in task.model.kept)
+        posed = _Posed(task, is_diagonal=not (is_qp and self.log.is_free))
         step = posed.step
         solution = self.log.solve(step, self.solver, quiet)
         if not solution.values:
@@ -122,10 +123,11 @@ def _specimen(kind: str) -> DerivedStep:
     return DerivedStep(np.ones(1), np.ones((height, 1)), np.zeros(height), layout)
 
 
-def _whitened(task: Task, slopes: Any) -> tuple[Any, Any]:
+def _whitened(task: Task, slopes: Any, is_diagonal: bool) -> tuple[Any, Any]:
     """A basis T for Δ/units in which the quadratic and the rows are well conditioned, and TᵀBT.
 
-    First-order solvers need that, and it frees the step of the variables' units.
+    First-order solvers need that, and it frees the step of the variables' units. CVXPY compiles a
+    step only once if TᵀBT ``is_diagonal``.
     """
     matrix, lengths = task.quadratic.matrix, row_lengths(slopes)
     rows = scaled(slopes, 1 / np.where(lengths, lengths, 1))
@@ -136,6 +138,12 @@ def _whitened(task: Task, slopes: Any) -> tuple[Any, Any]:
     metric = matrix + share * dense(rows.T @ rows)
     scale = 1 / np.sqrt(metric.diagonal())
     metric = scaled(metric, scale, scale) + 1e-14 * len(scale) * np.eye(len(scale))
+    if not is_diagonal:  # Cholesky's factor of the metric costs far less than eigenvectors
+        root, failed = dpotrf(metric)
+        if failed:
+            raise FloatingPointError
+        basis = scale[:, None] * dtrtri(root)[0]
+        return basis, basis.T @ matrix @ basis
     values, vectors, failed = dsygv(scaled(matrix, scale, scale), metric)
     if failed:
         raise FloatingPointError
@@ -145,7 +153,7 @@ def _whitened(task: Task, slopes: Any) -> tuple[Any, Any]:
 class _Posed:
     """The ``step`` of a task. Its variables are the whitened Δ, the atoms' changes, and slacks."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, is_diagonal: bool) -> None:
         self.task, model = task, task.model
         size, count = len(task.units), len(model.constraints)
         self.lows, self.highs = (np.isfinite(b).nonzero()[0] for b in (task.lower, task.upper))
@@ -160,7 +168,7 @@ class _Posed:
         equal = model.point.formula.equality[model.constraints]
 
         # The step is about ``extent`` long: that of a gradient step, or that which mends a row.
-        basis, curvature = _whitened(task, moves[1:])
+        basis, curvature = _whitened(task, moves[1:], is_diagonal)
         moves, own = moves @ basis, offsets[1 : count + 1]
         lengths = row_lengths(moves)
         divisors = np.where(lengths, lengths, np.inf)[1 : count + 1]
@@ -198,12 +206,12 @@ class _Posed:
             slopes[0] += linear
         else:
             slopes = stacked([slopes[:1] + linear[None], slopes[1:]])
-        if curvature.ndim == 1:
-            curvature = np.concatenate([curvature, np.zeros(width)])
+        if curvature.ndim == 1 or is_dense:
+            curvature = np.pad(curvature, (0, width)) if width else curvature
         else:
             curvature = sparse.block_diag([curvature, sparse.csr_array((width, width))], "csc")
         offsets = (offsets * self.factors)[self.order]
-        # A row that is out of all reach is made idle. It spoils a solver's scaling, and PIQP prints.
+        # A row out of all reach is made idle: it spoils a solver's scaling, and PIQP prints.
         self.idle = (offsets < -_IDLE) & (~is_equal & ~in_cone)[self.order]
         if self.idle.any():
             slopes, offsets = scaled(slopes, 1.0 - self.idle), np.where(self.idle, -1, offsets)

@@ -32,7 +32,7 @@ class Polished(Auto):
         x, y = np.zeros(len(qp.linear)), np.zeros(len(qp.offsets))
         guess = self._active if len(self._active) == len(y) else qp.offsets > -_EXACT
         if exact := _active_set(face, x, y, guess):
-            solution = Solution({}, Status.CONVERGED, solver="polish", solve_time=clock.elapsed)
+            solution = Solution({}, Status.CONVERGED, solver="active set", solve_time=clock.elapsed)
         else:
             solution = super().solve(subproblem, patient)
             if not solution.values or solution.status is Status.INACCURATE:
@@ -61,7 +61,7 @@ def _active_set(face: Face, x: Array, y: Array, guess: Array) -> tuple[Array, Ar
         rows, noise = qp.rows @ found + qp.offsets, _EXACT * (1 + np.abs(found).max())
         negative = ~equal & (duals < -_EXACT * (1 + np.abs(duals).max(initial=0)))
         broken = ~(np.where(active, np.abs(rows), rows) <= noise)
-        before, errors = errors, np.count_nonzero(negative | broken)
+        before, errors = errors, int(np.sum(negative | broken))
         if not errors:
             return found, np.where(equal, duals, np.maximum(duals, 0))
         if errors > before:

@@ -56,7 +56,8 @@ class DerivedStep(Subproblem):
 
     @property
     def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
-        return () if sparse.issparse(self.slopes) else ("curvature", "slopes", "offsets")
+        is_dpp = self.curvature.ndim == 1 and not sparse.issparse(self.slopes)
+        return ("curvature", "slopes", "offsets") if is_dpp else ()
 
     def declare(self) -> cp.Problem:
         x, layout, used = cp.Variable(self.slopes.shape[1], name="x"), self.layout, 0

@@ -19,6 +19,7 @@ from .proposal import Proposal, Proposer, State, variation
 _LEAST_DAMPING, _MOST_DAMPING = 1e-14, 1e6
 _REFUTED = 4  # times that the judge may send back a run that gains nothing
 _CRAWL = 3  # undamped steps that all prove too short, after which whitening is tried
+_CONTRACTION = 30  # the most that C is taken to be in Newton's ‖Δₖ₊₁‖ = C·‖Δₖ‖², in units
 _EXACT = 1e-13  # a distance from the rows, in units, that is not worth mending
 
 Ending = Generator[Iterate, None, tuple[Point, Status | None]]
@@ -28,7 +29,7 @@ class Iteration(Proposer):
     def steps(self, point: Point, may_rescale: bool) -> Ending:
         """Return the last point, and the limit that stopped the solver, if one did."""
         state, refuted, least = self.begin(point), 0, np.inf
-        modelled = state
+        modelled, length = state, 0.0
         while state.damping <= _MOST_DAMPING and refuted < _REFUTED:
             try:
                 proposal, modelled = self.proposal(state), state
@@ -43,7 +44,7 @@ class Iteration(Proposer):
                     yield self._iterate(self._corrected(claim), is_settled=True)
                 state, spent = self._advanced(state, proposal)
                 if spent and not claim:
-                    yield self._iterate(self._corrected(spent), is_settled=True)
+                    yield self._iterate(spent, is_settled=True)
                     claim = spent
             if claim:
                 small = state.scaling.negligible(state.point.objective, self.run.tol)
@@ -51,8 +52,13 @@ class Iteration(Proposer):
                 least = min(least, state.point.objective)
             if ending is Status.TIME_LIMIT:
                 break
-            if not claim and isinstance(proposal, Proposal) and self._has_landed(state, proposal):
-                yield self._iterate(self._corrected(state), is_settled=True)
+            if not claim and isinstance(proposal, Proposal):
+                before, length = (
+                    length,
+                    proposal.length,
+                )
+                if landed := self._landed(state, proposal, before):
+                    yield self._iterate(landed, is_settled=True)
             yield self._iterate(state)
             if may_rescale and state.crawled > _CRAWL:
                 break
@@ -89,8 +95,7 @@ class Iteration(Proposer):
         if not direction.status.ok:
             return None
         # By convexity, the model could gain no more than this within one unit, were it not damped.
-        length = np.linalg.norm(direction.move / task.units)
-        remaining = abs(predicted) + here.damping * task.level * length
+        remaining = abs(predicted) + here.damping * task.level * proposal.length
         negligible = self._negligible(here)
         if remaining <= negligible and self._is_stationary(here):
             last = replace(here, point=trial)  # the step is solved already, so take its digits
@@ -99,16 +104,17 @@ class Iteration(Proposer):
             return last if merit(trial) < bar and self._is_stationary(last) else here
         return None
 
-    def _has_landed(self, state: State, proposal: Proposal) -> bool:
-        """Whether Newton's step was so short that the next, its square, need not be solved."""
+    def _landed(self, state: State, proposal: Proposal, before: float) -> State | None:
+        """The state, if the steps have shrunk so fast that the next need not be solved."""
         if state.point is not proposal.trial or state.point.formula.has_kinks:
-            return False
-        length = np.linalg.norm(proposal.direction.move / proposal.task.units)
+            return None
+        length = proposal.length
         is_damped = proposal.state.damping * proposal.task.level * length > self._negligible(state)
-        if is_damped or length > 10 * np.sqrt(self.run.tol):
-            return False
-        found = residuals(state.point, state.multipliers, state.scaling)
-        return found.are_within(self.run.tol / 10, self.run.feasible)
+        following = length**2 * min(length / before**2, _CONTRACTION)
+        if is_damped or not following <= np.sqrt(self.run.tol):
+            return None
+        state = self._corrected(state)
+        return state if self._is_stationary(state) else None
 
     def _advanced(self, before: State, proposal: Proposal) -> tuple[State, State | None]:
         """The next state, and this one if its step gained nothing."""
@@ -131,7 +137,8 @@ class Iteration(Proposer):
         actual = 0.0 if reached is None else merit.now - merit(reached)
         # Only the solver's error may be keeping the steps going. Without this, they go on.
         is_futile = actual <= self._negligible(here) and (length < 1 or predicted <= 0)
-        spent = here if is_futile and direction.status.ok and self._is_feasible(here) else None
+        is_spent = is_futile and direction.status.ok and self._is_feasible(here)
+        spent = self._corrected(here) if is_spent else None
 
         if task.penalties is not None:  # its multipliers are just the penalties
             unknown = replace(here.multipliers, rows=0 * before.penalties)
@@ -165,7 +172,8 @@ class Iteration(Proposer):
     def _corrected(self, state: State) -> State:
         """Back on its active rows. A short distance can be a large error where terms cancel."""
         point, scaling = state.point, state.scaling
-        if not _EXACT < (violation := scaling.violation(point)) <= self.run.feasible:
+        violation = scaling.violation(point)
+        if violation <= _EXACT:
             return state
         active = ActiveSet(point, state.multipliers, scaling.units * (state.held == 0))
         closer = point.moved(point.x + active.correction(point))

@@ -68,6 +68,11 @@ class Proposal(NamedTuple):
     predicted: float
     restored: float
 
+    @property
+    def length(self) -> Any:
+        """Of the step, in units."""
+        return np.linalg.norm(self.direction.move / self.task.units)
+
 
 class Proposer:
     """``treated`` records what the rules did with each atom."""
