@@ -1,7 +1,7 @@
 """The first half of a step: model the formula, solve the model, and set the penalties."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
