@@ -27,8 +27,12 @@ _PREFERENCE = {
 }
 _CONIC = ("CLARABEL", "SCS")
 # SCS goes first from this order: for one semidefinite cone, and for several.
-_SCS_FROM = (30, 10)
+_SCS_FROM = (60, 10)
+# From half that order it gets a trial of so many iterations, which an easy problem does not need.
+_TRIAL = 500
 _TIGHT = 1e-9  # as for the steps of a Problem
+
+Choice = tuple[str, int | None]  # a back end, and a cap on its iterations
 
 
 @dataclass
@@ -40,8 +44,8 @@ class Auto(BuiltinSolver):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._backends: dict[str, Backend] = {}
-        self._preferred: dict[Any, tuple[str, ...]] = {}
+        self._backends: dict[Choice, Backend] = {}
+        self._preferred: dict[Any, list[Choice]] = {}
         self._failures: Counter[str] = Counter()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -63,9 +67,10 @@ class Auto(BuiltinSolver):
         if key not in self._preferred:
             with quietly():
                 self._preferred = {key: _preference(subproblem.declare())}
-        for name in sorted(self._preferred[key], key=lambda name: self._failures[name] > 2):
+        for name, cap in sorted(self._preferred[key], key=lambda each: self._failures[each[0]] > 2):
             if name in installed():
-                yield self._backends.setdefault(name, Backend(name, **self.limits()))
+                limits = self.limits() | {"max_iter": self.max_iter or cap}
+                yield self._backends.setdefault((name, cap), Backend(name, **limits))
 
     def refusal(self, subproblem: Subproblem) -> str | None:
         reasons = []
@@ -112,11 +117,14 @@ def _shortfall(solution: Solution) -> tuple[bool, float, bool]:
     return not is_settled, violation, solution.status is Status.FAILED
 
 
-def _preference(problem: Any) -> tuple[str, ...]:
+def _preference(problem: Any) -> list[Choice]:
     cone = cone_of(problem) if problem.is_dcp() else ""
     orders = psd_orders(problem) if cone == "PSD" else []
     is_large = max(orders, default=0) >= _SCS_FROM[len(orders) > 1]
-    return _CONIC[::-1] if is_large else _PREFERENCE.get(cone, _CONIC)
+    names = _CONIC[::-1] if is_large else _PREFERENCE.get(cone, _CONIC)
+    choices: list[Choice] = [(name, None) for name in names]
+    is_middling = not is_large and 2 * max(orders, default=0) >= _SCS_FROM[0]
+    return [("SCS", _TRIAL), *choices] if is_middling else choices
 
 
 OWN_SOLVERS: dict[str, Any] = {"auto": Auto, "direct": Direct, "coordinate": Coordinate}

@@ -5,23 +5,25 @@ change that the multipliers can bear, would cancel it. Newton's decrement measur
 no change of variables alters it.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lu_factor, lu_solve
 
 from ..._modeling.checks import Array
-from ..._modeling.linalg import Factors
+from ..._modeling.linalg import Factors, dense
 from ..._solvers.conic import ConicForm
 from ..graph.adjoints import Adjoint
 from ..graph.derivatives import row_lengths, scaled, stacked, sweep
 from ..graph.kinks import Kink
 from ..step.curvature import unit_rows
-from ..step.work import LARGEST_DENSE
 from .examination import Examination
 
 _ROUND_OFF = 1e-14  # of a sum, beside its terms
 _RIDGE = 1e-11  # on the preconditioner, beside its diagonal
+_DENSE = 3000  # variables up to which a preconditioner that would fill is factorised as dense
 _ITERATIONS = 25  # of conjugate gradients, which win back what that ridge hides
 _CURVED = 1e-4  # the relative change that a multiplier on a curved edge of its cone can bear
 _PASSES = 6  # of bound propagation
@@ -61,9 +63,9 @@ def is_harmless(residual: Array, hessian: Any, rows: Any, noise: Array) -> bool:
 def _preconditioner(hessian: Any, rows: Any) -> Any:
     """A solver for B and a ridge. One full row would fill B, but not the augmented system."""
     (height, size), ridge = rows.shape, _RIDGE * sparse.eye_array(rows.shape[1])
-    if size <= LARGEST_DENSE and size**2 <= 20 * (rows.nnz + hessian.nnz):
+    if size <= _DENSE and size**2 <= 20 * (rows.nnz + hessian.nnz):
         full = rows.toarray() if 10 * rows.nnz > height * size else rows
-        return np.linalg.inv(sparse.csr_array(full.T @ full + hessian + ridge).toarray()).dot
+        return partial(lu_solve, lu_factor(dense(full.T @ full + (hessian + ridge))))
     system = sparse.block_array([[hessian + ridge, rows.T], [rows, -sparse.eye_array(height)]])
     solve = Factors(system).solve
     return lambda right: solve(np.append(right, np.zeros(height)))[:size]
