@@ -261,19 +261,12 @@ def eigen(matrices: Array) -> tuple[Array, Array]:
     return np.where(finite[:, None], values, np.nan), vectors
 
 
-@np.errstate(all="ignore")
-def _equilibrated(matrices: Array) -> tuple[Array, Array, Array]:
-    """r, and the eigenvalues and vectors of A/rrᵀ, whose diagonal is of ones, in whatever units.
-
-    The eigenvalues are NaN unless they are positive by more than round-off.
-    """
-    roots = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
-    values, vectors = eigen(matrices / roots[:, None] / roots[..., None])
-    return roots, np.where(values[:, :1] > 10 * matrices.shape[1] * EPS, values, np.nan), vectors
-
-
 def is_definite(matrices: Array) -> Array:
-    return _equilibrated(matrices)[1][:, 0] > 0
+    """By more than round-off, in whatever units: each is judged with a diagonal of ones."""
+    with np.errstate(all="ignore"):
+        roots = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
+        least = eigen(matrices / roots[:, None] / roots[..., None])[0][:, 0]
+    return least > 10 * matrices.shape[1] * EPS
 
 
 def where_valid(function: Curve, matrices: Array, valid: Any) -> Array:
@@ -324,19 +317,6 @@ class TraceFunction(Atom):
         diagonal = (weights[:, None, None] * differences).reshape(-1, 1, self.width)
         blocks = pairs * diagonal @ pairs.mT
         yield _blocks(self.args[0], self.sources(entries), blocks)
-
-
-class LogDeterminant(TraceFunction):
-    """A scaling only shifts it, so one factorisation both tests a matrix and gives the value."""
-
-    def of(self, rows: Array) -> Array:
-        roots, values, _ = _equilibrated(rows)
-        return (np.log(values) + 2 * np.log(roots)).sum(axis=1)
-
-    def gradient(self, rows: Array) -> Array:
-        roots, values, vectors = _equilibrated(rows)
-        vectors = vectors / roots[..., None]
-        return vectors / values[:, None] @ vectors.mT
 
 
 class Determinant(_Multilinear):

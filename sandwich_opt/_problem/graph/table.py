@@ -19,7 +19,6 @@ from .smooth import (
     FUNCTIONS,
     Cone,
     Elementwise,
-    LogDeterminant,
     LogSumExp,
     Product,
     TraceFunction,
@@ -395,19 +394,17 @@ def _geo_mean(call: Any) -> Node:
 TABLE["log_sum_exp"] = lambda call: LogSumExp(al.last(call.real(0), call.axes))
 
 
-def _of_spectrum(function: Any, cone: Cone | None, kind: type = TraceFunction) -> Rule:
+def _of_spectrum(function: Any, cone: Cone | None) -> Rule:
     def rule(call: Any) -> Node:
         value = call.whole(0)
         matrix = embedded(value)
         call.requires_definite(matrix)
-        return al.scale(kind(function, matrix, cone), 1 / len(value))
+        return al.scale(TraceFunction(function, matrix, cone), 1 / len(value))
 
     return rule
 
 
-TABLE["log_det"] = _of_spectrum(
-    FUNCTIONS["log"], Cone("PSD", each_symmetric, (cp.log_det,)), LogDeterminant
-)
+TABLE["log_det"] = _of_spectrum(FUNCTIONS["log"], Cone("PSD", each_symmetric, (cp.log_det,)))
 TABLE["tr_inv"] = _of_spectrum(power(-1, False), Cone("PSD", each_symmetric, (cp.tr_inv,), -1))
 TABLE["von_neumann_entr"] = _of_spectrum(FUNCTIONS["entr"], None)
 

@@ -173,13 +173,13 @@ class _Blocks:
     def iterate(self, state: _State) -> Iterate:
         """With the subgradients of one more step, and the multipliers that then cancel the most."""
         point, formula, x = state.point, state.point.formula, state.point.x
-        smooth = sum(block.moved(point, x).gradient() * block.marks for block, _ in self.blocks)
+        smooth = Point(self.parts.smooth, x, point.smoothing).gradient()
         along, step = formula.variables.tangent(x, smooth.copy()), 1 / state.lipschitz.max()
         kinks = self._step(self.parts, x, along, step, state.normal.copy())[1]
         y, sizes, units = np.zeros(len(point.rows)), np.ones(len(point.rows)), self._units(x)
         gradient = Multipliers(y, kinks).applied(point).gradient()
         rows = np.flatnonzero(~formula.of_origin("manifold", "definite"))
-        normals = np.nan_to_num(_of_rows(point, np.bincount(rows, minlength=len(y)) * 1.0))
+        normals = np.nan_to_num(point.gradient(np.bincount(rows, minlength=len(y)) * 1.0, 0.0))
         for part in self.parts.sets:
             own, rows = np.split(rows, [len(part.groups)])
             lengths = (normals * x)[part.groups].sum(axis=1)  # along x, since a bound may hold a 0
@@ -187,7 +187,7 @@ class _Blocks:
             is_active = np.abs(point.rows[own]) <= self.run.feasible * np.abs(lengths)
             y[own] = np.where(is_active, found if part.is_equality else found.clip(0), 0)
             sizes[own] = np.maximum(np.abs(lengths), np.abs(point.rows[own]))
-        shares = np.nan_to_num(-gradient / np.abs(_of_rows(point, y))).clip(-1, 1)
+        shares = np.nan_to_num(-gradient / np.abs(point.gradient(y, 0.0))).clip(-1, 1)
         shares = np.where(x, np.sign(x), shares)
         for node in filter(is_absolute, walk([formula.rows])):  # an ℓ1 ball's subgradients
             kinks[node] = np.arange(node.size), shares[coordinates_of(node.args[0])]
@@ -195,8 +195,3 @@ class _Blocks:
         scaling = Scaling(units, float(np.abs(smooth * units).max()), curvatures, sizes)
         multipliers = Multipliers(y, kinks)
         return Iterate(point=point, is_feasible=True, multipliers=multipliers, scaling=scaling)
-
-
-def _of_rows(point: Point, weights: Array) -> Array:
-    """The gradient of the weighted rows, with no pass through the objective."""
-    return point.backward({point.formula.rows: weights})[point.formula.variables.x]
