@@ -69,7 +69,7 @@ class Auto(BuiltinSolver):
                 self._preferred = {key: _preference(subproblem.declare())}
         for name, cap in sorted(self._preferred[key], key=lambda each: self._failures[each[0]] > 2):
             if name in installed():
-                limits = self.limits() | {"max_iter": self.max_iter or cap}
+                limits: dict[str, Any] = self.limits() | {"max_iter": self.max_iter or cap}
                 yield self._backends.setdefault((name, cap), Backend(name, **limits))
 
     def refusal(self, subproblem: Subproblem) -> str | None:

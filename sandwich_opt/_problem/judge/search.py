@@ -8,6 +8,7 @@ import numpy as np
 from ..._modeling.checks import Array
 from ..graph.formula import Point
 from ..graph.kinks import Hinge, Kink, Norm
+from ..graph.smooth import Atom
 from ..step.active import ActiveSet
 from ..step.work import DENSE_SIZE
 from .examination import Examination
@@ -240,9 +241,10 @@ def is_plateau(exam: Examination) -> bool:
     for node, adjoint in exam.at.adjoints().items():
         if len(node.args) == 1 and not node.linear:
             is_bent, arg = (node.curvature * adjoint <= 0) & (adjoint != 0), node.args[0]
-            if arg.size % node.size == 0:
-                is_bent = is_bent.repeat(arg.size // node.size).reshape(arg.shape)
-            seeds[arg] = seeds.get(arg, 0) + is_bent * exam.rng.standard_normal(arg.shape)
+            is_rowwise = isinstance(node, Atom)
+            marks = is_bent.repeat(arg.size // node.size) if is_rowwise else is_bent.any()
+            weights = marks * exam.rng.standard_normal(arg.size)
+            seeds[arg] = seeds.get(arg, 0) + weights.reshape(arg.shape)
     is_flat &= exam.at.backward(seeds)[exam.formula.variables.x] != 0
     # Rows and kinks hold a coordinate without curvature, so the values must confirm it.
     move = _NUDGES[0] * is_flat * random_move(point, np.fmax(exam.units, exam.natural), exam.rng)
