@@ -49,7 +49,7 @@ def test_proximal_steps_meet_cvxpy_and_its_duals(name):
         lambda X: (0, [cp.sum(X, 0) == 1]),
         lambda X: (0, [cp.norm(X - 1, axis=0) <= 1]),
         lambda X: (0, [cp.sum(X**4) <= 1]),
-        lambda X: (0, [cp.max(cp.abs(X)) <= 1]),
+        lambda X: (0, [cp.max(cp.abs(X + X[::-1])) <= 1]),
         lambda X: (0, [cp.max(cp.norm(X, axis=0)) <= 1]),
         lambda X: (0, [cp.sum(cp.pos(X)) <= 1]),
         lambda X: (0, [X >= 0.01, cp.sum(cp.abs(X)) <= 1]),
@@ -223,3 +223,22 @@ def test_a_convex_formula_from_a_loop_has_cvxpys_duals(solver):
     result = so.Problem(goal, rows).solve(solver)
     assert result.status == "OPTIMAL" and result.objective == pytest.approx(least)
     assert [each.dual_value for each in rows] == pytest.approx(duals, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        lambda x: cp.abs(x) <= 1,
+        lambda x: 2 * cp.norm_inf(x) <= 2,
+        lambda x: cp.max(cp.abs(x - 0.5), axis=1) <= np.array([1, 2, 9, 1]),
+        lambda x: cp.max(x) <= 1,
+    ],
+)
+def test_a_box_in_any_spelling_is_a_bound_with_its_duals(box):
+    x, target = cp.Variable((4, 3)), 3 * np.random.default_rng(0).standard_normal((4, 3))
+    goal, limit = cp.Minimize(cp.sum_squares(x - target)), box(x)
+    expected, duals = cp.Problem(goal, [limit]).solve("CLARABEL"), limit.dual_value
+    x.value = None
+    result = so.Problem(goal, [limit]).solve(method="proximal")
+    assert result.status.ok and result.objective == pytest.approx(expected, rel=1e-6)
+    assert limit.dual_value == pytest.approx(duals, abs=1e-4)

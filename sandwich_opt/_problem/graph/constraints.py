@@ -10,8 +10,8 @@ import numpy as np
 from ..._modeling.checks import Array, UnsupportedError
 from . import algebra as al
 from .compiler import Compiler, Condition
-from .kinks import Norm, Spectral
-from .nodes import Add, Constant, Coordinates, Gather, Multiply, Node, Reshape
+from .kinks import Hinge, Largest, Norm, Spectral
+from .nodes import Add, Concatenate, Constant, Coordinates, Gather, Multiply, Node, Reshape
 from .printing import show
 from .table import embedded
 from .trees import is_a
@@ -71,7 +71,7 @@ def conditions(compiler: Compiler, stated: Sequence[tuple[Any, Any]]) -> Iterato
 def duals(condition: Condition, multipliers: Array, at: Any) -> Iterator[tuple[Any, list[Any]]]:
     """Each constraint, with the values of its dual variables. Take the conditions in order."""
     function, first = condition.function, condition.constraints[0]
-    y = multipliers.reshape(function.shape)
+    y = multipliers.reshape(*function.shape, -1).sum(axis=-1)  # over the pieces of a bound
     if is_a(first, "PSD"):
         assert isinstance(function, Spectral)
         y = y[..., None, None] * function.slopes(at).reshape(function.args[0].shape)
@@ -122,15 +122,35 @@ class SimpleBound:
 
     @classmethod
     def of(cls, condition: Condition) -> "SimpleBound | None":
-        function = condition.function
+        function = _pieces(condition.function)
         found = None if condition.equality or function.degree != 1 else _single(function)
         if found is None or not found[1].all():
             return None
-        return cls(condition, *(np.broadcast_to(each, function.shape).ravel() for each in found))
+        index, *terms = (np.broadcast_to(each, function.shape).ravel() for each in found)
+        return cls(condition, index, *terms)
 
     @property
     def edges(self) -> Array:
         return -self.offsets / self.slopes + 0.0  # not −0, whose inverse is −inf
+
+
+def _pieces(function: Node) -> Node:
+    """|u| ≤ c and max(u) ≤ c as one row for each piece, along a last axis."""
+    inner = al.core(function)
+    if not (isinstance(inner, Add) and len(inner.args) == 2 and inner.weights[0] > 0):
+        return function
+    term, limit = inner.args
+    kink = al.core(term)
+    if isinstance(kink, Hinge) and kink.low == -1:
+        pieces, signs = al.reshape(kink.args[0], (*term.shape, 1)), [1.0, -1.0]
+    elif isinstance(kink, Largest) and kink.k == 1:
+        pieces, signs = al.reshape(kink.args[0], (*term.shape, kink.width)), [1.0]
+    else:
+        return function
+    if not isinstance(limit, Constant):
+        return function
+    slopes = Constant(inner.weights[0] * np.reshape(signs, (*[1] * len(term.shape), -1)))
+    return al.add([al.multiply(slopes, pieces), al.reshape(limit, (*limit.shape, 1))])
 
 
 def coordinates_of(node: Node) -> Array | None:
@@ -145,6 +165,15 @@ def _single(node: Node) -> Any:
     """The index, slopes and offsets, if each entry depends on one coordinate."""
     if isinstance(node, Coordinates):
         return np.arange(node.size), np.ones(node.size), np.zeros(node.size)
+    if isinstance(node, Concatenate) and all(arg.degree for arg in node.args):
+        parts = [_single(arg) for arg in node.args]
+        if any(part is None for part in parts):
+            return None
+        full = [
+            np.broadcast_arrays(*part, np.empty(arg.shape))[:3]
+            for part, arg in zip(parts, node.args, strict=True)
+        ]
+        return [np.concatenate([*map(np.ravel, side)]) for side in zip(*full, strict=True)]
     varying = [arg for arg in node.args if arg.degree]
     if len(varying) != 1 or not isinstance(node, Add | Multiply | Gather | Reshape):
         return None

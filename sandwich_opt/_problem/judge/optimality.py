@@ -87,11 +87,12 @@ def is_optimal(exam: Examination) -> bool:
         outputs.append((mapped, picked.through(picked.entries, changes[picked.entries])))
         count += len(picked)
     rows = sweep(at, outputs).matrix(count, formula.size)
-    held = np.flatnonzero(exam.held)
-    pressures = np.abs(exam.gradient[held]) + level / exam.units[held]
+    is_held = exam.held | (exam.room == 0)
+    held = np.flatnonzero(is_held)
+    pressures = (np.abs(exam.gradient) + exam.held * level / exam.units)[held]
     rows = stacked([rows, scaled(unit_rows(held, rows), pressures)])
     noise = _ROUND_OFF * np.abs(found.gradient)
-    return is_harmless(exam.gradient * ~exam.held, 2 * exam.negligible * found.hessian, rows, noise)
+    return is_harmless(exam.gradient * ~is_held, 2 * exam.negligible * found.hessian, rows, noise)
 
 
 def box_bound(exam: Examination) -> float:
