@@ -11,19 +11,24 @@ from typing import Any
 import numpy as np
 from pandas.util import hash_array
 from scipy import sparse
+from scipy.linalg import clarkson_woodruff_transform
 from scipy.sparse.csgraph import connected_components
+from sklearn.cluster import AgglomerativeClustering
 from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler
 
 from .blocks import blocks
 from .checks import Array
-from .linalg import row_squares
+from .linalg import dense, row_squares
 
 FOLDS = 5
 _REPEATS, _GAP = 10, 3  # the largest group of near copies, and how much farther other rows lie
 _SEARCHED = 5000  # rows; among more, a search for neighbours is dear and no model fits each row
 _ENOUGH = 2000  # so many held-out points fix a 5% rate to about ±0.5%
 _SIGNIFICANT = 3.0  # standard errors
-_DRIFT = 0.25  # a mean contrast between the lags h and 4h; a random walk's is 0.6
+_DRIFT = 0.1  # an autocorrelation across an eighth of the rows; a random walk's is 0.45
+_RARE = np.log(100)  # noise passes for a jump in at most one place of 100
+_SKETCH = 200  # random combinations of the columns, which keep inner products well enough
 _BLOCK = 4  # a block's length in dependence ranges, so that most of it is far from its ends
 
 
@@ -91,31 +96,72 @@ def _same_cell(rows: Array) -> Array:
 
 
 def dependence_range(rows: Any) -> int:
-    """The least lag h, a power of 2, at which rows are no more alike than at the lag 4h.
+    """The least lag, a power of 2, at which the rows' autocorrelation is not significant.
 
-    Rows that are sorted by class are also alike, but within a class their order is arbitrary.
-    So only the tighter half of the triples (i, i + h, i + 4h) is tested, which straddle no jump.
+    It is 1 for rows that are merely sorted by class: their order within a class is arbitrary.
     """
-    lag, count = 1, rows.shape[0]
-    while 8 * lag <= count:
-        starts = np.arange(count - 4 * lag)
-        first, last = rows[starts], rows[starts + 4 * lag]
-        far, contrasts = row_squares(last - first), []
-        for end, middle, other in ((first, lag, last), (last, 3 * lag, first)):
-            near = row_squares(rows[starts + middle] - end)
-            diameters = np.max([near, far, row_squares(rows[starts + middle] - other)], axis=0)
-            contrast = (far - near) / (far + near).clip(1e-300)
-            contrasts.extend(contrast[diameters <= np.median(diameters)])
-        if np.sum(contrasts) <= _SIGNIFICANT * np.linalg.norm(contrasts):
-            return lag
+    if rows.shape[1] > _SKETCH:
+        rows = clarkson_woodruff_transform(rows.T, _SKETCH, 0).T
+    rows = StandardScaler().fit_transform(dense(rows))
+    lag, longest = 1, len(rows) // 8
+    while lag <= longest and _is_positive(_lag_products(rows, lag)):
         lag *= 2
-    if lag > 1 and np.mean(contrasts) > _DRIFT:
+    if lag == 1:
+        return 1
+    penalty = _jump_penalty(rows)
+    segments = _segments(rows, penalty)
+    is_trend = _is_trend(rows, segments, penalty)
+    if not (is_trend or _is_serial(segments)):
+        return 1
+    if is_trend or _lag_products(rows, longest).mean() > _DRIFT * row_squares(rows).mean():
         warnings.warn(
             "The rows of X drift throughout, so new ones will differ "
             "from them, and more than contamination will be flagged. Train on a longer stretch.",
             stacklevel=5,
         )
     return lag
+
+
+def _lag_products(rows: Array, lag: int) -> Array:
+    return np.sum(rows[lag:] * rows[:-lag], axis=1)
+
+
+def _is_positive(terms: Array) -> bool:
+    return bool(terms.sum() > _SIGNIFICANT * np.linalg.norm(terms))
+
+
+def _jump_penalty(rows: Array) -> float:
+    """The sum of squares that a jump explains in pure noise, at most (Laurent and Massart)."""
+    steps = np.diff(rows, axis=0)
+    sizes = row_squares(steps)
+    shares = np.linalg.svd(steps, compute_uv=False) ** 2 / sizes.sum()
+    noise = shares * np.median(sizes) / 2  # the jumps themselves would inflate a mean
+    return noise.sum() + 2 * np.linalg.norm(noise) * np.sqrt(_RARE) + 2 * noise[0] * _RARE
+
+
+def _segments(rows: Array, penalty: float) -> list[Array]:
+    """The rows between the jumps of their mean, less that mean; by Ward's method on a chain."""
+    chain, height = sparse.eye_array(len(rows), k=1, format="csr"), np.sqrt(2 * penalty)
+    ward = AgglomerativeClustering(None, connectivity=chain, distance_threshold=height)
+    jumps = np.flatnonzero(np.diff(ward.fit_predict(rows))) + 1
+    return [segment - segment.mean(axis=0) for segment in np.split(rows, jumps)]
+
+
+def _is_serial(segments: list[Array]) -> bool:
+    """Von Neumann's test, pooled. Each term has mean 0 if a segment's order is arbitrary."""
+    terms = []
+    for segment in segments:
+        bias = row_squares(segment).mean() / max(len(segment) - 1, 1)  # from removing the mean
+        terms.append(_lag_products(segment, 1) + bias)
+    return _is_positive(np.concatenate(terms))
+
+
+def _is_trend(rows: Array, segments: list[Array], penalty: float) -> bool:
+    """Whether a line explains the centred rows better than the jumps do, at a penalty for each."""
+    times = np.arange(len(rows)) - (len(rows) - 1) / 2
+    by_line = np.sum((times @ rows) ** 2) / (times @ times) - penalty
+    by_jumps = np.sum(rows**2) - np.sum(np.vstack(segments) ** 2) - penalty * (len(segments) - 1)
+    return bool(by_line > max(by_jumps, 0))
 
 
 def assign_folds(

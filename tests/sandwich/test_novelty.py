@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from sklearn.metrics.pairwise import rbf_kernel
 
 import sandwich_opt as so
+from sandwich_opt._modeling.folds import dependence_range
 
 X, NEW = np.split(np.random.default_rng(0).standard_normal((2060, 6)), [60])
 QUICK = {"contamination": 0.05, "n_init": 1, "tol": 1e-2, "schedule": ()}
@@ -71,9 +72,30 @@ def test_the_rate_holds_on_readings_in_time_order():
     assert 0.01 < np.mean(model.predict(new) < 0) < 0.11 and "consecutive" in model.explain()
 
 
-def test_readings_that_never_settle_are_pointed_out():
+@pytest.mark.parametrize("memory", [0.8, 0.95, 0.98])
+def test_white_noise_does_not_hide_how_far_a_dependence_reaches(memory):
+    lag = dependence_range(readings(memory, 2000) + NEW[::-1, ::-1])
+    assert memory**lag < 0.15 and memory ** (lag / 8) > 0.3
+
+
+def test_the_rate_holds_on_readings_under_white_noise():
+    known, new = np.split(readings(0.97, 2000) + NEW[::-1, ::-1], [500])
+    model = so.Sandwich(3, **QUICK).fit(known)
+    assert 0.01 < np.mean(model.predict(new) < 0) < 0.08 and "consecutive" in model.explain()
+
+
+@pytest.mark.parametrize(("classes", "each", "spread"), [(2, 200, 1), (40, 10, 2), (50, 5, 4)])
+def test_classes_of_any_size_are_no_dependence(classes, each, spread):
+    rows = np.repeat(spread * X[:classes], each, axis=0) + NEW[: classes * each]
+    assert dependence_range(rows) == 1
+
+
+@pytest.mark.parametrize(
+    "rows", [NEW[:200].cumsum(axis=0), NEW[:200] + np.linspace(0, 2, 200)[:, None]]
+)
+def test_readings_that_never_settle_are_pointed_out(rows):
     with pytest.warns(UserWarning, match="drift"):
-        so.Sandwich(1, **QUICK).fit(NEW[:200].cumsum(axis=0))
+        so.Sandwich(1, **QUICK).fit(rows)
 
 
 @pytest.mark.parametrize("classes", [3, 10])
