@@ -205,8 +205,8 @@ class MarginModel(OutlierMixin, Estimator):
             plain = quiet._solve(task, (), None, rng, deadline.share(2)).result
             if plain.status is Status.INTERRUPTED:
                 announce(plain)
-            task = replace(task, start=task.start or task.relative(plain.point))
-            outcome = solve_as_written(task, terms, None, deadline, **written)
+            better = None if task.start else task.relative(plain.point)
+            outcome = solve_as_written(task, terms, None, deadline, better=better, **written)
             result = charged(outcome.result, [plain, outcome.result])
             return replace(outcome, result=replace(result, lower_bound=plain.lower_bound))
         plan = Plan(

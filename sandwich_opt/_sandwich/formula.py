@@ -56,12 +56,16 @@ def _errors(cloud: Cloud, W: Any, c: Any) -> cp.Expression:
 
 def problem_at(cloud: Cloud, start: Flat, flat: Flat, terms: Any, objective: Any) -> Problem:
     """The formula at ``flat``. A loss with no scale takes one at ``start``, as in the fit."""
-    problem, first = (formula(cloud, at, terms, objective)[0] for at in (flat, start))
+    problem = formula(cloud, flat, terms, objective)[0]
+    _pin_scales(problem, formula(cloud, start, terms, objective)[0])
+    return problem
+
+
+def _pin_scales(problem: Problem, first: Problem) -> None:
     atoms, twins = robust_atoms(problem.objective.expr), robust_atoms(first.objective.expr)
     for node, twin in zip(atoms, twins, strict=False):
         if twin.args[0].value is not None:
             node.pin(node.loss.scale_for(np.maximum(twin.args[0].value, 0)))
-    return problem
 
 
 def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:
@@ -73,12 +77,23 @@ def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:
 
 
 def solve_as_written(
-    task: Task, terms: Any, objective: Any, deadline: Deadline, callback: Any, **run: Any
+    task: Task,
+    terms: Any,
+    objective: Any,
+    deadline: Deadline,
+    callback: Any,
+    better: Flat | None = None,
+    **run: Any,
 ) -> Outcome:
-    """Descend on the formula itself. ``run`` holds the arguments of ``Problem.solve``."""
+    """Descend on the formula itself, from the task's start or a ``better`` one.
+
+    ``run`` holds the arguments of ``Problem.solve``.
+    """
     cloud = task.load(np.flatnonzero(task.margin.mass))
     start = task.start or cloud.principal(cloud.margin.mass)
-    problem, W, c, convex = formula(cloud, start, terms, objective)
+    problem, W, c, convex = formula(cloud, better or start, terms, objective)
+    if better:  # the formula must not depend on an earlier fit, which ``problem_at`` lacks
+        _pin_scales(problem, formula(cloud, start, terms, objective)[0])
 
     def flat(point: Any) -> Flat:
         return Flat(point[W] if task.rank else W, point.get(c, c.value)[0])

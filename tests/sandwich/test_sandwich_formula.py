@@ -149,3 +149,10 @@ def test_a_bound_on_the_features_used_against_every_subset(kind):
     best = min(np.max(np.sum(X**2, axis=1) - each.T**2, axis=1).min() for each in lengths)
     assert np.count_nonzero(model.components_) == 2 and model.lower_bound_ < model.thickness_
     assert model.thickness_ == pytest.approx(2 * np.sqrt(best), rel=1e-3)
+
+
+def test_a_robust_term_has_the_same_scale_in_the_fit_and_in_its_formula():
+    points = np.random.default_rng(0).exponential(size=(20, 3))
+    term = so.Penalty(lambda W: cp.sum(so.robust(cp.square(W), "welsch")), 1.0)
+    model = so.Sandwich(1, terms=[term], n_init=1).fit(points)
+    assert model.problem(points).objective.value == pytest.approx(model.result_.objective)
