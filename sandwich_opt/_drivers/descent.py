@@ -45,6 +45,7 @@ def descend(
     *,
     tol: float = 1e-6,
     damping: Any = 1.0,
+    least_damping: float = 0.0,
     size: Callable[[float], float] = abs,
     adapt: Callable[[Any, Any], Any] = _by_agreement,
     limit: int | None = None,
@@ -53,7 +54,8 @@ def descend(
 
     The descent has converged when a solved subproblem predicts less than ``tol`` of
     ``size(objective)``. If nothing descends although more is predicted, it has stalled.
-    ``adapt(gain, predicted)`` multiplies the damping, and ``limit`` caps the proposals.
+    ``adapt(gain, predicted)`` multiplies the damping, down to ``least_damping``, and ``limit``
+    caps the proposals.
 
     A vector of objectives is a stack of starts, along the point's first axis. Each is accepted
     and damped by itself, and the descent goes on while any of them can.
@@ -85,7 +87,7 @@ def descend(
         if np.maximum(rejections, idle).min() >= _MAX_REJECTIONS:
             at_limit = trial.status in (Status.MAX_ITER, Status.TIME_LIMIT)
             return trial.status if at_limit else Status.STALLED
-        damping = damping * adapt(gain, trial.predicted)
+        damping = np.maximum(damping * adapt(gain, trial.predicted), least_damping)
     return Status.MAX_ITER
 
 

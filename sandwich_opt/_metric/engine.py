@@ -59,7 +59,7 @@ class Engine:
         method, worthwhile = ("auto", tol / 10) if small else ("lagrangian", 5 * tol)
         while True:
             try:
-                found, result = self._solve(state, _TRIAL_STEPS, tol / 1000, method)
+                found, result = self._solve(state, _TRIAL_STEPS, tol / 1000, method=method)
             except (UnsupportedError, TooLargeError):  # by a solver that takes only the own steps
                 return (yield from self.check(state, tol, stepper))
             self.results.append(result)
@@ -80,48 +80,54 @@ class Engine:
         Not so under a trace norm. A projector ignores the size of a direction, so the infimum
         fades all but the first of them, at no cost to the risk and much to the accuracy.
         """
-        goal, lower = state.objective, self._trial(state)
-        fades = isinstance(goal.gauge, Sphere)
-
-        def is_short() -> bool:
-            return state.value - lower.objective > _LEFT * goal.size(state.value)
-
+        lower, fades = self._trial(state, tol, stepper), isinstance(state.objective.gauge, Sphere)
         for _ in range(0 if fades else _RETRIES):
-            if not is_short():
+            if not _is_short(state, lower.objective):
                 break
             stepper.suggest(state, lower.point.matrix - state.matrix)
             steps = Follower(stepper.descend(Step(state, state.value, "going on"), tol / 100))
             yield from islice(steps, 1, _FURTHER_STEPS)
             state = steps.best.point
-            lower = lower if is_short() else self._trial(state)
-        if not is_short():
+            if not _is_short(state, lower.objective):
+                lower = self._trial(state, tol, stepper)
+        if not _is_short(state, lower.objective):
             return Status.CONVERGED
         stepper.log.note(f"{_SHORT}; {_FADES}" if fades else _SHORT)
         return Status.STALLED
 
-    def _trial(self, state: State) -> Step:
+    def _trial(self, state: State, tol: float, stepper: Stepper) -> Step:
         """Where some L-BFGS steps lead. They are not kept, and count as no solves."""
+        if not state.objective.terms:
+            return [Step(state, state.value), *stepper.further(state, tol)][-1]
+
+        def stop_once_short(step: Step) -> None:
+            if step.feasible and _is_short(state, step.objective + state.objective.constant):
+                raise StopIteration
+
+        run = {"method": "lagrangian", "solver": "auto", "callback": stop_once_short}
         try:
-            found, result = self._solve(state, _TRIAL_STEPS, 1e-6, "lagrangian", "auto")
+            found, result = self._solve(state, _TRIAL_STEPS, 1e-6, **run)
         except (UnsupportedError, TooLargeError):  # so nothing shows that it has converged
             return Step(state, -np.inf)
         _pass_on_ctrl_c(result)
         self.clock.check()
         return self._step(found, "")
 
-    def _solve(
-        self, state: State, max_iter: int, tol: float, method: str = "auto", solver: Any = None
-    ) -> tuple[State, Result]:
+    def _solve(self, state: State, max_iter: int, tol: float, **run: Any) -> tuple[State, Result]:
         goal = state.objective
         problem = formula(goal, self.between, state.matrix, goal.strength, goal.terms)
         limits: Any = {"max_iter": max_iter, "tol": tol, "time_limit": self.clock.left}
-        result = problem._solve(solver or self.solver, method=method, **limits)
+        result = problem._solve(**{"solver": self.solver} | limits | run)
         found = result.point[problem.variables()[0]]
         return goal.at(goal.gauge.retract(cleaned(goal.terms, found))), result
 
     def _step(self, state: State, phase: str) -> Step:
         holds = worst_violation(state.objective.terms, state.matrix) <= FEASIBLE
         return Step(state, state.value if holds else np.inf, phase, feasible=holds)
+
+
+def _is_short(state: State, lower: float) -> bool:
+    return state.value - lower > _LEFT * state.objective.size(state.value)
 
 
 def _pass_on_ctrl_c(result: Result) -> None:

@@ -6,7 +6,7 @@ import pytest
 from samples import BACKENDS, lit_sets, never_rises
 from scipy.optimize import minimize
 from sklearn.base import clone
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.model_selection import GridSearchCV
 
 import sandwich_opt as so
@@ -152,6 +152,26 @@ def test_solving_on_gains_under_one_percent(model, settings):
 def test_rlmnn_goes_on_from_a_plateau(seed, terms):
     model = clone(RLMNN).set_params(terms=terms)
     assert share_left(model, *lit_sets(5, size=8, seed=seed)) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_a_tol_of_one_percent_does_not_excuse_a_plateau():
+    assert share_left(clone(RLMNN).set_params(tol=0.01), *lit_sets(5, size=8, seed=5)) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_lmnn_converges_on_features_of_very_different_scales():
+    points, labels = (part[::3] for part in load_breast_cancer(return_X_y=True))
+    model = so.LMNN().fit(points[:, :10], labels)
+    problem = model.problem(points[:, :10], labels)
+    assert problem.solve(method="lagrangian", max_iter=15).objective > 0.99 * model.result_.objective
+
+
+def test_a_large_default_fit_goes_on_along_a_flat_valley():
+    model = so.RLMNN(8, 2, whiten=0, strength=0.0003, n_rounds=1).fit(*lit_sets(8, size=30))
+    history = model.result_.history
+    stopped = min(each.objective for each in history if each.phase != "going on")
+    assert model.result_.status == "CONVERGED" and history[-1].objective < 0.99 * stopped
 
 
 def test_a_trace_norm_that_could_fade_further_says_so():

@@ -1,6 +1,6 @@
 """What the plans of RLMNN and LMNN share: checked settings, the anchors and the kind of step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._drivers.loop import Step
 from ..._modeling import checks
 from ..._modeling.checks import Array, check_choice, check_integer, check_number
 from ..._modeling.choices import Choice
@@ -24,6 +25,7 @@ from ..learning.custom import CustomObjective
 from ..learning.derived import derived_step
 from ..learning.learner import Settings
 from ..learning.neighbors import NEIGHBORHOODS, PAIRS, TRUSTED_TRIPLETS, Task, nearest
+from ..learning.objective import State
 from ..learning.proximal import is_ridge
 from ..learning.steps import (
     MEMORY,
@@ -44,7 +46,7 @@ from .supervision import check_supervision
 MAX_ANCHORS = 5000
 _WEIGHING = 0.6  # of the time limit, by when the labels must have their weights
 _SMALL = 100, 200  # entries of P, and samples, up to which a step can afford every direction
-_ROUGH = 0.01  # a tol from which a plateau is near enough
+_ROUGH = 0.01  # a tol past which no dearer steps than the fit's own are asked for
 _FORMS = {"qp": HingeQP, "conic": MetricSOCP}
 
 
@@ -68,6 +70,7 @@ class Plan:
     task: Task
     settings: Settings
     floor: float  # under the spectrum that steers the steps, as a share of its mean
+    least_damping: float
     quasi_newton: bool  # whether L-BFGS may begin a descent
     plateaus: bool  # whether the risk has them
     between: Any  # declares the distances
@@ -216,21 +219,29 @@ class Plan:
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
-        options = asked.learn_rate, self.floor, quasi_newton, rigor, self._go_on(shape, is_small)
+        go_on = self._go_on(shape, is_small)
+        options = asked.learn_rate, self.floor, self.least_damping, quasi_newton, rigor, go_on
         return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
 
     def _go_on(self, shape: tuple[int, ...], is_small: bool) -> Any:
-        """``Problem`` goes on where the own steps are known to stop short, or else checks them."""
-        if self.settings.tol >= _ROUGH:
-            return None
-        asked, lowers_rank = self.asked, any(has_trace_norm(term, shape) for term in self.terms)
-        stays = not is_small and (lowers_rank or not is_word(asked.solver))
-        if stays or self.subproblem or asked.method == "subgradient":
-            return self.engine.check
-        if not self.settings.plain or (is_small and self.plateaus):
-            return partial(self.engine.go_on, small=is_small)
-        is_usual = asked.method == "qp" and asked.objective is None
-        return None if is_small or is_usual else self.engine.check
+        """What follows the last round: further steps if any may be taken, or else a check."""
+        asked, plain, engine = self.asked, self.settings.plain, self.engine
+        is_fixed = self.subproblem or asked.method == "subgradient"
+        is_named = not is_word(asked.solver)
+        may_go_further = not (is_fixed or (plain and is_named))  # with no terms that is L-BFGS
+        if self.settings.tol > _ROUGH:
+            return _further if may_go_further else None
+        if is_small and not is_fixed and (self.plateaus or not plain):
+            return partial(engine.go_on, small=True)
+        if not may_go_further:
+            return engine.check
+        if self.plateaus:
+            lowers_rank = any(has_trace_norm(term, shape) for term in self.terms)
+            return engine.check if lowers_rank else _further
+        if plain:
+            return _further
+        # The own steps crawl among the rotations of a free P, which only the terms tell apart.
+        return engine.check if is_named else partial(engine.go_on, small=False)
 
     def _form(self, log: SolveLog) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""
@@ -249,6 +260,10 @@ class Plan:
             extra = conic if issubclass(form, MetricSOCP) else {}
             log.require(form(one[0], one[0], one, **extra))
         return form
+
+
+def _further(state: State, tol: float, stepper: Stepper) -> Iterator[Step]:
+    return stepper.further(state, tol)
 
 
 def require_room(data: Array, width: int) -> None:

@@ -47,7 +47,7 @@ class SubspacePlan(Plan):
     """
 
     floor, quasi_newton = 0.3, True  # fully boosted faint directions lead to worse minima
-    plateaus = True
+    least_damping, plateaus = 0.0, True
     between = staticmethod(between_subspaces)
 
     def __init__(self, asked: Any, X: Any, supervision: tuple, earlier: Any) -> None:

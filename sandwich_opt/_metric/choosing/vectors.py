@@ -23,7 +23,8 @@ _INITS = "auto", "pca", "identity", "random"
 class VectorPlan(Plan):
     """The ``learner``, and its ``start``: the ``earlier`` map, if that has the right shape."""
 
-    floor, quasi_newton = 1e-3, False
+    floor, quasi_newton = 0.0, False  # the objective is the same in any linear coordinates
+    least_damping = 0.1  # it stands for the distances' curvature, which never vanishes
     plateaus = False
     between = staticmethod(between_vectors)
 

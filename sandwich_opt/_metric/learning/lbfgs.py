@@ -22,9 +22,11 @@ _FIRMEST, _MULTIPLES = 0.3, (100, 60, 35, 20, 10, 4)  # the greatest strength, a
 _STEPS_EACH, _STEPS = 6, 60
 
 
-def lbfgs_steps(start: State, spectrum: Spectrum, tol: float, limit: int) -> Iterator[Step]:
+def lbfgs_steps(
+    start: State, spectrum: Spectrum, tol: float, limit: int | None, floor: float = _FLOOR
+) -> Iterator[Step]:
     """The steps after ``start``. The data's spectrum gives the inverse Hessian's first estimate."""
-    shape, shift = start.matrix.shape, _FLOOR * spectrum.values.mean()
+    shape, shift = start.matrix.shape, floor * spectrum.values.mean()
 
     def sample(state: State) -> Sample:
         return Sample(state.matrix.ravel(), state.value, state.projected_gradient.ravel(), at=state)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -20,7 +20,7 @@ from ..._modeling.views import images_of
 from ..._solvers.log import SolveLog
 from ..sets.spectrum import Spectrum
 from .gauges import Sphere
-from .lbfgs import lbfgs_phase
+from .lbfgs import lbfgs_phase, lbfgs_steps
 from .objective import Objective, State
 from .proximal import by_thresholds, is_named
 from .subproblems import Proximal
@@ -29,6 +29,7 @@ from .surrogate import Directions, Surrogate
 #: A step is judged on the true objective, so its subproblem needs few digits.
 STEP_TOL = 1e-4
 MEMORY = 12  # directions
+_WINDOW, _LBFGS_WINDOW = 10, 50  # steps of each kind, which cost about the same
 
 
 @dataclass
@@ -45,6 +46,7 @@ class Stepper(ABC):
     build: Callable[[State, Directions, float, float], Surrogate]
     learn_rate: float
     floor: float
+    least_damping: float
     quasi_newton: bool
     rigor: float
     go_on: Callable[[State, float, "Stepper"], Steps] | None
@@ -73,13 +75,36 @@ class Stepper(ABC):
             return (yield from self.go_on(steps.best.point, tol, self))
         return steps.status
 
+    def further(self, state: State, tol: float) -> Iterator[Step]:
+        """The end of each window of further steps, until a window gains under ``tol``.
+
+        One step predicts little in a long, flat valley, so only the gain of many can end a fit.
+        """
+        if state.objective.terms:
+            steps: Iterator[Step] = self.descend(Step(state, state.value), tol / 1000)
+            window = _WINDOW
+        else:
+            steps = lbfgs_steps(state, self.spectrum, tol / 1000, None, self.floor)
+            window = _LBFGS_WINDOW
+        while last := deque(self._in_time(islice(steps, window)), maxlen=1):
+            before, state = state.value, last[0].point
+            yield Step(state, state.value, "going on")
+            if before - state.value <= tol * state.objective.size(before):
+                return
+
+    def _in_time(self, steps: Iterator[Step]) -> Iterator[Step]:
+        for step in steps:
+            self.clock.check()
+            yield step
+
     def suggest(self, state: State, step: Array) -> None:
         """Prepare a further descent, for which ``step`` is known to pay."""
         self.damping = min(self.damping, 0.1)
 
     def descend(self, start: Step, tol: float) -> Steps:
         size = start.point.objective.size
-        return descend(start, self.propose, tol=tol, damping=self.damping, size=size)
+        dampings = {"damping": self.damping, "least_damping": self.least_damping}
+        return descend(start, self.propose, tol=tol, size=size, **dampings)
 
     def propose(self, state: State, damping: float) -> Proposal:
         self.clock.check()  # rejected proposals yield no step
@@ -211,15 +236,22 @@ class Blend(_Search):
         for multiple in (1, 8, 64) if all(map(is_named, goal.terms)) else (8,):
             found = self._proximal(state, gradient, multiple * length)
             if found is not None:
-                self._recent.append((found, total_penalty(goal.terms, found)))
+                self._remember(goal, found, images_of(goal.data, found))
         if isinstance(goal.gauge, Sphere):
             self._follow(state)
-        steps = np.array([(found - state.matrix).ravel() for found, _ in self._recent])
-        charges = np.array([penalty - state.penalty for _, penalty in self._recent])
-        moving = np.abs(steps).max(axis=-1, initial=0) > 1e-12 * np.abs(state.matrix).max()
+        if not self._recent:
+            return Directions(np.zeros(0), np.zeros(0))
+        points, images, penalties = map(np.array, zip(*self._recent, strict=True))
+        steps = (points - state.matrix).reshape(len(points), -1)
+        moving = np.abs(steps).max(axis=1) > 1e-12 * np.abs(state.matrix).max()
         if not moving.any():
             return Directions(0 * steps, 0 * steps)
-        return Directions(steps[moving], _moves(goal, steps[moving]), charges=charges[moving])
+        moves = (images[moving] - state.view.images).swapaxes(0, 1)
+        moves = moves.reshape(len(goal.data), moving.sum(), -1)
+        return Directions(steps[moving], moves, charges=penalties[moving] - state.penalty)
+
+    def _remember(self, goal: Objective, point: Array, images: Array) -> None:
+        self._recent.append((point, images, total_penalty(goal.terms, point)))
 
     def _moved(self, state: State, shares: Array, steps: Array) -> Array:
         shares = np.where(shares > 1e-6, shares, 0)
@@ -232,12 +264,12 @@ class Blend(_Search):
 
     def _follow(self, state: State) -> None:
         """Scale the points onto the sphere's new tangent plane, and keep those still feasible."""
-        goal, points = state.objective, [point for point, _ in self._recent]
+        goal, recent = state.objective, list(self._recent)
         self._recent.clear()
-        for point in points:
-            scaled = point * goal.gauge.level / np.vdot(point, state.matrix)
-            if worst_violation(goal.terms, scaled) <= FEASIBLE:
-                self._recent.append((scaled, total_penalty(goal.terms, scaled)))
+        for point, images, _ in recent:
+            scale = goal.gauge.level / np.vdot(point, state.matrix)
+            if worst_violation(goal.terms, scale * point) <= FEASIBLE:
+                self._remember(goal, scale * point, scale * images)
 
 
 class WholeSpace(_Search):
