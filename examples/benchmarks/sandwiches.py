@@ -2,6 +2,7 @@
 
 from time import process_time
 
+import cvxpy as cp
 import numpy as np
 from common import arguments, header, row
 from scipy.special import erf
@@ -73,6 +74,23 @@ def proofs(_):
                 except ValueError:
                     cells.append("refused")
             row(name, k, *cells)
+
+
+def variants(data):
+    X = scale(np.load(data / "pubfig900_attributes.npz")["X"].astype(float))
+    header("PubFig-900, k = 5", "Objective", "Status", "Seconds", "Times the plain fit's")
+    times = []
+    for name, settings in {
+        "Plain": {},
+        '`Bound("l21", 12)`': {"terms": [so.Bound("l21", 12)]},
+        "The mean of the 45 largest distances": {
+            "objective": lambda R: cp.sum_largest(cp.norm(R, axis=1), 45) / 45
+        },
+    }.items():
+        runs = [timed(so.Sandwich(5, **settings).fit, X) for _ in range(3)]
+        times.append(min(seconds for _, seconds in runs))
+        result, ratio = runs[0][0].result_, times[-1] / times[0]
+        row(name, f"{result.objective:.4g}", result.status, f"{times[-1]:.1f}", f"{ratio:.1f}")
 
 
 def planted(_):
@@ -216,7 +234,7 @@ def novelty_again(data):
 
 
 if __name__ == "__main__":
-    every = thickness, proofs, planted, zones, nist, million, novelty, novelty_again
+    every = thickness, variants, proofs, planted, zones, nist, million, novelty, novelty_again
     parts = {part.__name__: part for part in every}
     args = arguments(__doc__, parts)
     for name in args.parts:

@@ -1,12 +1,14 @@
 """The sandwich as it stands on paper, and the route that solves it as written."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from .._modeling.checks import Array
+from .._drivers.loop import CTRL_C
+from .._modeling.checks import Array, UnsupportedError
 from .._modeling.deadline import Deadline
 from .._modeling.result import Status
 from .._modeling.terms import Term, declare_terms
@@ -19,6 +21,7 @@ from .data.task import Outcome, Task, require_feasible
 
 _LARGE = 20_000  # entries of R, from which it is worth not forming
 _WORK = 1e9  # about the multiplications for all the weighted PCAs of a bound
+_ROUNDS = 15  # of L-BFGS, after which the primal steps gain faster
 _THICK = 1e-6  # the share of ‖x‖² that a residual must have, for a difference to keep its digits
 
 
@@ -74,6 +77,17 @@ def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:
     if not (scalar and set(cost.variables()) >= set(residuals.variables())):
         raise ValueError(f"objective must map R to a scalar CVXPY expression of it, got {cost!r}.")
     return cost
+
+
+def approach(cloud: Cloud, flat: Flat, terms: tuple[Term, ...], deadline: Deadline) -> Flat:
+    """Where a few rounds of the augmented Lagrangian lead: near a minimum, and nearly feasible."""
+    problem, W, c, _ = formula(cloud, flat, terms, None)
+    steps: list[Any] = []
+    limits: Any = {"max_iter": _ROUNDS, "time_limit": deadline.left, "callback": steps.append}
+    with suppress(UnsupportedError):
+        if CTRL_C in problem._solve("auto", method="lagrangian", **limits).notes:
+            raise KeyboardInterrupt
+    return Flat(steps[-1].point[W], steps[-1].point.get(c, c.value)[0]) if steps else flat
 
 
 def solve_as_written(

@@ -156,3 +156,11 @@ def test_a_robust_term_has_the_same_scale_in_the_fit_and_in_its_formula():
     term = so.Penalty(lambda W: cp.sum(so.robust(cp.square(W), "welsch")), 1.0)
     model = so.Sandwich(1, terms=[term], n_init=1).fit(points)
     assert model.problem(points).objective.value == pytest.approx(model.result_.objective)
+
+
+def test_a_large_fit_with_a_bound_needs_few_primal_steps():
+    points = np.random.default_rng(0).standard_normal((40, 51)) * np.geomspace(3, 0.1, 51)
+    bound = so.Bound("l21", 5)
+    model = so.Sandwich(4, terms=[bound], n_init=1, tol=1e-3).fit(points)
+    assert model.result_.status == "CONVERGED" and bound.violation(model.components_.T) <= 1e-6
+    assert sum(model.result_.solves.values()) < 15 and np.mean(model.components_ == 0) > 0.5

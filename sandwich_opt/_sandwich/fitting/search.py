@@ -17,13 +17,16 @@ from ..certificates.ascent import best_weights, trimmed_bound
 from ..certificates.exact import Progress
 from ..certificates.relaxations import Relaxation
 from ..data.geometry import Cloud, Flat
+from ..formula import approach
 from . import annealing
 from .annealing import Finalists
 from .steps import DualStep, PrimalStep, Refiner
+from .subproblems import SandwichQP
 
 #: OPTIMAL means that the thickness and its bound agree to this relative gap.
 GAP = 1e-6
 _ROUGH_TOL = 1e-3  # enough to tell which finalist will win
+_DEAR = 200  # entries of W, from which a primal step costs hundreds of gradients
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,10 @@ class Search:
             return Status.CONVERGED
         finalists = (yield from self.explore()) if explore else []
         finalists = [first, *finalists] if start or not finalists else finalists
-        if explore and self.plan.terms:  # terms tend to like the axes, which no rotation may reach
+        if explore and self.plan.terms and self._steps_are_dear(first):
+            thinnest = min(finalists, key=self.cloud.objective)
+            finalists = [approach(self.cloud, thinnest, self.plan.terms, self.plan.deadline)]
+        elif explore and self.plan.terms:  # terms tend to like the axes, which no rotation may reach
             widest = np.argsort(-np.ptp(self.cloud.points, axis=0))[: self.cloud.rank]
             axes = np.equal.outer(np.arange(len(first.center)), widest) * 1.0
             finalists.append(Flat(axes, first.center))
@@ -99,6 +105,11 @@ class Search:
 
     def explore(self) -> Finalists:
         return self.plan.explore(self, self.plan.n_init, self.plan.schedule)
+
+    def _steps_are_dear(self, flat: Flat) -> bool:
+        """Whether L-BFGS should go first. A solver or a step of the user's takes every step."""
+        is_ours = self.log.is_free and self.plan.step.form is SandwichQP
+        return is_ours and flat.basis.size > _DEAR
 
     def step(self, flat: Flat, phase: str) -> Step:
         return Step(flat, self.refiner.objective(flat), phase)
