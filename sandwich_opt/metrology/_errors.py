@@ -17,9 +17,9 @@ from ._zone import Scan
 
 _SHOWN = 0.1  # the least share of an error that the points must show
 _PLACES, _BETWEEN, _SAMPLE = 48, 400, 5000
-#: Plans up to these sizes are spot checks, which are too small to show every shape: a plate's
-#: corners, a ring of four, or three sections of three. Each point need only show its own error.
-_SPOT_CHECK = {"plane": 8, "ring": 4, "cylinder": 9}
+#: Plans up to these sizes are spot checks, such as a plate's corners. They show one shape of the
+#: second order, if each point can show its own error.
+_SPOT_CHECK = {"plane": 8, "ring": 4}
 _RINGS_OF_FOUR = 16  # up to so many places on a cylinder need show ovality in one direction only
 
 #: From directions, as columns, to an error's shape for each.
@@ -124,9 +124,8 @@ def cylinder_errors(scan: Scan, core: Flat, radius: float) -> list[str]:
     shifts, tilts = _affine(normals), heights * normals
     plan = Probing(scan, spots, count, np.hstack([shifts, tilts]))
     upright = Probing(scan, spots, count, shifts)
-    errors = {"taper": heights[:, 0]}
-    if count > _SPOT_CHECK["cylinder"]:
-        errors["ovality"] = plan.oriented(_squares(normals), 2, worst=count > _RINGS_OF_FOUR)
+    ovality = plan.oriented(_squares(normals), 2, worst=count > _RINGS_OF_FOUR)
+    errors = {"taper": heights[:, 0], "ovality": ovality}
     tilt = upright.oriented(lambda directions: heights * (normals @ directions), 2)
     return plan.doubts(errors) or upright.doubts({"a tilt of the axis": tilt})
 

@@ -91,6 +91,7 @@ def test_barely_enough_points_pass(kind):
     assert len(points) == LEAST[kind] and getattr(metrology, kind)(points).verdict(0.05) == "pass"
 
 
+@pytest.mark.filterwarnings("ignore:.*could not show ovality")
 @pytest.mark.parametrize(("count", "length"), [(4, 30), (4, 5), (4, 200), (3, 30)])
 def test_a_cylinder_across_the_shaft_does_not_pass_it(count, length):
     points = rings(count, [0, length], [10, 10.05])
@@ -99,7 +100,7 @@ def test_a_cylinder_across_the_shaft_does_not_pass_it(count, length):
     for nominal in ({"axis": [0, 0, 1]}, {"axis": [0.1, 0, -1]}, {"diameter": 20}):
         zone = metrology.cylindricity(points, **nominal)
         assert zone.width == pytest.approx(0.05) and zone.verdict(0.03) == "fail"
-        assert zone.verdict(0.06) == "pass"
+        assert zone.verdict(0.06) == ("pass" if count > 3 else "undecided")  # three hide ovality
 
 
 def test_two_well_measured_sections_are_enough():
@@ -178,6 +179,7 @@ BLIND = [
     ("cylindricity", lines([0, 90, 180, 270]), "ovality"),
     ("cylindricity", np.vstack([rings(24, [0]), lines([0, 180])]), "tilt"),
     ("cylindricity", np.vstack([rings(24, [0]), lines([0, 180]), [0, 10, 60]]), "own error"),
+    ("cylindricity", rings(3, [0, 30, 60]), "ovality"),
 ]
 
 
@@ -209,7 +211,7 @@ ORDINARY = [
     ("roundness", rings(9, [0], arc=0.6)),
     ("sphericity", latitudes(9, -2, 0, 2)),
     ("sphericity", np.vstack([latitudes(4, 0, 7), [0, 0, 10]])),
-    *(("cylindricity", rings(count, [0, 30, 60])) for count in (3, 4, 5, 24)),
+    *(("cylindricity", rings(count, [0, 30, 60])) for count in (4, 5, 24)),
     ("cylindricity", rings(6, [0, 30, 60], arc=1.5)),
 ]
 
