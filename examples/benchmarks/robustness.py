@@ -1,6 +1,6 @@
 """What each robust part of RLMNN buys; the regularisers at real size; and Theorem 1."""
 
-from time import perf_counter
+from time import process_time
 
 import numpy as np
 import protocols
@@ -83,10 +83,11 @@ def regularizers(data):
         ("nuclear", 0.01, 0.9),
     ]:
         size = so.Penalty(name, 0).value(free.components_.T)
-        for term in (so.Penalty(name, strength), so.Bound(name, round(share * size, 1))):
-            start = perf_counter()
+        limit = share * (30 if name == "nuclear" else size)  # its gauge keeps a trace norm under d
+        for term in (so.Penalty(name, strength), so.Bound(name, round(limit, 1))):
+            start = process_time()
             model = so.RLMNN(30, 10, strength=0.003, whiten=0, terms=[term]).fit(train, y)
-            seconds, P = perf_counter() - start, model.components_.T
+            seconds, P = process_time() - start, model.components_.T
             sparsity = f"{np.mean(P == 0):.0%}", np.sum(~P.any(axis=1))
             accuracy = percent([model.score(test, truth)])
             row(

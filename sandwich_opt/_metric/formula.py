@@ -73,7 +73,7 @@ def formula(
         objective = large_margin(goal, between(goal, P))
     constraints = [P == P0] if strength == np.inf else goal.gauge.declare(P)
     if 0 < strength < np.inf:
-        objective += strength * cp.sum_squares(P - P0)
+        objective += strength * goal.gauge.declare_pull(P)
     for each, subject in ((terms, P), (metric_terms, P @ P.T)):
         penalty, bounds = declare_terms(each, subject)
         objective, constraints = objective + penalty, constraints + bounds

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from samples import BACKENDS, lit_sets, never_rises
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
 import sandwich_opt as so
 
@@ -96,8 +97,16 @@ def test_the_least_bound_is_named_and_can_be_met(name):
     assert bound.violation(fit(terms=[bound], tol=0.1).components_.T) <= 1e-6
 
 
+def test_a_faint_trace_norm_leaves_the_objective_as_it_is():
+    plain = fit(n_rounds=1)
+    problem = clone(plain).set_params(terms=[so.Penalty("nuclear", 1e-12)]).problem(SETS, Y)
+    P = plain.components_.T
+    problem.variables()[0].value = P * np.sqrt(8) / np.linalg.norm(P)
+    assert problem.objective.value == pytest.approx(plain.result_.objective)
+
+
 def test_the_trace_norm_lowers_the_rank_and_distances_stay_right():
-    models = [fit(terms=[so.Penalty("nuclear", each)], tol=0.01) for each in (1e-4, 0.02, 0.1)]
+    models = [fit(terms=[so.Penalty("nuclear", each)], tol=0.01) for each in (1e-4, 0.02, 0.3)]
     ranks = [np.linalg.matrix_rank(model.components_) for model in models]
     assert ranks[0] > ranks[1] > ranks[2] > 2
     model = models[-1]

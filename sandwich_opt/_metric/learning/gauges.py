@@ -35,6 +35,16 @@ class Plane:
         """A point from which a step can reach the ``terms``, for subspaces of this ``rank``."""
         return matrix
 
+    def pull(self, matrix: Array) -> float:
+        """‖P − P₀‖², which is d·tan² of their angle."""
+        return float(np.sum((matrix - self.anchor) ** 2))
+
+    def pull_gradient(self, matrix: Array) -> Array:
+        return 2 * (matrix - self.anchor)
+
+    def declare_pull(self, P: cp.Expression) -> cp.Expression:
+        return cp.sum_squares(P - self.anchor)
+
     def least(self, regularizer: str) -> float:
         return REGULARIZERS[regularizer].least(self.anchor, self.level)
 
@@ -70,6 +80,18 @@ class Sphere(Plane):
             if not worst_violation(bounds, faded):
                 break
         return faded
+
+    def pull(self, matrix: Array) -> float:
+        """d·tan² too. The chord ‖P − P₀‖² is bounded, and would let the same strength overfit."""
+        cosine = np.vdot(matrix, self.anchor) / self.level
+        return float(self.level * (cosine**-2 - 1))
+
+    def pull_gradient(self, matrix: Array) -> Array:
+        return -2 * self.anchor * (self.level / np.vdot(matrix, self.anchor)) ** 3
+
+    def declare_pull(self, P: cp.Expression) -> cp.Expression:
+        cosine = cp.sum(cp.multiply(self.anchor, P)) / self.level
+        return self.level * (cp.power(cosine, -2) - 1)
 
     def least(self, regularizer: str) -> float:
         """That of a matrix with one entry."""

@@ -94,7 +94,7 @@ class State:
     @cached_property
     def value(self) -> float:
         goal = self.objective
-        pull = goal.strength * np.sum((self.matrix - goal.gauge.anchor) ** 2)
+        pull = goal.strength * goal.gauge.pull(self.matrix)
         return float(self.risk + pull + self.penalty + goal.constant)
 
     @cached_property
@@ -143,5 +143,5 @@ class State:
     def gradient_of(self, pair_weights: Array) -> Array:
         goal, rows = self.objective, self.objective.data.reshape(-1, len(self.matrix))
         moves = self.view.gradient(goal.hinges.pairs, pair_weights / goal.unit)
-        pull = 2 * goal.strength * (self.matrix - goal.gauge.anchor)
+        pull = goal.strength * goal.gauge.pull_gradient(self.matrix)
         return rows.T @ moves.reshape(len(rows), -1) + pull
