@@ -61,7 +61,7 @@ def rlmnn(g, result, P):
         D = (np.logaddexp(0, 0.08) - np.logaddexp(0, 0.08 - 0.8 * squares)).sum(axis=(2, 3)) / 0.8
         near, far = D[g.i, g.j], D[g.i, g.k]
         pull = np.sum((z - g.P0.ravel()) ** 2)
-        return np.mean(near + 0.5 * np.maximum(1 + near - far, 0)) + 0.3 * pull
+        return np.mean(near + 0.5 * np.maximum(1 + near - far, 0)) + 0.1 * pull
 
     constraints = [
         {"type": "eq", "fun": lambda z: z @ g.P0.ravel() - 3},

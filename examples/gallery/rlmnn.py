@@ -6,11 +6,11 @@ import numpy as np
 import sandwich_opt as so
 
 # Twelve planes in 6-D. The class shows in three features, and each set has its own glare in three.
-rng, y = np.random.default_rng(3), np.arange(12) % 3
-frames = np.dstack([rng.normal(size=(3, 2, 3))[y], np.zeros((12, 2, 3))])
-frames += rng.normal(size=(12, 2, 6)) * [0.1, 0.1, 0.1, 1, 1, 1]
+rng, y = np.random.default_rng(0), np.arange(12) % 3
+planes = np.eye(6)[[[0, 1], [1, 2], [2, 0]]]
+frames = planes[y] + rng.normal(size=(12, 2, 6)) * [0.1, 0.1, 0.1, 0.5, 0.5, 0.5]
 H = np.linalg.qr(frames.mT)[0]
-P0 = np.linalg.svd(np.hstack(H))[0][:, :3]
+P0 = np.vstack([np.eye(3), np.eye(3)]) / np.sqrt(2)  # a start that weighs all features alike
 i, j, k = np.array([(a, (a + 3) % 12, (a + b) % 12) for a in range(12) for b in (1, 2)]).T
 
 
@@ -19,7 +19,7 @@ def solve(solver="auto"):
     A, loss = so.projector(P.T @ H), so.Loss("logistic", scale=0.1, sharpness=0.08)
     near = cp.sum(so.robust((A[i] - A[j]) ** 2, loss), axis=(1, 2))
     far = cp.sum(so.robust((A[i] - A[k]) ** 2, loss), axis=(1, 2))
-    cost = cp.mean(near + 0.5 * cp.pos(1 + near - far)) + 0.3 * cp.sum_squares(P - P0)
+    cost = cp.mean(near + 0.5 * cp.pos(1 + near - far)) + 0.1 * cp.sum_squares(P - P0)
     constraints = [cp.trace(P0.T @ P) == 3, cp.sum(cp.abs(P)) <= 5]
     result = so.Problem(cp.Minimize(cost), constraints).solve(solver, method="irls", tol=1e-4)
     return result, P.value

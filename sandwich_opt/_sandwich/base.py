@@ -196,7 +196,7 @@ class MarginModel(OutlierMixin, Estimator):
         n_init = None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1)
         tol = checks.check_number("tol", self.tol, positive=True)
         loop = {key: getattr(self, key) for key in ("solver", "max_iter", "callback")}
-        written = loop | {"tol": tol, "verbose": self.verbose, "random_state": rng}
+        written: Any = loop | {"tol": tol, "verbose": self.verbose, "random_state": rng}
         if objective is not None:
             return solve_as_written(task, terms, objective, deadline, n_init=n_init, **written)
         if not are_convex(terms, task.shape):

@@ -164,7 +164,9 @@ def test_lmnn_converges_on_features_of_very_different_scales():
     points, labels = (part[::3] for part in load_breast_cancer(return_X_y=True))
     model = so.LMNN().fit(points[:, :10], labels)
     problem = model.problem(points[:, :10], labels)
-    assert problem.solve(method="lagrangian", max_iter=15).objective > 0.99 * model.result_.objective
+    assert (
+        problem.solve(method="lagrangian", max_iter=15).objective > 0.99 * model.result_.objective
+    )
 
 
 def test_a_large_default_fit_goes_on_along_a_flat_valley():

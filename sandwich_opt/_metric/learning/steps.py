@@ -103,7 +103,7 @@ class Stepper(ABC):
 
     def descend(self, start: Step, tol: float) -> Steps:
         size = start.point.objective.size
-        dampings = {"damping": self.damping, "least_damping": self.least_damping}
+        dampings: Any = {"damping": self.damping, "least_damping": self.least_damping}
         return descend(start, self.propose, tol=tol, size=size, **dampings)
 
     def propose(self, state: State, damping: float) -> Proposal:
