@@ -118,7 +118,7 @@ def test_the_papers_model_by_irls(solver):
 
 def test_a_penalty_that_is_not_convex():
     term = so.Penalty(unlike_a_rotation, 1.0)
-    free, held = (fit(RLMNN, terms=terms, tol=0.01).components_.T for terms in ([], [term]))
+    free, held = (fit(RLMNN, terms=terms, tol=0.011).components_.T for terms in ([], [term]))
     assert np.abs(held.T @ held - np.eye(4)).max() < 0.1 < np.abs(free.T @ free - np.eye(4)).max()
 
 
@@ -287,7 +287,7 @@ def test_equation_1_as_an_objective_in_any_units(size):
 @pytest.mark.parametrize("search", ["basis", "full"])
 def test_an_objective_keeps_the_terms_and_the_gauge(search):
     terms = [so.Bound("l21", 4.2)]
-    model = fit(RLMNN, objective=logistic, terms=terms, search=search, tol=0.01)
+    model = fit(RLMNN, objective=logistic, terms=terms, search=search, tol=0.011)
     assert np.linalg.norm(model.components_, axis=0).sum() <= 4.2 * (1 + 1e-6)
     assert np.vdot(model.components_, model.init_components_) == pytest.approx(4, rel=1e-5)
     assert model.result_.objective < 0.95 * model.result_.earlier[0][0].objective
@@ -302,7 +302,7 @@ def test_a_smooth_objective_stops_once_the_classes_are_far_apart():
 
 def test_with_an_objective_it_is_still_an_estimator():
     sets, y = lit_sets()
-    model = so.RLMNN(8, 2, whiten=0, classifier="nearest", objective=logistic, tol=0.01)
+    model = so.RLMNN(8, 2, whiten=0, classifier="nearest", objective=logistic, tol=0.011)
     search = GridSearchCV(model, {"n_neighbors": [3]}, cv=2, error_score="raise").fit(sets, y)
     fitted = search.best_estimator_
     assert fitted.score(*lit_sets(10, seed=1)) >= 0.9 and fitted.strength_ == 0

@@ -83,7 +83,7 @@ def test_each_regulariser_does_its_job(name):
     measure, strength, limit = JOBS[name]
     free = measure(fit().components_.T)
     for term in (so.Penalty(name, strength), so.Bound(name, limit)):
-        P = fit(terms=[term], tol=0.01).components_.T
+        P = fit(terms=[term], tol=0.011).components_.T
         assert measure(P) < 0.85 * free
     assert term.value(P) <= limit * (1 + 1e-6)
 
@@ -106,7 +106,7 @@ def test_a_faint_trace_norm_leaves_the_objective_as_it_is():
 
 
 def test_the_trace_norm_lowers_the_rank_and_distances_stay_right():
-    models = [fit(terms=[so.Penalty("nuclear", each)], tol=0.01) for each in (1e-4, 0.02, 0.3)]
+    models = [fit(terms=[so.Penalty("nuclear", each)], tol=0.011) for each in (1e-4, 0.02, 0.3)]
     ranks = [np.linalg.matrix_rank(model.components_) for model in models]
     assert ranks[0] > ranks[1] > ranks[2] > 2
     model = models[-1]
@@ -121,7 +121,7 @@ def test_the_trace_norm_lowers_the_rank_and_distances_stay_right():
 
 
 def test_l1_gives_exact_zeros_and_l21_drops_features():
-    assert np.mean(fit(terms=[so.Penalty("l1", 0.01)], tol=0.01).components_ == 0) > 0.3
+    assert np.mean(fit(terms=[so.Penalty("l1", 0.01)], tol=0.011).components_ == 0) > 0.3
     dropped = ~fit(terms=[so.Penalty("l21", 0.02)]).components_.any(axis=0)
     assert dropped[10:].sum() >= 4 and not dropped[:4].all()
 
