@@ -156,7 +156,8 @@ class MarginModel(OutlierMixin, Estimator):
             status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
             errors = np.asarray(space.errors(new, model, diagonal)) / space.horizon(model)
             rows, distances = np.append(rows, fold), np.append(distances, np.sqrt(errors))
-        edge = conformal_threshold(distances, margin.mass[rows], folds.share, folds.count(rows))
+        count = folds.count(rows, distances)
+        edge = conformal_threshold(distances, margin.mass[rows], folds.share, count)
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
         round_off = -fitted["offset_"] - fitted["thickness_"] / 2
         fitted["offset_"] = -edge - round_off

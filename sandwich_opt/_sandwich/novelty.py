@@ -50,9 +50,15 @@ class Folds:
         space.require_determined(X.shape[1], known)
         return cls(folds, share, copies, lag)
 
-    def count(self, rows: Array) -> int:
-        """How many of the ``rows`` are distinct."""
-        return len(np.unique(self.copies[rows]))
+    def count(self, rows: Array, distances: Array) -> float:
+        """How many independent points the ``distances`` of these ``rows`` are worth.
+
+        That is the distinct ones, over their integrated autocorrelation time.
+        """
+        series = distances[np.unique(self.copies[rows], return_index=True)[1]]
+        series = series - series.mean()
+        shared = sum(series[lag:] @ series[:-lag] for lag in range(1, self.lag))
+        return len(series) / (1 + 2 * max(shared, 0) / (series @ series or 1.0))
 
     def choices(self) -> list[Choice]:
         why = f"each row resembles about {self.lag} before it, as readings in time order do"
@@ -60,7 +66,7 @@ class Folds:
         return [blocks] if self.lag > 1 else []
 
 
-def conformal_threshold(distances: Array, weights: Array, share: float, distinct: int) -> float:
+def conformal_threshold(distances: Array, weights: Array, share: float, distinct: float) -> float:
     """Of m ``distinct``, equally weighted distances, the ⌈(1 − share)(m + 1)⌉-th smallest."""
     order = np.argsort(distances)
     below = np.cumsum(weights[order]) / weights.sum()

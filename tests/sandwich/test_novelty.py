@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import sandwich_opt as so
 from sandwich_opt._modeling.folds import dependence_range
+from sandwich_opt._sandwich.novelty import Folds
 
 X, NEW = np.split(np.random.default_rng(0).standard_normal((2060, 6)), [60])
 QUICK = {"contamination": 0.05, "n_init": 1, "tol": 1e-2, "schedule": ()}
@@ -82,6 +83,12 @@ def test_the_rate_holds_on_readings_under_white_noise():
     known, new = np.split(readings(0.97, 2000) + NEW[::-1, ::-1], [500])
     model = so.Sandwich(3, **QUICK).fit(known)
     assert 0.01 < np.mean(model.predict(new) < 0) < 0.08 and "consecutive" in model.explain()
+
+
+def test_dependent_distances_count_as_fewer_points():
+    rows, series = np.arange(4000), readings(0.8, 4000)[:, 0]
+    assert Folds([], 0.05, rows, 1).count(rows, series) == 4000
+    assert Folds([], 0.05, rows, 32).count(rows, series) == pytest.approx(4000 / 9, rel=0.3)
 
 
 @pytest.mark.parametrize(("classes", "each", "spread"), [(2, 200, 1), (40, 10, 2), (50, 5, 4)])
