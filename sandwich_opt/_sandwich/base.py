@@ -156,7 +156,8 @@ class MarginModel(OutlierMixin, Estimator):
             status = Status.TIME_LIMIT if model.result_.status is Status.TIME_LIMIT else status
             errors = np.asarray(space.errors(new, model, diagonal)) / space.horizon(model)
             rows, distances = np.append(rows, fold), np.append(distances, np.sqrt(errors))
-        edge = conformal_threshold(distances, margin.mass[rows], folds.share, folds.count(rows))
+        count = folds.count(rows, distances)
+        edge = conformal_threshold(distances, margin.mass[rows], folds.share, count)
         edge *= np.sqrt(space.horizon(SimpleNamespace(**fitted)))
         round_off = -fitted["offset_"] - fitted["thickness_"] / 2
         fitted["offset_"] = -edge - round_off
@@ -196,7 +197,7 @@ class MarginModel(OutlierMixin, Estimator):
         n_init = None if self.n_init is None else checks.check_integer("n_init", self.n_init, 1)
         tol = checks.check_number("tol", self.tol, positive=True)
         loop = {key: getattr(self, key) for key in ("solver", "max_iter", "callback")}
-        written = loop | {"tol": tol, "verbose": self.verbose, "random_state": rng}
+        written: Any = loop | {"tol": tol, "verbose": self.verbose, "random_state": rng}
         if objective is not None:
             return solve_as_written(task, terms, objective, deadline, n_init=n_init, **written)
         if not are_convex(terms, task.shape):
@@ -205,8 +206,8 @@ class MarginModel(OutlierMixin, Estimator):
             plain = quiet._solve(task, (), None, rng, deadline.share(2)).result
             if plain.status is Status.INTERRUPTED:
                 announce(plain)
-            task = replace(task, start=task.start or task.relative(plain.point))
-            outcome = solve_as_written(task, terms, None, deadline, **written)
+            better = None if task.start else task.relative(plain.point)
+            outcome = solve_as_written(task, terms, None, deadline, better=better, **written)
             result = charged(outcome.result, [plain, outcome.result])
             return replace(outcome, result=replace(result, lower_bound=plain.lower_bound))
         plan = Plan(

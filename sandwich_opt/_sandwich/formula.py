@@ -1,12 +1,14 @@
 """The sandwich as it stands on paper, and the route that solves it as written."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from .._modeling.checks import Array
+from .._drivers.loop import CTRL_C
+from .._modeling.checks import Array, UnsupportedError
 from .._modeling.deadline import Deadline
 from .._modeling.result import Status
 from .._modeling.terms import Term, declare_terms
@@ -19,6 +21,7 @@ from .data.task import Outcome, Task, require_feasible
 
 _LARGE = 20_000  # entries of R, from which it is worth not forming
 _WORK = 1e9  # about the multiplications for all the weighted PCAs of a bound
+_ROUNDS = 15  # of L-BFGS, after which the primal steps gain faster
 _THICK = 1e-6  # the share of ‖x‖² that a residual must have, for a difference to keep its digits
 
 
@@ -56,12 +59,16 @@ def _errors(cloud: Cloud, W: Any, c: Any) -> cp.Expression:
 
 def problem_at(cloud: Cloud, start: Flat, flat: Flat, terms: Any, objective: Any) -> Problem:
     """The formula at ``flat``. A loss with no scale takes one at ``start``, as in the fit."""
-    problem, first = (formula(cloud, at, terms, objective)[0] for at in (flat, start))
+    problem = formula(cloud, flat, terms, objective)[0]
+    _pin_scales(problem, formula(cloud, start, terms, objective)[0])
+    return problem
+
+
+def _pin_scales(problem: Problem, first: Problem) -> None:
     atoms, twins = robust_atoms(problem.objective.expr), robust_atoms(first.objective.expr)
     for node, twin in zip(atoms, twins, strict=False):
         if twin.args[0].value is not None:
             node.pin(node.loss.scale_for(np.maximum(twin.args[0].value, 0)))
-    return problem
 
 
 def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:
@@ -72,13 +79,35 @@ def _users(objective: Any, residuals: cp.Expression) -> cp.Expression:
     return cost
 
 
+def approach(cloud: Cloud, flat: Flat, terms: tuple[Term, ...], deadline: Deadline) -> Flat:
+    """Where a few rounds of the augmented Lagrangian lead: near a minimum, and nearly feasible."""
+    problem, W, c, _ = formula(cloud, flat, terms, None)
+    steps: list[Any] = []
+    limits: Any = {"max_iter": _ROUNDS, "time_limit": deadline.left, "callback": steps.append}
+    with suppress(UnsupportedError):
+        if CTRL_C in problem._solve("auto", method="lagrangian", **limits).notes:
+            raise KeyboardInterrupt
+    return Flat(steps[-1].point[W], steps[-1].point.get(c, c.value)[0]) if steps else flat
+
+
 def solve_as_written(
-    task: Task, terms: Any, objective: Any, deadline: Deadline, callback: Any, **run: Any
+    task: Task,
+    terms: Any,
+    objective: Any,
+    deadline: Deadline,
+    callback: Any,
+    better: Flat | None = None,
+    **run: Any,
 ) -> Outcome:
-    """Descend on the formula itself. ``run`` holds the arguments of ``Problem.solve``."""
+    """Descend on the formula itself, from the task's start or a ``better`` one.
+
+    ``run`` holds the arguments of ``Problem.solve``.
+    """
     cloud = task.load(np.flatnonzero(task.margin.mass))
     start = task.start or cloud.principal(cloud.margin.mass)
-    problem, W, c, convex = formula(cloud, start, terms, objective)
+    problem, W, c, convex = formula(cloud, better or start, terms, objective)
+    if better:  # the formula must not depend on an earlier fit, which ``problem_at`` lacks
+        _pin_scales(problem, formula(cloud, start, terms, objective)[0])
 
     def flat(point: Any) -> Flat:
         return Flat(point[W] if task.rank else W, point.get(c, c.value)[0])

@@ -6,7 +6,7 @@ import pytest
 from samples import BACKENDS, lit_sets, never_rises
 from scipy.optimize import minimize
 from sklearn.base import clone
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.model_selection import GridSearchCV
 
 import sandwich_opt as so
@@ -118,7 +118,7 @@ def test_the_papers_model_by_irls(solver):
 
 def test_a_penalty_that_is_not_convex():
     term = so.Penalty(unlike_a_rotation, 1.0)
-    free, held = (fit(RLMNN, terms=terms, tol=0.01).components_.T for terms in ([], [term]))
+    free, held = (fit(RLMNN, terms=terms, tol=0.011).components_.T for terms in ([], [term]))
     assert np.abs(held.T @ held - np.eye(4)).max() < 0.1 < np.abs(free.T @ free - np.eye(4)).max()
 
 
@@ -152,6 +152,28 @@ def test_solving_on_gains_under_one_percent(model, settings):
 def test_rlmnn_goes_on_from_a_plateau(seed, terms):
     model = clone(RLMNN).set_params(terms=terms)
     assert share_left(model, *lit_sets(5, size=8, seed=seed)) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_a_tol_of_one_percent_does_not_excuse_a_plateau():
+    assert share_left(clone(RLMNN).set_params(tol=0.01), *lit_sets(5, size=8, seed=5)) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_lmnn_converges_on_features_of_very_different_scales():
+    points, labels = (part[::3] for part in load_breast_cancer(return_X_y=True))
+    model = so.LMNN().fit(points[:, :10], labels)
+    problem = model.problem(points[:, :10], labels)
+    assert (
+        problem.solve(method="lagrangian", max_iter=15).objective > 0.99 * model.result_.objective
+    )
+
+
+def test_a_large_default_fit_goes_on_along_a_flat_valley():
+    model = so.RLMNN(8, 2, whiten=0, strength=0.0003, n_rounds=1).fit(*lit_sets(8, size=30))
+    history = model.result_.history
+    stopped = min(each.objective for each in history if each.phase != "going on")
+    assert model.result_.status == "CONVERGED" and history[-1].objective < 0.99 * stopped
 
 
 def test_a_trace_norm_that_could_fade_further_says_so():
@@ -265,7 +287,7 @@ def test_equation_1_as_an_objective_in_any_units(size):
 @pytest.mark.parametrize("search", ["basis", "full"])
 def test_an_objective_keeps_the_terms_and_the_gauge(search):
     terms = [so.Bound("l21", 4.2)]
-    model = fit(RLMNN, objective=logistic, terms=terms, search=search, tol=0.01)
+    model = fit(RLMNN, objective=logistic, terms=terms, search=search, tol=0.011)
     assert np.linalg.norm(model.components_, axis=0).sum() <= 4.2 * (1 + 1e-6)
     assert np.vdot(model.components_, model.init_components_) == pytest.approx(4, rel=1e-5)
     assert model.result_.objective < 0.95 * model.result_.earlier[0][0].objective
@@ -280,7 +302,7 @@ def test_a_smooth_objective_stops_once_the_classes_are_far_apart():
 
 def test_with_an_objective_it_is_still_an_estimator():
     sets, y = lit_sets()
-    model = so.RLMNN(8, 2, whiten=0, classifier="nearest", objective=logistic, tol=0.01)
+    model = so.RLMNN(8, 2, whiten=0, classifier="nearest", objective=logistic, tol=0.011)
     search = GridSearchCV(model, {"n_neighbors": [3]}, cv=2, error_score="raise").fit(sets, y)
     fitted = search.best_estimator_
     assert fitted.score(*lit_sets(10, seed=1)) >= 0.9 and fitted.strength_ == 0

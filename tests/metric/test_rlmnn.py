@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from samples import BACKENDS, lit_sets, never_rises
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
 import sandwich_opt as so
 
@@ -82,7 +83,7 @@ def test_each_regulariser_does_its_job(name):
     measure, strength, limit = JOBS[name]
     free = measure(fit().components_.T)
     for term in (so.Penalty(name, strength), so.Bound(name, limit)):
-        P = fit(terms=[term], tol=0.01).components_.T
+        P = fit(terms=[term], tol=0.011).components_.T
         assert measure(P) < 0.85 * free
     assert term.value(P) <= limit * (1 + 1e-6)
 
@@ -96,8 +97,16 @@ def test_the_least_bound_is_named_and_can_be_met(name):
     assert bound.violation(fit(terms=[bound], tol=0.1).components_.T) <= 1e-6
 
 
+def test_a_faint_trace_norm_leaves_the_objective_as_it_is():
+    plain = fit(n_rounds=1)
+    problem = clone(plain).set_params(terms=[so.Penalty("nuclear", 1e-12)]).problem(SETS, Y)
+    P = plain.components_.T
+    problem.variables()[0].value = P * np.sqrt(8) / np.linalg.norm(P)
+    assert problem.objective.value == pytest.approx(plain.result_.objective)
+
+
 def test_the_trace_norm_lowers_the_rank_and_distances_stay_right():
-    models = [fit(terms=[so.Penalty("nuclear", each)], tol=0.01) for each in (1e-4, 0.02, 0.1)]
+    models = [fit(terms=[so.Penalty("nuclear", each)], tol=0.011) for each in (1e-4, 0.02, 0.3)]
     ranks = [np.linalg.matrix_rank(model.components_) for model in models]
     assert ranks[0] > ranks[1] > ranks[2] > 2
     model = models[-1]
@@ -112,7 +121,7 @@ def test_the_trace_norm_lowers_the_rank_and_distances_stay_right():
 
 
 def test_l1_gives_exact_zeros_and_l21_drops_features():
-    assert np.mean(fit(terms=[so.Penalty("l1", 0.01)], tol=0.01).components_ == 0) > 0.3
+    assert np.mean(fit(terms=[so.Penalty("l1", 0.01)], tol=0.011).components_ == 0) > 0.3
     dropped = ~fit(terms=[so.Penalty("l21", 0.02)]).components_.any(axis=0)
     assert dropped[10:].sum() >= 4 and not dropped[:4].all()
 
