@@ -38,12 +38,13 @@ def formula(cloud: Cloud, at: Flat, terms: tuple[Term, ...], objective: Any) -> 
     R = (X - c) - (X - c) @ W @ W.T if cloud.rank else X - c
     if cloud.floor is not None:  # what a kernel's landmarks leave out
         R = cp.hstack([R, np.sqrt(cloud.floor)[:, None]])
-    r = cp.sum(cp.square(R), axis=1)
+    is_large = R.size >= _LARGE and np.median(cloud.errors(at)) > _THICK * cloud.reach
+    r = _errors(cloud, W, c) if is_large and terms else cp.sum(cp.square(R), axis=1)
     r = trimmed(r, margin.trim, margin.mass) if margin.trim else r
     cost = t + margin.mass @ cp.pos(r - t) / margin.nu if margin.nu else cp.max(r)
     cost = cost if objective is None else _users(objective, R)
     convex = None if objective is None else ConvexCost.of(cost, R)
-    if convex and R.size >= _LARGE and np.median(cloud.errors(at)) > _THICK * cloud.reach:
+    if convex and is_large:
         cost = convex(_errors(cloud, W, c))
     penalty, constraints = declare_terms(terms, W)
     problem = Problem(cp.Minimize(cost + penalty if terms else cost), constraints)

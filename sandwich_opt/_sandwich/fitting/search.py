@@ -80,9 +80,8 @@ class Search:
         if explore and self.plan.terms and self._steps_are_dear(first):
             thinnest = min(finalists, key=self.cloud.objective)
             finalists = [approach(self.cloud, thinnest, self.plan.terms, self.plan.deadline)]
-        elif (
-            explore and self.plan.terms
-        ):  # terms tend to like the axes, which no rotation may reach
+        elif explore and self.plan.terms:
+            # Terms tend to like the axes, which no rotation may reach.
             widest = np.argsort(-np.ptp(self.cloud.points, axis=0))[: self.cloud.rank]
             axes = np.equal.outer(np.arange(len(first.center)), widest) * 1.0
             finalists.append(Flat(axes, first.center))
