@@ -53,12 +53,9 @@ class Iteration(Proposer):
             if ending is Status.TIME_LIMIT:
                 break
             if not claim and isinstance(proposal, Proposal):
-                before, length = (
-                    length,
-                    proposal.length,
-                )
-                if landed := self._landed(state, proposal, before):
+                if landed := self._landed(state, proposal, length):
                     yield self._iterate(landed, is_settled=True)
+                length = proposal.length
             yield self._iterate(state)
             if may_rescale and state.crawled > _CRAWL:
                 break
