@@ -131,3 +131,16 @@ def test_checkers_pass_good_parts_and_name_faults():
     ]:
         with pytest.raises(ValueError, match=fault):
             check(part)
+
+
+def test_a_method_that_calls_no_solver_is_recommended_once():
+    x = cp.Variable(3, value=np.ones(3))
+    problem = so.Problem(cp.Minimize(cp.sum_squares(x**2 - 2)))
+    study = so.compare(problem, methods=["lagrangian"], solvers=["SCS", "OSQP"])
+    assert len(study.to_frame()) == 2 and "OSQP" not in study.recommendation
+
+
+def test_a_plain_problem_is_recorded():
+    x = cp.Variable(3)
+    (step,) = so.record(cp.Problem(cp.Minimize(cp.norm1(x - 1) + cp.sum_squares(x))))
+    assert so.solve(step).objective == pytest.approx(2.25)

@@ -24,6 +24,8 @@ def record(estimator: Any, X: Any = None, y: Any = None, **settings: Any) -> lis
     A ``Problem`` needs no data. It is solved with the ``settings`` of its ``solve``, and its
     variables keep their values. One that is solved already goes back to where that solve began.
     """
+    if isinstance(estimator, cp.Problem):
+        estimator = Problem(estimator.objective, estimator.constraints)
     if isinstance(estimator, Problem):
         recorder = Recorder(settings.pop("solver", "auto"))
         with estimator._borrowed():

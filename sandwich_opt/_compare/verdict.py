@@ -38,6 +38,7 @@ def _sentences(frame: pd.DataFrame, accuracy: float) -> list[str]:
     if unused.any():
         said.append(f"No solver ran in {unused.sum()} runs, which are left out: {never}.")
     frame = frame[~unused].assign(success=lambda rest: rest["success"] & ~rest["idle"])
+    frame = frame[~frame["entrant"].isin(_twins(frame))]
     rates = frame.groupby("entrant", sort=False)["success"].mean()
     if not rates.any():
         return [*said, f"No run succeeded at an accuracy of {accuracy:g}, so none is ranked."]
@@ -72,6 +73,13 @@ def _sentences(frame: pd.DataFrame, accuracy: float) -> list[str]:
     if frame["reason"].str.contains("the step differs").any():
         said.append("The step differs between solvers, since some lack a cone: see the reasons.")
     return said
+
+
+def _twins(frame: pd.DataFrame) -> pd.Index:
+    """A method that calls no solver does the same work on each: all its entrants but the first."""
+    entrants = frame.groupby("entrant", sort=False)[["method", "solves", "success"]].max()
+    alone = entrants[entrants["success"] & (entrants["solves"] == 0)]
+    return alone.index[alone["method"].duplicated()]
 
 
 def _ratio(differences: np.ndarray) -> tuple[float, bool]:

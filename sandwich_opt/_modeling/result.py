@@ -53,6 +53,7 @@ IN_CVXPY = {
     Status.MAX_ITER: "user_limit",
     Status.TIME_LIMIT: "user_limit",
     Status.INTERRUPTED: "user_limit",
+    Status.STALLED: "user_limit",
     Status.INACCURATE: "optimal_inaccurate",
     Status.INFEASIBLE: "infeasible",
     Status.UNBOUNDED: "unbounded",

@@ -207,8 +207,8 @@ class Problem:
             self._origin = self._origin if first.is_warm else first.given
             self._save(result.point, first.formula, result.status)
         result = replace(result, point=self._values(), total_time=perf_counter() - began)
-        unfinished = cp.OPTIMAL_INACCURATE if np.isfinite(result.objective) else cp.SOLVER_ERROR
-        self.status = IN_CVXPY.get(result.status, unfinished)
+        is_lost = result.status is Status.STALLED and not np.isfinite(result.objective)
+        self.status = cp.SOLVER_ERROR if is_lost else IN_CVXPY[result.status]
         is_unbounded = result.status is Status.UNBOUNDED
         self.value = -np.inf * self._written.sign if is_unbounded else result.objective
         name = max(result.solves, key=result.solves.__getitem__, default="L-BFGS")

@@ -22,6 +22,7 @@ USES = {
     "factor": lambda x, p: (quartic(x) + p[0] * cp.sum_squares(x) + 1 * x[0] + p[2] * x[2], []),
     "bounds": lambda x, p: (quartic(x), [cp.multiply(p, x) <= 0.1, x >= -4 - p]),
     "rows": lambda x, p: (quartic(x), [p[i] * x[i] * x[i - 1] <= 0.01 for i in range(3)]),
+    "box": lambda x, p: (quartic(x), [cp.abs(x) <= cp.abs(p[0]) / 9]),
     "domain": lambda x, p: (quartic(x) - cp.log(p @ x + 9), []),
     "convex": lambda x, p: (cp.sum_squares(A @ x - A @ p) + cp.norm1(x), [x[0] <= p[1] / 4]),
     "cone": lambda x, p: (cp.norm(A @ x - 1), [cp.norm(x - p) <= 1]),

@@ -270,3 +270,18 @@ def test_ccp_on_a_logarithm_of_sizes_is_reweighted_l1():
     z = cp.Variable(6)
     least(cp.sum_squares(A @ z - b) + cp.norm1(z) / 1.1)
     assert iterates(problem, "CLARABEL", "ccp", 1)[0][x] == pytest.approx(z.value, abs=1e-5)
+
+
+def test_convex_alone_is_refused_where_the_solver_lacks_a_cone():
+    x = cp.Variable(2)
+    problem = so.Problem(cp.Minimize(cp.sum(x)), [cp.norm(x) <= 1])
+    with pytest.raises(so.UnsupportedError, match="second-order"):
+        problem.solve("OSQP", method=so.methods.Convex())
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_a_stalled_run_has_no_status_that_says_optimal():
+    u, v = cp.Variable(value=0), cp.Variable(value=0)
+    problem = so.Problem(cp.Minimize((u * v - 1) ** 2))
+    assert problem.solve(method="alternating").status == "STALLED"
+    assert problem.status == cp.USER_LIMIT

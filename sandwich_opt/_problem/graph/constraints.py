@@ -137,20 +137,19 @@ class SimpleBound:
 def _pieces(function: Node) -> Node:
     """|u| ≤ c and max(u) ≤ c as one row for each piece, along a last axis."""
     inner = al.core(function)
-    if not (isinstance(inner, Add) and len(inner.args) == 2 and inner.weights[0] > 0):
-        return function
-    term, limit = inner.args
+    args, weight = (inner.args, inner.weights[0]) if isinstance(inner, Add) else ((inner,), 1)
+    term, *limits = args
     kink = al.core(term)
+    if weight <= 0 or any(each.degree for each in limits):
+        return function
     if isinstance(kink, Hinge) and kink.low == -1:
         pieces, signs = al.reshape(kink.args[0], (*term.shape, 1)), [1.0, -1.0]
     elif isinstance(kink, Largest) and kink.k == 1:
         pieces, signs = al.reshape(kink.args[0], (*term.shape, kink.width)), [1.0]
     else:
         return function
-    if not isinstance(limit, Constant):
-        return function
-    slopes = Constant(inner.weights[0] * np.reshape(signs, (*[1] * len(term.shape), -1)))
-    return al.add([al.multiply(slopes, pieces), al.reshape(limit, (*limit.shape, 1))])
+    slopes = Constant(weight * np.reshape(signs, (*[1] * len(term.shape), -1)))
+    return al.add([al.multiply(slopes, pieces), *(al.reshape(c, (*c.shape, 1)) for c in limits)])
 
 
 def coordinates_of(node: Node) -> Array | None:

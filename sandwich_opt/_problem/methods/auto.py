@@ -143,18 +143,20 @@ def chosen(method: Any, run: Run) -> Method:
 
 def require(method: Method, run: Run) -> None:
     reason = method.refusal(run)
-    has_pursuit = any(isinstance(each, Pursuit) for each in _parts(method))
+    has_pursuit = any(isinstance(each, Pursuit) for each in parts_of(method))
     if run.formula.counts and method.resumed() and not has_pursuit:
         reason = f"it cannot choose the support of nonzeros; use Pursuit({method!r})"
+    if isinstance(method, Convex) and run.convex:  # alone, it leaves nothing to fall back on
+        reason = run.log.solver.refusal(run.convex)
     if reason:
         raise UnsupportedError(f"{method!r} cannot take the formula: {reason}.")
 
 
-def _parts(method: Any) -> Iterator[Any]:
+def parts_of(method: Any) -> Iterator[Any]:
     """A method, and all the values inside it."""
     yield method
     for each in fields(method) if isinstance(method, Method) else ():
-        yield from _parts(getattr(method, each.name))
+        yield from parts_of(getattr(method, each.name))
 
 
 def is_loop(method: Any) -> bool:
@@ -163,7 +165,7 @@ def is_loop(method: Any) -> bool:
         not issubclass(NAMES.get(each.lower(), Compiled), Compiled)
         if isinstance(each, str)
         else callable(each) and not isinstance(each, Compiled)
-        for each in _parts(method)
+        for each in parts_of(method)
     )
 
 
@@ -171,5 +173,5 @@ def is_users(method: Any) -> bool:
     """Whether any of a method is the user's own code."""
     return any(
         callable(each) and not type(each).__module__.startswith(__package__)
-        for each in _parts(method)
+        for each in parts_of(method)
     )

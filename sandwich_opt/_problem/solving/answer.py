@@ -95,7 +95,7 @@ def notes(verdict: Verdict, status: Status, written: Written) -> Iterator[str]:
             effect = "was met" if verdict.is_feasible else "may be the cause"
             yield (
                 f"CVXPY takes {show(atom)} only where its base is not negative, and that limit "
-                f"{effect}; to lift it, use {POWERS}"
+                f"{effect}; to lift it, use Problem(..., {POWERS})"
             )
             break
 

@@ -16,8 +16,9 @@ from ..graph.formula import Formula, Point, Written
 from ..graph.own import UserFunction
 from ..judge.units import natural_units
 from ..judge.verdict import Judge, Verdict
-from ..methods.auto import chosen, is_loop, require
+from ..methods.auto import chosen, is_loop, parts_of, require
 from ..methods.base import Method
+from ..methods.convex import Convex
 from ..methods.domains import entered
 from ..methods.run import Run
 from ..sets.implied import as_stated, on_manifolds
@@ -90,7 +91,7 @@ class Start:
         raise points.not_finite(point)
 
     def _point(self, method: Method, run: Run) -> Point:
-        if self.convex and "Convex" in repr(method):  # the solver needs no start
+        if any(isinstance(each, Convex) for each in parts_of(method)):  # a solver needs no start
             return self._drawn(run)
         point = self._in_domains(run)
         for node in self.formula.nodes if self.first else ():
