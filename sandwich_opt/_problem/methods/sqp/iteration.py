@@ -87,14 +87,12 @@ class Iteration(Proposer):
 
     def _solution(self, proposal: Proposal) -> State | None:
         """The state, if it is stationary and a solved model shows nothing left to gain."""
-        here, task, direction, trial, merit, predicted, _ = proposal
+        here, _, direction, trial, merit, *_ = proposal
         point, scaling = here.point, here.scaling
         if not direction.status.ok:
             return None
-        # By convexity, the model could gain no more than this within one unit, were it not damped.
-        remaining = abs(predicted) + here.damping * task.level * proposal.length
         negligible = self._negligible(here)
-        if remaining <= negligible and self._is_stationary(here):
+        if proposal.remaining <= negligible and self._is_stationary(here):
             last = replace(here, point=trial)  # the step is solved already, so take its digits
             is_closer = scaling.violation(trial) < scaling.violation(point) / 2
             bar = merit.now + (negligible if is_closer else -ROUND_OFF * abs(merit.now))
@@ -132,8 +130,9 @@ class Iteration(Proposer):
             merit, trial, direction.move, predicted, bend, task.units, method.armijo
         )
         actual = 0.0 if reached is None else merit.now - merit(reached)
-        # Only the solver's error may be keeping the steps going. Without this, they go on.
-        is_futile = actual <= self._negligible(here) and (length < 1 or predicted <= 0)
+        # Only the solver's error, or a singular arc's flatness, may be keeping the steps going.
+        negligible = self._negligible(here)
+        is_futile = actual <= negligible and (length < 1 or proposal.remaining <= negligible / 10)
         is_spent = is_futile and direction.status.ok and self._is_feasible(here)
         spent = self._corrected(here) if is_spent else None
 

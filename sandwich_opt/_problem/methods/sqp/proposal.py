@@ -73,6 +73,11 @@ class Proposal(NamedTuple):
         """Of the step, in units."""
         return np.linalg.norm(self.direction.move / self.task.units)
 
+    @property
+    def remaining(self) -> Any:
+        """By convexity, the most that the model could gain within one unit, were it not damped."""
+        return abs(self.predicted) + self.state.damping * self.task.level * self.length
+
 
 class Proposer:
     """``treated`` records what the rules did with each atom."""
