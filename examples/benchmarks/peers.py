@@ -43,7 +43,7 @@ def _descend(manifold, value_and_gradient, start, **limits):
 
 def pymanopt_sandwich(X, k):
     """Conjugate gradients on T·logsumexp(r/T) from PCA, with T from 0.3 to 0.001 of max r."""
-    from pymanopt.sets.manifolds import Euclidean, Grassmann, Product
+    from pymanopt.manifolds import Euclidean, Grassmann, Product
 
     X = X - X.mean(axis=0)
     unit = X.std() * np.sqrt(X.shape[1])
@@ -79,7 +79,7 @@ def pymanopt_sandwich(X, k):
 
 def pymanopt_metric(objective, start):
     """300 conjugate gradient steps on our own objective and gradient, restarted if they stall."""
-    from pymanopt.sets.manifolds import Euclidean, Product
+    from pymanopt.manifolds import Euclidean, Product
 
     tangent = objective.at(start).tangent
 
