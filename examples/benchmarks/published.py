@@ -6,7 +6,7 @@ from time import process_time
 
 import cvxpy as cp
 import numpy as np
-from collection import cute, hock_schittkowski, nist
+from collection import hock_schittkowski, nist
 from common import arguments, header, row
 
 import sandwich_opt as so
@@ -80,9 +80,6 @@ if __name__ == "__main__":
         "crippled": lambda: table("Hock-Schittkowski", hock_schittkowski(args.data), CRIPPLED),
         "nist": lambda: table("NIST", nist(args.data)),
         "units": lambda: table("NIST, in random units", nist(args.data, seed=7)),
-        "cute": lambda: table(
-            "CUTE", cute(args.data), {'`"auto"`': partial(by_us, "auto", seconds=15)}
-        ),
     }
     so.Problem(cp.Minimize(cp.square(cp.Variable()))).solve()  # imports are not timed
     args = arguments(__doc__, list(parts))
