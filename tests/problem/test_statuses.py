@@ -163,6 +163,13 @@ def test_a_plateau_in_one_coordinate_is_named_unless_something_holds_it(loss):
     assert fitted(0, lambda x: [x[1] == x[0] + 998]).status == "CONVERGED"
 
 
+def test_what_a_maximum_ignores_or_a_sphere_holds_is_no_plateau():
+    w = so.Orthonormal(3, value=[0.6, 0, 0.8])
+    assert minimised(-cp.sum_squares(cp.multiply([1, 2, 9], w))).status == "CONVERGED"
+    x = cp.Variable(3, value=[0.9, 0, 0])
+    assert minimised(-cp.max(x), [cp.abs(x) <= 1]).status == "CONVERGED"
+
+
 @pytest.mark.parametrize("seed", [0, 6])
 def test_a_sparse_portfolio_within_its_bands(seed):
     rng, w = np.random.default_rng(seed), cp.Variable(40)

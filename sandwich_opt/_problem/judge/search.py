@@ -8,7 +8,9 @@ import numpy as np
 from ..._modeling.checks import Array
 from ..graph.formula import Point
 from ..graph.kinks import Hinge, Kink, Norm
-from ..graph.smooth import Atom
+from ..graph.nodes import Node
+from ..graph.own import Reweighted
+from ..graph.smooth import Atom, Elementwise
 from ..step.active import ActiveSet
 from ..step.work import DENSE_SIZE
 from .examination import Examination
@@ -238,18 +240,21 @@ def is_plateau(exam: Examination) -> bool:
     if not is_flat.any():
         return False
     seeds: dict = {}
+    kinds = Node if is_flat.all() else Elementwise | Reweighted  # a maximum may well ignore some
     for node, adjoint in exam.at.adjoints().items():
-        if len(node.args) == 1 and not node.linear:
+        if isinstance(node, kinds) and len(node.args) == 1 and not node.linear:
             is_bent, arg = (node.curvature * adjoint <= 0) & (adjoint != 0), node.args[0]
             is_rowwise = isinstance(node, Atom)
             marks = is_bent.repeat(arg.size // node.size) if is_rowwise else is_bent.any()
             weights = marks * exam.rng.standard_normal(arg.size)
             seeds[arg] = seeds.get(arg, 0) + weights.reshape(arg.shape)
     is_flat &= exam.at.backward(seeds)[exam.formula.variables.x] != 0
-    # Rows and kinks hold a coordinate without curvature, so the values must confirm it.
+    # Rows, manifolds and kinks hold a coordinate without curvature, so the values must confirm it.
     move = _NUDGES[0] * is_flat * random_move(point, np.fmax(exam.units, exam.natural), exam.rng)
-    return bool(is_flat.any()) and all(
+    trials = point.moved(point.x + move), point.moved(point.x - move)
+    has_moved = (np.abs(trials[0].x - trials[1].x) >= _NUDGES[1] * exam.units)[is_flat].any()
+    return bool(has_moved) and all(
         abs(trial.objective - point.objective) <= exam.negligible
         and (trial.violations <= point.violations + exam.row_noise).all()
-        for trial in (point.moved(point.x + move), point.moved(point.x - move))
+        for trial in trials
     )

@@ -132,7 +132,8 @@ class Iteration(Proposer):
         actual = 0.0 if reached is None else merit.now - merit(reached)
         # Only the solver's error, or a singular arc's flatness, may be keeping the steps going.
         negligible = self._negligible(here)
-        is_futile = actual <= negligible and (length < 1 or proposal.remaining <= negligible / 10)
+        is_flat = task.quadratic.exact is not None and proposal.remaining <= negligible / 10
+        is_futile = actual <= negligible and (length < 1 or is_flat)
         is_spent = is_futile and direction.status.ok and self._is_feasible(here)
         spent = self._corrected(here) if is_spent else None
 
