@@ -60,12 +60,12 @@ class Lazy(so.Solver):
 
 
 @contextmanager
-def ctrl_c_inside(function):
-    """Raise a real SIGINT, once the main thread has been seen twice in a function of that name."""
+def ctrl_c_inside(function, sightings=2):
+    """Raise a real SIGINT, once the main thread has been seen so often in that function."""
     main, done = threading.main_thread().ident, threading.Event()
 
     def watch(seen=0):
-        while seen < 2 and not done.wait(0.02):
+        while seen < sightings and not done.wait(0.02):
             frames = traceback.walk_stack(sys._current_frames()[main])
             seen += any(frame.f_code.co_qualname == function for frame, _ in frames)
         if not done.is_set():

@@ -145,7 +145,9 @@ def test_only_the_last_successful_fit_is_stored():
 def test_ctrl_c_stores_the_best_model_and_is_raised(settings, shape, inside):
     points = np.random.default_rng(0).normal(size=shape)
     model, plain = so.Slab(n_init=1, tol=1e-3, **settings), so.Slab(n_init=1, tol=1e-3).fit(points)
-    with pytest.raises(KeyboardInterrupt), ctrl_c_inside(inside):
+    # SCS holds the handler for a moment near the start of its set-up, so aim well past that.
+    sightings = 6 if inside == "_keeping_ctrl_c" else 2
+    with pytest.raises(KeyboardInterrupt), ctrl_c_inside(inside, sightings):
         model.fit(points)
     assert model.result_.status == "INTERRUPTED" and (model.predict(points) == 1).all()
     assert 0 < model.lower_bound_ < model.thickness_ <= plain.thickness_ * (1 + 1e-9)
