@@ -12,6 +12,7 @@ import numpy as np
 from pandas.util import hash_array
 from scipy import sparse
 from scipy.linalg import clarkson_woodruff_transform
+from scipy.ndimage import gaussian_filter1d
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.neighbors import NearestNeighbors
@@ -26,7 +27,8 @@ _REPEATS, _GAP = 10, 3  # the largest group of near copies, and how much farther
 _SEARCHED = 5000  # rows; among more, a search for neighbours is dear and no model fits each row
 _ENOUGH = 2000  # so many held-out points fix a 5% rate to about ±0.5%
 _SIGNIFICANT = 3.0  # standard errors
-_DRIFT = 0.1  # an autocorrelation across an eighth of the rows; a random walk's is 0.45
+_SPIKE = 3.0  # standard deviations, at which a lone value is cut so as not to pass for two jumps
+_DRIFT = 0.1  # of the dependence, that is left across an eighth of the rows; a random walk has 0.45
 _RARE = np.log(100)  # noise passes for a jump in at most one place of 100
 _SKETCH = 200  # random combinations of the columns, which keep inner products well enough
 _BLOCK = 4  # a block's length in dependence ranges, so that most of it is far from its ends
@@ -102,18 +104,16 @@ def dependence_range(rows: Any) -> int:
     """
     if rows.shape[1] > _SKETCH:
         rows = clarkson_woodruff_transform(rows.T, _SKETCH, 0).T
-    rows = StandardScaler().fit_transform(dense(rows))
+    rows = StandardScaler().fit_transform(dense(rows)).clip(-_SPIKE, _SPIKE)
     lag, longest = 1, len(rows) // 8
     while lag <= longest and _is_positive(_lag_products(rows, lag)):
         lag *= 2
     if lag == 1:
         return 1
     penalty = _jump_penalty(rows)
-    segments = _segments(rows, penalty)
-    is_trend = _is_trend(rows, segments, penalty)
-    if not (is_trend or _is_serial(segments)):
+    if not (_is_serial(_segments(rows, penalty)) or _is_gradual(rows, penalty)):
         return 1
-    if is_trend or _lag_products(rows, longest).mean() > _DRIFT * row_squares(rows).mean():
+    if _lag_products(rows, longest).mean() > _DRIFT * _lag_products(rows, 1).mean():
         warnings.warn(
             "The rows of X drift throughout, so new ones will differ "
             "from them, and more than contamination will be flagged. Train on a longer stretch.",
@@ -126,8 +126,8 @@ def _lag_products(rows: Array, lag: int) -> Array:
     return np.sum(rows[lag:] * rows[:-lag], axis=1)
 
 
-def _is_positive(terms: Array) -> bool:
-    return bool(terms.sum() > _SIGNIFICANT * np.linalg.norm(terms))
+def _is_positive(terms: Array, errors: float = _SIGNIFICANT) -> bool:
+    return bool(terms.sum() > errors * np.linalg.norm(terms))
 
 
 def _jump_penalty(rows: Array) -> float:
@@ -156,12 +156,20 @@ def _is_serial(segments: list[Array]) -> bool:
     return _is_positive(np.concatenate(terms))
 
 
-def _is_trend(rows: Array, segments: list[Array], penalty: float) -> bool:
-    """Whether a line explains the centred rows better than the jumps do, at a penalty for each."""
-    times = np.arange(len(rows)) - (len(rows) - 1) / 2
-    by_line = np.sum((times @ rows) ** 2) / (times @ times) - penalty
-    by_jumps = np.sum(rows**2) - np.sum(np.vstack(segments) ** 2) - penalty * (len(segments) - 1)
-    return bool(by_line > max(by_jumps, 0))
+def _is_gradual(rows: Array, penalty: float) -> bool:
+    """Whether a moving average predicts every other row better than jumps of the mean do."""
+    widths, gains = 2.0 ** np.arange(np.log2(len(rows) / 4)), []
+    for known, between in ((rows[::2], rows[1::2]), (rows[1::2], rows[2::2])):
+        by_jumps = _errors(known - np.vstack(_segments(known, penalty)), between)
+        by_averages = (_errors(gaussian_filter1d(known, width, 0), between) for width in widths)
+        gains.append(by_jumps - min(by_averages, key=np.sum))
+    return _is_positive(np.concatenate(gains), errors=1)  # the one-standard-error rule
+
+
+def _errors(means: Array, between: Array) -> Array:
+    """The squared distance of each row ``between`` two others from the middle of their means."""
+    middles = (means[1:] + means[:-1]) / 2
+    return row_squares(between[: len(middles)] - middles)
 
 
 def assign_folds(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.signal import lfilter
+from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 
 import sandwich_opt as so
@@ -83,6 +84,20 @@ def test_the_rate_holds_on_readings_under_white_noise():
     known, new = np.split(readings(0.97, 2000) + NEW[::-1, ::-1], [500])
     model = so.Sandwich(3, **QUICK).fit(known)
     assert 0.01 < np.mean(model.predict(new) < 0) < 0.08 and "consecutive" in model.explain()
+
+
+@pytest.mark.parametrize(
+    ("memory", "count", "noise"), [(0.99, 500, 2), (0.998, 500, 1), (0.97, 200, 1)]
+)
+def test_a_slow_change_under_heavy_noise_is_not_taken_for_jumps(memory, count, noise):
+    with warnings.catch_warnings(action="ignore"):
+        assert dependence_range(readings(memory, count) + noise * NEW[:count, ::-1]) > 8
+
+
+def test_rare_spikes_do_not_make_sorted_classes_look_gradual():
+    X, y = load_digits(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))
+    assert dependence_range(X[order][np.argsort(y[order], kind="stable")]) == 1
 
 
 def test_dependent_distances_count_as_fewer_points():

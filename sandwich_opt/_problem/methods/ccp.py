@@ -22,7 +22,7 @@ class CCP(Method):
     passes ``max_penalty`` (Lipp and Boyd, 2016, Algorithm 3.1).
     """
 
-    penalty: float = 0.005
+    penalty: float = 0.05
     growth: float = 1.2
     max_penalty: float = 1e8
 
