@@ -58,7 +58,7 @@ class Memory:
 
 
 def lbfgs(
-    function: Callable[[Array], Sample], here: Sample, guess: Any, tol: float, memory: int = 8
+    function: Callable[[Array], Sample], here: Sample, guess: Any, tol: float, memory: int
 ) -> Iterator[Sample]:
     """The iterates after ``here``, with no bounds, while they predict over ``tol`` of the value.
 

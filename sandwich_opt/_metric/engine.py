@@ -14,7 +14,6 @@ from .._modeling.deadline import Deadline
 from .._modeling.result import Result, Status
 from .._modeling.terms import FEASIBLE, cleaned, have_variables, worst_violation
 from .formula import formula
-from .learning.gauges import Sphere
 from .learning.objective import Objective, State
 from .learning.proximal import sparsest
 from .learning.steps import Stepper
@@ -23,7 +22,6 @@ _TRIAL_STEPS = 25  # that must gain nothing, for a plateau to count as a minimum
 _RETRIES, _FURTHER_STEPS = 4, 50  # descents after a failed check, and the steps of each
 _LEFT = 0.007  # of the objective, that they may gain on a converged fit; a whole solve gains more
 _SHORT = "the steps stopped short of a minimum: model.problem(X, y).solve() goes on from here"
-_FADES = "under a trace norm that can cost accuracy, by fading directions that the distance needs"
 
 
 @dataclass
@@ -74,14 +72,13 @@ class Engine:
             if result.status.ok or gain <= worthwhile * state.objective.size(state.value):
                 return Status.CONVERGED
 
-    def check(self, state: State, tol: float, stepper: Stepper) -> Steps:
+    def check(self, state: State, tol: float, stepper: Stepper, harm: str = "") -> Steps:
         """For a fit that only its own steps may move. If they stopped short, they try harder.
 
-        Not so under a trace norm. A projector ignores the size of a direction, so the infimum
-        fades all but the first of them, at no cost to the risk and much to the accuracy.
+        They do not if going on would do the model some ``harm``.
         """
-        lower, fades = self._trial(state, tol, stepper), isinstance(state.objective.gauge, Sphere)
-        for _ in range(0 if fades else _RETRIES):
+        lower = self._trial(state, tol, stepper)
+        for _ in range(0 if harm else _RETRIES):
             if not _is_short(state, lower.objective):
                 break
             stepper.suggest(state, lower.point.matrix - state.matrix)
@@ -92,13 +89,17 @@ class Engine:
                 lower = self._trial(state, tol, stepper)
         if not _is_short(state, lower.objective):
             return Status.CONVERGED
-        stepper.log.note(f"{_SHORT}; {_FADES}" if fades else _SHORT)
+        stepper.log.note(f"{_SHORT}; {harm}" if harm else _SHORT)
         return Status.STALLED
 
     def _trial(self, state: State, tol: float, stepper: Stepper) -> Step:
         """Where some L-BFGS steps lead. They are not kept, and count as no solves."""
         if not state.objective.terms:
-            return [Step(state, state.value), *stepper.further(state, tol)][-1]
+            step = Step(state, state.value)
+            for step in stepper.further(state, tol):
+                if _is_short(state, step.objective):
+                    break
+            return step
 
         def stop_once_short(step: Step) -> None:
             if step.feasible and _is_short(state, step.objective + state.objective.constant):

@@ -7,6 +7,7 @@ from samples import BACKENDS, lit_sets, never_rises
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 import sandwich_opt as so
@@ -167,6 +168,22 @@ def test_lmnn_converges_on_features_of_very_different_scales():
     assert (
         problem.solve(method="lagrangian", max_iter=15).objective > 0.99 * model.result_.objective
     )
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_a_larger_weak_fit_passes_the_kinks_of_few_hinges():
+    model = so.RLMNN(6, 2, strength=0.01 / 6)
+    assert share_left(model, *lit_sets(6, size=20, seed=1)) > 0.99
+
+
+def test_the_weakest_automatic_strength_stops_short_of_overfitting():
+    known, new = lit_sets(10, size=30, seed=1), lit_sets(50, size=30, seed=51)
+    with pytest.warns(ConvergenceWarning, match="STALLED.*overfits"):
+        short = so.RLMNN(5, 2).fit(*known)
+    whole = so.RLMNN(5, 2, strength=short.strength_, whiten=short.whiten_).fit(*known)
+    assert whole.result_.status == "CONVERGED"
+    assert whole.result_.objective < 0.9 * short.result_.objective
+    assert whole.score(*new) < short.score(*new) - 0.05
 
 
 def test_a_large_default_fit_goes_on_along_a_flat_valley():

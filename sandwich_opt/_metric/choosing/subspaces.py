@@ -13,9 +13,10 @@ from ..._modeling.deadline import OutOfTime
 from ..._modeling.terms import Bound, Penalty, has_trace_norm
 from ..._modeling.views import SubspaceView, images_of
 from ..formula import between_subspaces
-from ..learning.gauges import gauge_for
+from ..learning.gauges import Sphere, gauge_for
 from ..learning.neighborhood import NeighborhoodObjective
 from ..learning.neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, NothingToLearn, Task
+from ..learning.objective import State
 from ..recognition.rules import LANDMARKS, RULES, HeldOut
 from ..sets.copies import Copies
 from ..sets.encoding import default_subspace_dim
@@ -202,6 +203,7 @@ class SubspacePlan(Plan):
         gentle = self.model == "neighborhood" and not self.own
         width = self.shape[1] if self.own else _FREE_WIDTH
         found = [each / width for each in _STRENGTHS[must_move : 3 if gentle else None]]
+        self._weakest = _STRENGTHS[-1] / width
         self.favorite = trials.middle(found) if gentle else np.inf
         if not is_word(asked.strength):
             if (stays := asked.strength == np.inf) and must_move:
@@ -224,6 +226,14 @@ class SubspacePlan(Plan):
         else:
             self.earlier = None
         self.strengths, self.strength = found, trials.middle(found)
+
+    def harm(self, state: State) -> str:
+        """A projector ignores the size of a direction, so either minimum fades some of them."""
+        if isinstance(state.objective.gauge, Sphere):
+            return "under a trace norm that can cost accuracy, by fading needed directions"
+        if len(self.strengths) > 1 and self.strength == self._weakest:
+            return "so weak a strength was chosen for a short descent, and its minimum overfits"
+        return ""
 
     def _shortlist_starts(self) -> None:
         """Keep those that allow the bounds and whose error is near the least, best first."""
@@ -278,8 +288,8 @@ class SubspacePlan(Plan):
                 scores = trials.scores(self, *tried)
         if several and scores:
             (whiten, self.strength), table = trials.winner(scores, self.favorite)
-            why = "none clearly beat it" if self.strength == self.favorite else "it did best"
-            self.choose("strength", self.strength, f"{why} in cross-validation (see cv_results_)")
+            why = "none clearly beat it in cross-validation (see cv_results_)"
+            self.choose("strength", self.strength, why)
             if whiten != self.whiten:
                 self.whiten = self.choose("whiten", whiten, "it did best in cross-validation")
                 self._weigh_labels()

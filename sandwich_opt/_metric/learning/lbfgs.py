@@ -20,10 +20,19 @@ from .objective import State
 _FLOOR = 10.0  # under the spectrum, in multiples of its mean
 _FIRMEST, _MULTIPLES = 0.3, (100, 60, 35, 20, 10, 4)  # the greatest strength, and those on the way
 _STEPS_EACH, _STEPS = 6, 60
+_MEMORY, _LONGEST = 8, 100  # pairs
+_AFFORDABLE = (
+    300_000  # pairs in the memory, times the entries of P or the distances that a step takes
+)
 
 
 def lbfgs_steps(
-    start: State, spectrum: Spectrum, tol: float, limit: int | None, floor: float = _FLOOR
+    start: State,
+    spectrum: Spectrum,
+    tol: float,
+    limit: int | None,
+    floor: float = _FLOOR,
+    memory: int = _MEMORY,
 ) -> Iterator[Step]:
     """The steps after ``start``. The data's spectrum gives the inverse Hessian's first estimate."""
     shape, shift = start.matrix.shape, floor * spectrum.values.mean()
@@ -32,14 +41,31 @@ def lbfgs_steps(
         return Sample(state.matrix.ravel(), state.value, state.projected_gradient.ravel(), at=state)
 
     def function(x: Array) -> Sample:
-        return sample(start.objective.at(x.reshape(shape)))
+        move = start.tangent(x.reshape(shape) - start.matrix)  # or round-off would leave the gauge
+        return sample(start.objective.at(start.matrix + move))
 
     def steered(gradient: Array) -> Array:
         return start.tangent(spectrum.solve(gradient.reshape(shape), 1.0, shift))
 
     guess = LinearOperator((start.matrix.size,) * 2, steered, dtype=float)
-    for each in islice(lbfgs(function, sample(start), guess, tol), limit):
+    for each in islice(lbfgs(function, sample(start), guess, tol, memory), limit):
         yield Step(each.at, each.value, "L-BFGS")
+
+
+def long_memory(state: State) -> int:
+    """Only a long one learns the kinks of a few hinges (Lewis and Overton). Many hide them."""
+    work = max(state.matrix.size, len(state.distances))
+    return int(np.clip(_AFFORDABLE // work, _MEMORY, _LONGEST))
+
+
+def restarted(state: State, spectrum: Spectrum, tol: float, floor: float) -> Iterator[Step]:
+    """With a long memory, and afresh after each run that gains. A kink can end one early."""
+    before, memory = np.inf, long_memory(state)
+    while before - state.value > tol * state.objective.size(state.value):
+        before = state.value
+        for step in lbfgs_steps(state, spectrum, tol / 100, None, floor, memory):
+            state = step.point
+            yield step
 
 
 def lbfgs_phase(state: State, spectrum: Spectrum, tol: float) -> Iterator[Step]:

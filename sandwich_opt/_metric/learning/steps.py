@@ -20,7 +20,7 @@ from ..._modeling.views import images_of
 from ..._solvers.log import SolveLog
 from ..sets.spectrum import Spectrum
 from .gauges import Sphere
-from .lbfgs import lbfgs_phase, lbfgs_steps
+from .lbfgs import lbfgs_phase, long_memory, restarted
 from .objective import Objective, State
 from .proximal import by_thresholds, is_named
 from .subproblems import Proximal
@@ -37,7 +37,7 @@ class Stepper(ABC):
     """Proposes P-steps to ``descend``. ``build`` declares the step over some directions.
 
     ``floor`` keeps directions nearer the gradient, ``quasi_newton`` lets L-BFGS steps go first,
-    and the tolerance is divided by ``rigor``. ``go_on`` may follow the last descent.
+    and the tolerance is divided by ``rigor``. ``go_on`` follows the last descent.
     """
 
     log: SolveLog
@@ -49,7 +49,7 @@ class Stepper(ABC):
     least_damping: float
     quasi_newton: bool
     rigor: float
-    go_on: Callable[[State, float, "Stepper"], Steps] | None
+    go_on: Callable[[State, float, "Stepper"], Any]
 
     def __post_init__(self) -> None:
         self.damping, self._width = 30.0, 0.1  # the width is how far the slacks last moved
@@ -71,7 +71,7 @@ class Stepper(ABC):
                 yield step
         steps = Follower(self.descend(start, own_tol))
         yield from islice(steps, 1, None)  # its start has been yielded
-        if last and self.go_on and steps.status.ok:
+        if last and steps.status.ok:
             return (yield from self.go_on(steps.best.point, tol, self))
         return steps.status
 
@@ -84,8 +84,8 @@ class Stepper(ABC):
             steps: Iterator[Step] = self.descend(Step(state, state.value), tol / 1000)
             window = _WINDOW
         else:
-            steps = lbfgs_steps(state, self.spectrum, tol / 1000, None, self.floor)
-            window = _LBFGS_WINDOW
+            steps = restarted(state, self.spectrum, tol / 1000, self.floor)
+            window = max(_LBFGS_WINDOW, 2 * long_memory(state))
         while last := deque(self._in_time(islice(steps, window)), maxlen=1):
             before, state = state.value, last[0].point
             yield Step(state, state.value, "going on")
