@@ -46,15 +46,20 @@ def leading_signs(directions: Array) -> Array:
 class Factors:
     """A sparse LDLᵀ factorisation with no pivoting. A pivot of zero raises a ``RuntimeError``."""
 
-    def __init__(self, matrix: Any) -> None:
-        self._solver = qdldl.Solver(sparse.csc_matrix(matrix))
+    def __init__(self, matrix: Any, upper: bool = False) -> None:
+        self._solver, self._upper = qdldl.Solver(sparse.csc_matrix(matrix), upper=upper), upper
+
+    def update(self, matrix: Any) -> None:
+        """To a matrix of the same pattern, so that the elimination order is kept."""
+        self._solver.update(matrix, upper=self._upper)
 
     @property
     def pivots(self) -> Array:
         return self._solver.factors()[1]
 
     def solve(self, right: Array) -> Array:
-        return np.apply_along_axis(self._solver.solve, 0, right)
+        solve = self._solver.solve
+        return solve(right) if right.ndim == 1 else np.apply_along_axis(solve, 0, right)
 
 
 def definite_factors(matrix: Any) -> Factors | None:

@@ -13,7 +13,7 @@ from scipy import sparse
 from .._modeling.checks import Array, check_array, check_integer, check_number, check_schedule
 from .._modeling.losses import Loss, as_loss
 from .graph import algebra as al
-from .graph import own, smooth
+from .graph import matrices, own
 from .graph.adjoints import Adjoint
 from .graph.nodes import Coordinates, Node, walk
 
@@ -375,17 +375,17 @@ def inv(matrix: Any) -> cp.Expression:
 
 def expm(matrix: Any) -> cp.Expression:
     """The exponential I + A + A²/2 + … of a square matrix, or of each in a stack."""
-    return _of_squares(matrix, "expm", smooth.Exponential, is_number=False)
+    return _of_squares(matrix, "expm", matrices.Exponential, is_number=False)
 
 
 def det(matrix: Any) -> cp.Expression:
     """The determinant of a square matrix, or of each in a stack."""
-    return _of_squares(matrix, "det", smooth.Determinant, is_number=True)
+    return _of_squares(matrix, "det", matrices.Determinant, is_number=True)
 
 
 def logabsdet(matrix: Any) -> cp.Expression:
     """log |det A| of a square matrix, or of each in a stack. It need not be symmetric."""
-    return _of_squares(matrix, "logabsdet", smooth.LogAbsDeterminant, is_number=True)
+    return _of_squares(matrix, "logabsdet", matrices.LogAbsDeterminant, is_number=True)
 
 
 def _of_squares(matrix: Any, word: str, node: Callable[[Node], Node], is_number: bool) -> Any:

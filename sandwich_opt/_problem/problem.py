@@ -369,8 +369,9 @@ class Problem:
 
     def __repr__(self) -> str:
         goal = f"{type(self.objective).__name__}({show(self.objective.expr)})"
-        shown = [*map(show, self.constraints[:_SHOWN]), *["…"] * (len(self.constraints) > _SHOWN)]
-        return f"Problem({goal}, [{', '.join(shown)}])"
+        shown = ", ".join(map(show, self.constraints[:_SHOWN]))
+        more = ", …" if len(self.constraints) > _SHOWN else ""
+        return f"Problem({goal}, [{shown}{more}])"
 
 
 _SHOWN = 12

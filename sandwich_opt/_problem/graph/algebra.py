@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ..._modeling.checks import Array
 from .kinks import Hinge, Largest, Norm
+from .matrices import Inverse
 from .nodes import (
     Add,
     Concatenate,
@@ -23,7 +24,7 @@ from .nodes import (
     SparseProduct,
     Sum,
 )
-from .smooth import Elementwise, Inverse, power
+from .smooth import Elementwise, power
 
 _LARGE = 20_000  # entries of an array that is worth not forming
 _SPARSE = 0.05  # the share of non-zeros below which sparse arithmetic beats BLAS

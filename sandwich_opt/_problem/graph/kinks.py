@@ -12,8 +12,9 @@ import numpy as np
 
 from ..._modeling.checks import Array
 from .adjoints import Adjoint
+from .matrices import each_matrix, each_symmetric, eigen
 from .nodes import CONVEX, Bend, Node
-from .smooth import Atom, Cone, each_matrix, each_symmetric, eigen
+from .smooth import Atom, Cone
 
 _EDGE = 1e-6  # a multiplier this near to the boundary of C is on it
 

@@ -14,17 +14,9 @@ from ..._modeling.linalg import dense
 from . import algebra as al
 from .adjoints import require_room
 from .kinks import Hinge, Kink, Largest, Norm, Singular, Spectral
+from .matrices import TraceFunction, each_symmetric
 from .nodes import Concatenate, Constant, Node, RunningSum, walk
-from .smooth import (
-    FUNCTIONS,
-    Cone,
-    Elementwise,
-    LogSumExp,
-    Product,
-    TraceFunction,
-    each_symmetric,
-    power,
-)
+from .smooth import FUNCTIONS, Cone, Elementwise, LogSumExp, Product, power
 from .trees import lineage, repeats_a_row
 
 Value = tuple[Node, ...]

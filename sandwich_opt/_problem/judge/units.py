@@ -10,7 +10,8 @@ from ..graph.adjoints import Adjoint
 from ..graph.derivatives import stacked
 from ..graph.formula import Formula, Point
 from ..graph.kinks import Kink, Norm
-from ..graph.smooth import Atom, Elementwise, Inverse, Product, TraceFunction
+from ..graph.matrices import Inverse, TraceFunction
+from ..graph.smooth import Atom, Elementwise, Product
 from ..step.curvature import Derivatives
 from .magnitudes import constant_term
 

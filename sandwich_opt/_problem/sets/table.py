@@ -140,8 +140,8 @@ class Simplex(Set):
         return np.maximum(rows - (shifts if self.is_equality else shifts.clip(0)), 0)
 
 
-class Diamond(Simplex):
-    """An ℓ1 ball. Where no entry may be negative, that is a simplex."""
+class L1Ball(Simplex):
+    """Where no entry may be negative, that is a simplex."""
 
     @classmethod
     def of(cls, probe: Probe) -> Set | None:
@@ -198,7 +198,7 @@ def stiefel(probe: Probe) -> tuple[Frames, Array] | None:
     return None
 
 
-SETS: tuple[type[Set], ...] = (Ball, Simplex, Diamond)
+SETS: tuple[type[Set], ...] = (Ball, Simplex, L1Ball)
 MANIFOLDS = (spheres, stiefel)
 
 

@@ -1,25 +1,55 @@
 """The stationary point of a QP on one face of its rows."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-import qdldl
 from scipy import sparse
 from scipy.linalg.lapack import dgetrf, dgetrs
 
 from ..._modeling.checks import Array
 from ..._modeling.forms import MatrixQP
+from ..._modeling.linalg import Factors
 
 _PROXIMAL = 1e-11  # lets dependent rows through; iterative refinement takes its bias out again
 _REFINEMENTS = 3
 
 
-class Face:
+class Face(ABC):
     """The KKT equations of a ``qp``, with its ``active`` rows as equalities."""
+
+    active: Array
 
     def __init__(self, qp: MatrixQP) -> None:
         self.qp, self.size = qp, len(qp.linear)
 
+    @abstractmethod
+    def hold(self, active: Array) -> None:
+        """Factorise them. If they are singular, that may raise a ``RuntimeError``."""
+
+    @abstractmethod
+    def _solve(self, right: Array) -> Array: ...
+
+    @abstractmethod
+    def _inertia(self) -> Array:
+        """Numbers with the signs of the eigenvalues."""
+
+    @property
+    def has_minimum(self) -> bool:
+        """One positive eigenvalue for each variable."""
+        return bool((self._inertia() > 0).sum() == self.size)
+
+    def solution(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """By iterative refinement of (x, y)."""
+        qp, y, columns = self.qp, y * self.active, self.qp.rows.T
+        for _ in range(_REFINEMENTS):
+            gradient = qp.quadratic @ x + qp.linear + columns @ y
+            step = self._solve(np.concatenate([gradient, (qp.rows @ x + qp.offsets) * self.active]))
+            x, y = x - step[: self.size], y - step[self.size :]
+        return x, y
+
+
+class DenseFace(Face):
     def hold(self, active: Array) -> None:
         rows, size = self.qp.rows[active], self.size
         self.active, self.kept = active, np.append(np.ones(size, dtype=bool), active)
@@ -32,19 +62,8 @@ class Face:
         right[self.kept] = dgetrs(*self.factors, right[self.kept])[0]
         return right
 
-    @property
-    def has_minimum(self) -> bool:
-        """By the inertia: one positive eigenvalue for each variable."""
-        return bool((np.linalg.eigvalsh(self.kkt) > 0).sum() == self.size)
-
-    def solution(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """By iterative refinement of (x, y)."""
-        qp, y, columns = self.qp, y * self.active, self.qp.rows.T
-        for _ in range(_REFINEMENTS):
-            gradient = qp.quadratic @ x + qp.linear + columns @ y
-            step = self._solve(np.concatenate([gradient, (qp.rows @ x + qp.offsets) * self.active]))
-            x, y = x - step[: self.size], y - step[self.size :]
-        return x, y
+    def _inertia(self) -> Array:
+        return np.linalg.eigvalsh(self.kkt)
 
 
 class SparseFace(Face):
@@ -67,17 +86,16 @@ class SparseFace(Face):
         is_kept[starts[1:] - 1] = True  # the diagonal
         self.upper.data = self.entries * is_kept
         if self.ldl:
-            self.ldl.update(self.upper, upper=True)
+            self.ldl.update(self.upper)
         else:
-            self.ldl = qdldl.Solver(self.upper, upper=True)
+            self.ldl = Factors(self.upper, upper=True)
 
     def _solve(self, right: Array) -> Array:
         return self.ldl.solve(right)
 
-    @property
-    def has_minimum(self) -> bool:
-        return bool((self.ldl.factors()[1] > 0).sum() == self.size)
+    def _inertia(self) -> Array:
+        return self.ldl.pivots
 
 
 def face_of(qp: MatrixQP) -> Face:
-    return SparseFace(qp) if sparse.issparse(qp.rows) else Face(qp)
+    return SparseFace(qp) if sparse.issparse(qp.rows) else DenseFace(qp)

@@ -19,9 +19,7 @@ from ..graph.smooth import Atom, Cone
 from .model import MAXIMUM, Kept, Model
 from .working import WorkingSet
 
-_CONE_ROWS = (
-    600  # entries of a smooth atom that stay whole; past it, cones cost more than they save
-)
+_CONE_ROWS = 600  # entries of a smooth atom that stay whole; more cones cost more than they save
 
 
 class Rules:

@@ -142,7 +142,8 @@ class WorkingSet:
                 missed = missed[np.argsort(-excess[missed])[:most]]
                 self._objectors[key] = np.r_[self._objectors.get(key, missed[:0]), missed]
                 found.append(key)
-        self._trials += [trial] * trial.is_finite
+        if trial.is_finite:
+            self._trials.append(trial)
         return found
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._modeling.result import Status
 from ...graph.formula import Point
-from ...judge.residuals import ROUND_OFF, residuals
+from ...judge.residuals import residuals
 from ...step.active import ActiveSet
 from ...step.curvature import predicted_residuals
 from ...step.model import Multipliers
@@ -87,17 +87,9 @@ class Iteration(Proposer):
 
     def _solution(self, proposal: Proposal) -> State | None:
         """The state, if it is stationary and a solved model shows nothing left to gain."""
-        here, _, direction, trial, merit, *_ = proposal
-        point, scaling = here.point, here.scaling
-        if not direction.status.ok:
-            return None
-        negligible = self._negligible(here)
-        if proposal.remaining <= negligible and self._is_stationary(here):
-            last = replace(here, point=trial)  # the step is solved already, so take its digits
-            is_closer = scaling.violation(trial) < scaling.violation(point) / 2
-            bar = merit.now + (negligible if is_closer else -ROUND_OFF * abs(merit.now))
-            return last if merit(trial) < bar and self._is_stationary(last) else here
-        return None
+        here = proposal.state
+        is_spent = proposal.direction.status.ok and proposal.remaining <= self._negligible(here)
+        return here if is_spent and self._is_stationary(here) else None
 
     def _landed(self, state: State, proposal: Proposal, before: float) -> State | None:
         """The state, if the steps have shrunk so fast that the next need not be solved."""
