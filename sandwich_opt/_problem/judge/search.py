@@ -78,7 +78,7 @@ class Search:
         x = exam.formula.variables.retract(self.point.x + length * move)
         near = Point(exam.formula, x).using(dict(exam.frozen.multipliers))
         change = lagrangian_gradient(near, exam.multipliers.rows) - exam.gradient
-        return np.nan_to_num(change * self.metric / length, posinf=0, neginf=0)
+        return np.where(np.isfinite(change), change * self.metric / length, 0)
 
     def _subspace(self) -> tuple[Array, Array]:
         """An orthonormal basis of all the moves or of a Krylov space, and the Hessian times it."""
@@ -87,18 +87,19 @@ class Search:
             shares, vectors = np.linalg.eigh(self._along(np.eye(size)))
             basis = vectors[:, shares > 0.5]
             return basis, self._product(basis)
-        basis, images = np.zeros((size, 0)), np.zeros((size, 0))
+        (basis, images), count = np.zeros((2, _KRYLOV, size)), 0
         queue = [exam.gradient * self.metric, exam.rng.standard_normal(size)]
-        while queue and basis.shape[1] < _KRYLOV:
+        while queue and count < _KRYLOV:
             given = queue.pop(0)
             vector = self._along(given)
             for _ in range(2):  # Gram-Schmidt, twice for its accuracy
-                vector = vector - basis @ (vector @ basis)
+                vector = vector - basis[:count] @ vector @ basis[:count]
             if (length := np.linalg.norm(vector)) > 1e-8 * np.linalg.norm(given):
-                basis = np.column_stack([basis, vector / length])
-                queue.append(self._product(basis[:, -1]))
-                images = np.column_stack([images, queue[-1]])
-        return basis, images
+                basis[count] = vector / length
+                images[count] = self._product(basis[count])
+                queue.append(images[count])
+                count += 1
+        return basis[:count].T, images[:count].T
 
     def _trial(self, move: Array) -> tuple[float, Point]:
         """The gain from a move, less the price of what it breaks, and where it leads."""

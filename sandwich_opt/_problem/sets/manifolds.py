@@ -44,8 +44,9 @@ class Manifold(cp.Variable):
 
     def _validate_value(self, val: Any, *args: Any, **settings: Any) -> Any:
         """As an ordinary variable's, since CVXPY would refuse all that ``project`` moves."""
-        attributes: dict = {k: value for k, value in self.attributes.items() if value is not False}
-        return cp.Variable(self.shape, **attributes)._validate_value(val, *args, **settings)
+        ordinary = object.__new__(cp.Variable)
+        vars(ordinary).update(vars(self))
+        return ordinary._validate_value(val, *args, **settings)
 
 
 class Frames(Manifold):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg.lapack import dgetrf, dgetrs
+from scipy.linalg.lapack import dgetrf, dgetrs, dsytrf
 
 from ..._modeling.checks import Array
 from ..._modeling.forms import MatrixQP
@@ -13,6 +13,7 @@ from ..._modeling.linalg import Factors
 
 _PROXIMAL = 1e-11  # lets dependent rows through; iterative refinement takes its bias out again
 _REFINEMENTS = 3
+_BLOCK = 64  # columns that LAPACK factorises at once
 
 
 class Face(ABC):
@@ -56,14 +57,18 @@ class DenseFace(Face):
         self.kkt = kkt = np.diag(np.repeat([_PROXIMAL, -_PROXIMAL], [size, len(rows)]))
         kkt[:size, :size] += self.qp.quadratic
         kkt[size:, :size], kkt[:size, size:] = rows, rows.T
-        self.factors = dgetrf(kkt)[:2]
+        self.factors: Any = None  # a face that has no minimum needs none
 
     def _solve(self, right: Array) -> Array:
+        self.factors = self.factors or dgetrf(self.kkt)[:2]
         right[self.kept] = dgetrs(*self.factors, right[self.kept])[0]
         return right
 
     def _inertia(self) -> Array:
-        return np.linalg.eigvalsh(self.kkt)
+        # In Bunch and Kaufman's LDLᵀ, each 2×2 block of D has one eigenvalue of either sign.
+        factors, swaps, _ = dsytrf(self.kkt, lwork=_BLOCK * len(self.kkt))
+        is_single = swaps > 0
+        return np.append(factors.diagonal()[is_single], np.resize([1, -1], np.sum(~is_single)))
 
 
 class SparseFace(Face):
