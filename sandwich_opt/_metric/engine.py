@@ -14,6 +14,7 @@ from .._modeling.deadline import Deadline
 from .._modeling.result import Result, Status
 from .._modeling.terms import FEASIBLE, cleaned, have_variables, worst_violation
 from .formula import formula
+from .learning.gauges import Sphere
 from .learning.objective import Objective, State
 from .learning.proximal import sparsest
 from .learning.steps import Stepper
@@ -22,6 +23,7 @@ _TRIAL_STEPS = 25  # that must gain nothing, for a plateau to count as a minimum
 _RETRIES, _FURTHER_STEPS = 4, 50  # descents after a failed check, and the steps of each
 _LEFT = 0.007  # of the objective, that they may gain on a converged fit; a whole solve gains more
 _SHORT = "the steps stopped short of a minimum: model.problem(X, y).solve() goes on from here"
+_FADES = "under a trace norm that can cost accuracy, by fading directions that the distance needs"
 
 
 @dataclass
@@ -72,13 +74,14 @@ class Engine:
             if result.status.ok or gain <= worthwhile * state.objective.size(state.value):
                 return Status.CONVERGED
 
-    def check(self, state: State, tol: float, stepper: Stepper, harm: str = "") -> Steps:
+    def check(self, state: State, tol: float, stepper: Stepper) -> Steps:
         """For a fit that only its own steps may move. If they stopped short, they try harder.
 
-        They do not if going on would do the model some ``harm``.
+        Not so under a trace norm. A projector ignores the size of a direction, so the infimum
+        fades all but the first of them, at no cost to the risk and much to the accuracy.
         """
-        lower = self._trial(state, tol, stepper)
-        for _ in range(0 if harm else _RETRIES):
+        lower, fades = self._trial(state, tol, stepper), isinstance(state.objective.gauge, Sphere)
+        for _ in range(0 if fades else _RETRIES):
             if not _is_short(state, lower.objective):
                 break
             stepper.suggest(state, lower.point.matrix - state.matrix)
@@ -89,7 +92,7 @@ class Engine:
                 lower = self._trial(state, tol, stepper)
         if not _is_short(state, lower.objective):
             return Status.CONVERGED
-        stepper.log.note(f"{_SHORT}; {harm}" if harm else _SHORT)
+        stepper.log.note(f"{_SHORT}; {_FADES}" if fades else _SHORT)
         return Status.STALLED
 
     def _trial(self, state: State, tol: float, stepper: Stepper) -> Step:

@@ -54,6 +54,7 @@ class RLMNN(ClassifierMixin, MetricModel):
     strength
         λ in λ‖P − P₀‖². ``"auto"`` cross-validates it, with inf ("do not move") as a candidate,
         but is 0 under a penalty or an ``objective``, and 0.01/d under a penalised trace norm.
+        Of a pair, the rounds take the first, and their end is P₀ of one more at the second.
     objective
         A function of two CVXPY vectors, to minimise in place of equation 11: ``near``, the squared
         distance of each target pair, and ``gaps``, near less far for each triplet.
@@ -117,7 +118,7 @@ class RLMNN(ClassifierMixin, MetricModel):
     subspace_dim: int | None = None
     n_neighbors: int = 3
     _: KW_ONLY
-    strength: float | str = "auto"
+    strength: float | tuple[float, float] | str = "auto"
     whiten: float | str = "auto"
     classifier: str = "auto"
     model: str = "auto"
@@ -167,7 +168,7 @@ class RLMNN(ClassifierMixin, MetricModel):
         if self.method == "printed":
             steps = printed_steps(learner, plan.strength, self.learn_rate)
         else:
-            steps, outward = learner.final_steps(stepper, first, plan.strength)
+            steps, outward = learner.final_steps(stepper, first, plan.strength, plan.early)
         steps = interrupt(steps) if interrupted else paced(steps, stepper.log, clock)
         result, state = self._run(steps, Deadline() if interrupted else clock, outward)
         if gallery is None or not np.allclose(result.point, first, rtol=0, atol=1e-12):
@@ -178,8 +179,13 @@ class RLMNN(ClassifierMixin, MetricModel):
 
         named = X if hasattr(X, "columns") else plan.preparer.sets[0]
         self._store(named, plan, learner, stepper.log.sign(result), state)
-        self.init_components_, self._unit = learner.anchor.T, state.objective.unit
-        self.whiten_, self.strength_, self.cv_results_ = plan.whiten, plan.strength, table
+        goal, anchor, strength = state.objective, learner.anchor, plan.strength
+        if plan.early and not np.allclose(moved := outward(goal.gauge.anchor), anchor):
+            anchor = moved
+        elif plan.early:  # it was cut short before its last round
+            strength = plan.early
+        self.init_components_, self._unit = anchor.T, goal.unit
+        self.whiten_, self.strength_, self.cv_results_ = plan.whiten, strength, table
         self.model_, self.classifier_ = plan.model, plan.classifier
         self.subspace_dim_, self.ingredients_, self._encoder = encoder.rank, on, encoder
         # A copy has the weights and the projector of the set that stood for it.

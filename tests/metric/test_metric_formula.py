@@ -7,7 +7,6 @@ from samples import BACKENDS, lit_sets, never_rises
 from scipy.optimize import minimize
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_iris
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 import sandwich_opt as so
@@ -176,14 +175,27 @@ def test_a_larger_weak_fit_passes_the_kinks_of_few_hinges():
     assert share_left(model, *lit_sets(6, size=20, seed=1)) > 0.99
 
 
-def test_the_weakest_automatic_strength_stops_short_of_overfitting():
+@pytest.mark.filterwarnings("ignore:The fit ended")
+def test_the_end_of_a_weak_short_descent_becomes_the_start():
     known, new = lit_sets(10, size=30, seed=1), lit_sets(50, size=30, seed=51)
-    with pytest.warns(ConvergenceWarning, match="STALLED.*overfits"):
-        short = so.RLMNN(5, 2).fit(*known)
-    whole = so.RLMNN(5, 2, strength=short.strength_, whiten=short.whiten_).fit(*known)
-    assert whole.result_.status == "CONVERGED"
-    assert whole.result_.objective < 0.9 * short.result_.objective
-    assert whole.score(*new) < short.score(*new) - 0.05
+    model = so.RLMNN(5, 2)
+    assert 0.99 < share_left(model, *known) <= 1 + 1e-6 and "short descent" in model.explain()
+    start = model.init_components_
+    assert [np.vdot(start, start), np.vdot(start, model.components_)] == pytest.approx([5, 5])
+    assert model.problem(*known).objective.value == pytest.approx(model.result_.objective)
+    to_the_end = so.RLMNN(5, 2, strength=0.002, whiten=model.whiten_).fit(*known)
+    assert to_the_end.score(*new) < model.score(*new) - 0.05
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended")
+@pytest.mark.parametrize("terms", [[], [so.Penalty("frobenius", 0.01)], [so.Bound("l1", 20)]])
+def test_a_pair_of_strengths_ends_on_the_formula_of_the_second(terms, tmp_path):
+    known = lit_sets(5, size=20)
+    so.save(so.RLMNN(6, 2, strength=(0.002, 0.2), terms=terms).fit(*known), tmp_path / "model")
+    model = so.load(tmp_path / "model")
+    assert model.strength_ == 0.2 and model.result_.status == "CONVERGED"
+    assert model.problem(*known).objective.value == pytest.approx(model.result_.objective)
+    assert clone(model).set_params(max_iter=2).fit(*known).strength_ == 0.002
 
 
 def test_a_large_default_fit_goes_on_along_a_flat_valley():

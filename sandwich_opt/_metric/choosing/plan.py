@@ -16,7 +16,7 @@ from ..._modeling.deadline import Deadline, OutOfTime
 from ..._modeling.forms import HingeQP
 from ..._modeling.limits import limits
 from ..._modeling.losses import Loss, as_loss
-from ..._modeling.terms import are_convex, check_terms
+from ..._modeling.terms import are_convex, check_terms, has_trace_norm
 from ..._modeling.views import VectorView
 from ..._problem.step.builder import StepBuilder
 from ..._solvers.log import SolveLog
@@ -219,32 +219,29 @@ class Plan:
             why = "they follow from search and terms, and only solver='auto' may use L-BFGS"
             self.choose("steps", steps, why, "search=, or name a solver to take every step")
         rigor = 10 if small and route is WholeSpace else 1  # or it would stop on a plateau
-        go_on = partial(self._go_on, is_small)
+        go_on = self._go_on(shape, is_small)
         options = asked.learn_rate, self.floor, self.least_damping, quasi_newton, rigor, go_on
         return (route if form else Subgradient)(log, self.clock, spectrum, build, *options)
 
-    def _go_on(self, is_small: bool, state: State, tol: float, stepper: Stepper) -> Iterator[Step]:
+    def _go_on(self, shape: tuple[int, ...], is_small: bool) -> Any:
         """What follows the last round: further steps if any may be taken, or else a check."""
         asked, plain, engine = self.asked, self.settings.plain, self.engine
         is_fixed = self.subproblem or asked.method == "subgradient"
         is_named = not is_word(asked.solver)
         may_go_further = not (is_fixed or (plain and is_named))  # with no terms that is L-BFGS
-        if tol > _ROUGH:
-            return stepper.further(state, tol) if may_go_further else iter(())
+        if self.settings.tol > _ROUGH:
+            return _further if may_go_further else None
         if is_small and not is_fixed and (self.plateaus or not plain):
-            return engine.go_on(state, tol, stepper, small=True)
-        if (harm := self.harm(state)) or not may_go_further:
-            return engine.check(state, tol, stepper, harm)
-        if plain or self.plateaus:
-            return stepper.further(state, tol)
+            return partial(engine.go_on, small=True)
+        if not may_go_further:
+            return engine.check
+        if self.plateaus:
+            lowers_rank = any(has_trace_norm(term, shape) for term in self.terms)
+            return engine.check if lowers_rank else _further
+        if plain:
+            return _further
         # The own steps crawl among the rotations of a free P, which only the terms tell apart.
-        if is_named:
-            return engine.check(state, tol, stepper)
-        return engine.go_on(state, tol, stepper, small=False)
-
-    def harm(self, state: State) -> str:
-        """Why the objective's minimum would make a worse model than the point short of it."""
-        return ""
+        return engine.check if is_named else partial(engine.go_on, small=False)
 
     def _form(self, log: SolveLog) -> Any:
         """The class of each step's subproblem, once the solver has agreed to take it."""
@@ -263,6 +260,10 @@ class Plan:
             extra = conic if issubclass(form, MetricSOCP) else {}
             log.require(form(one[0], one[0], one, **extra))
         return form
+
+
+def _further(state: State, tol: float, stepper: Stepper) -> Iterator[Step]:
+    return stepper.further(state, tol)
 
 
 def require_room(data: Array, width: int) -> None:

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..._modeling.checks import Array, check_choice, check_integer, check_number
+from ..._modeling.checks import Array, check_choice, check_integer, check_number, check_schedule
 from ..._modeling.deadline import OutOfTime
 from ..._modeling.terms import Bound, Penalty, has_trace_norm
 from ..._modeling.views import SubspaceView, images_of
 from ..formula import between_subspaces
-from ..learning.gauges import Sphere, gauge_for
+from ..learning.gauges import gauge_for
 from ..learning.neighborhood import NeighborhoodObjective
 from ..learning.neighbors import ALL_PAIRS, NEIGHBORHOODS, PAIRS, TRIPLETS, NothingToLearn, Task
-from ..learning.objective import State
 from ..recognition.rules import LANDMARKS, RULES, HeldOut
 from ..sets.copies import Copies
 from ..sets.encoding import default_subspace_dim
@@ -50,6 +49,7 @@ class SubspacePlan(Plan):
     floor, quasi_newton = 0.3, True  # fully boosted faint directions lead to worse minima
     least_damping, plateaus = 0.0, True
     between = staticmethod(between_subspaces)
+    early: float | None = None  # the strength of a short descent, whose end becomes the start
 
     def __init__(self, asked: Any, X: Any, supervision: tuple, earlier: Any) -> None:
         super().__init__(asked, "printed")
@@ -205,7 +205,11 @@ class SubspacePlan(Plan):
         found = [each / width for each in _STRENGTHS[must_move : 3 if gentle else None]]
         self._weakest = _STRENGTHS[-1] / width
         self.favorite = trials.middle(found) if gentle else np.inf
-        if not is_word(asked.strength):
+        if isinstance(asked.strength, tuple | list) and len(asked.strength) == 2:
+            if asked.method == "printed":
+                raise ValueError("method='printed' has no rounds, so it takes only one strength.")
+            self.early, *found = check_schedule("strength", asked.strength)
+        elif not is_word(asked.strength):
             if (stays := asked.strength == np.inf) and must_move:
                 raise ValueError(
                     "strength=inf keeps P at its start, so terms, subproblem and method='printed' "
@@ -220,20 +224,12 @@ class SubspacePlan(Plan):
         if self.earlier and self.earlier.components_.T.shape == self.shape:
             if len(found) > 1 and self.earlier.strength_ in found:
                 found = [self.choose("strength", self.earlier.strength_, _KEPT)]
-            found = [trials.middle(found)]
+            found, self.early = [trials.middle(found)], None
             starts = {self.earlier.whiten_: self.earlier.init_components_.T}
             self.setup = self.setup._replace(starts=starts)
         else:
             self.earlier = None
         self.strengths, self.strength = found, trials.middle(found)
-
-    def harm(self, state: State) -> str:
-        """A projector ignores the size of a direction, so either minimum fades some of them."""
-        if isinstance(state.objective.gauge, Sphere):
-            return "under a trace norm that can cost accuracy, by fading needed directions"
-        if len(self.strengths) > 1 and self.strength == self._weakest:
-            return "so weak a strength was chosen for a short descent, and its minimum overfits"
-        return ""
 
     def _shortlist_starts(self) -> None:
         """Keep those that allow the bounds and whose error is near the least, best first."""
@@ -288,17 +284,26 @@ class SubspacePlan(Plan):
                 scores = trials.scores(self, *tried)
         if several and scores:
             (whiten, self.strength), table = trials.winner(scores, self.favorite)
-            why = "none clearly beat it in cross-validation (see cv_results_)"
-            self.choose("strength", self.strength, why)
+            why = "none clearly beat it" if self.strength == self.favorite else "it did best"
+            self.choose("strength", self.strength, f"{why} in cross-validation (see cv_results_)")
+            winner = scores[whiten, self.strength]
+            if self.strength == self._weakest and not self.terms and self.asked.method != "printed":
+                self._stop_early()
             if whiten != self.whiten:
                 self.whiten = self.choose("whiten", whiten, "it did best in cross-validation")
                 self._weigh_labels()
-            return table, trials.joined(scores[whiten, self.strength])
+            return table, trials.joined(winner)
         if "strength" not in self.made:
             obstacles |= {"the last fit goes on": self.earlier, "time ran out": self.clock.missed}
             why = _first(obstacles) or "the classes are too small"
             self.choose("strength", self.strength, f"it is the middle one, untried since {why}")
         return [], next(map(trials.joined, scores.values()), None)
+
+    def _stop_early(self) -> None:
+        """The trials were short. So weak a formula's minimum fades the sets' weaker directions."""
+        pair = self.strength, max(filter(np.isfinite, self.strengths))
+        why = "a short descent at the first did best in cross-validation; its minimum would overfit"
+        self.early, self.strength = self.choose("strength", pair, why)
 
 
 def _allowing(bound: Bound, terms: Any, starts: dict[float, Array]) -> dict[float, Array]:

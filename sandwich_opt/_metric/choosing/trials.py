@@ -84,7 +84,7 @@ def joined(each: list[HeldOut]) -> HeldOut:
 def winner(scores: Scores, favorite: float) -> tuple[Candidate, list[dict[str, float]]]:
     """The least error, if it saves 2.5 errors on the favourite, and half a standard error.
 
-    Of those within half an error of it, that is the strongest. With it comes the table of them all.
+    With it comes the table of all the candidates.
     """
     errors, table = {}, []
     for key, each in scores.items():
@@ -95,7 +95,5 @@ def winner(scores: Scores, favorite: float) -> tuple[Candidate, list[dict[str, f
     ranked = sorted(errors, key=lambda key: errors[key].mean())
     holder = next((key for key in ranked if key[1] == favorite), ranked[0])
     gains = errors[holder] - errors[ranked[0]]
-    if gains.sum() <= max(gains.std() * np.sqrt(len(gains)) / 2, 2.5):
-        return holder, table
-    tied = [key for key in ranked if errors[key].sum() <= errors[ranked[0]].sum() + 0.5]
-    return max(tied, key=lambda key: key[1]), table
+    clear = gains.sum() > max(gains.std() * np.sqrt(len(gains)) / 2, 2.5)
+    return ranked[0] if clear else holder, table

@@ -118,19 +118,33 @@ class Learner:
         counts = settings.n_neighbors, settings.n_impostors or 0
         return [*sums, kind, *counts, settings.loss.scale or 0]
 
-    def steps(self, stepper: Stepper | AsWritten, matrix: Array, strength: float = 0.0) -> Steps:
+    def steps(
+        self,
+        stepper: Stepper | AsWritten,
+        matrix: Array,
+        strength: float = 0.0,
+        early: float | None = None,
+    ) -> Steps:
         """Anneal over the number of rounds left, so that every schedule ends with the last.
 
-        An infinite ``strength`` stays at ``matrix``.
+        An infinite ``strength`` stays at ``matrix``. With an ``early`` one the rounds take that,
+        and their end is P₀ of one more round (iterated Tikhonov regularisation).
         """
         if np.isinf(strength):
             state = self.state(matrix)
             yield Step(state, state.value, "start")
             return Status.CONVERGED
-        settings, rounds = self.settings, self.settings.n_rounds
+        settings, rounds = self.settings, self.settings.n_rounds + bool(early)
 
         def descent(last: State | None, left: float) -> Steps:
-            state = self.state(last.matrix if last else matrix, strength, int(left), last)
+            start = last.matrix if last else matrix
+            if early and left > 1:
+                state = self.state(start, early, int(left) - 1, last)
+            else:
+                if early:
+                    start = Sphere(self.anchor).retract(start)
+                    self.gauge = gauge_for(start, settings.terms)
+                state = self.state(start, strength, int(left), last)
             phase = f"round {rounds + 1 - left:.0f}"
             return stepper.descent(state, settings.tol, phase, first=last is None, last=left == 1)
 
@@ -165,13 +179,13 @@ class SubspaceLearner(Learner):
         return inner, spectrum.diagonal(), span.inward(matrix), span.outward
 
     def final_steps(
-        self, stepper: Stepper | AsWritten, matrix: Array, strength: float
+        self, stepper: Stepper | AsWritten, matrix: Array, strength: float, early: float | None
     ) -> tuple[Steps, Any]:
         """Without terms every step lies in the data's span, which may be much smaller."""
         learner, outward, reached = self, np.asarray, len(stepper.spectrum.values)
         if self.settings.plain and reached < max(len(matrix) / 2, matrix.shape[1]):
             learner, stepper.spectrum, matrix, outward = self.inside(stepper.spectrum, matrix)
-        return learner.steps(stepper, matrix, strength), outward
+        return learner.steps(stepper, matrix, strength, early), outward
 
 
 class VectorLearner(Learner):

@@ -37,7 +37,7 @@ class Stepper(ABC):
     """Proposes P-steps to ``descend``. ``build`` declares the step over some directions.
 
     ``floor`` keeps directions nearer the gradient, ``quasi_newton`` lets L-BFGS steps go first,
-    and the tolerance is divided by ``rigor``. ``go_on`` follows the last descent.
+    and the tolerance is divided by ``rigor``. ``go_on`` may follow the last descent.
     """
 
     log: SolveLog
@@ -49,7 +49,7 @@ class Stepper(ABC):
     least_damping: float
     quasi_newton: bool
     rigor: float
-    go_on: Callable[[State, float, "Stepper"], Any]
+    go_on: Callable[[State, float, "Stepper"], Steps] | None
 
     def __post_init__(self) -> None:
         self.damping, self._width = 30.0, 0.1  # the width is how far the slacks last moved
@@ -71,7 +71,7 @@ class Stepper(ABC):
                 yield step
         steps = Follower(self.descend(start, own_tol))
         yield from islice(steps, 1, None)  # its start has been yielded
-        if last and steps.status.ok:
+        if last and self.go_on and steps.status.ok:
             return (yield from self.go_on(steps.best.point, tol, self))
         return steps.status
 
@@ -118,6 +118,8 @@ class Stepper(ABC):
         """A round's start, within the terms. A proximal step clears what blends have left of P₀."""
         self.damping = float(np.clip(self.damping, 0.1, 30))
         goal, found = state.objective, None
+        if self._last and self._last.objective.gauge is not goal.gauge:  # old steps would leave it
+            self._recent.clear()
         if again and goal.terms:
             self._recent.clear()
             found = self._proximal(state, *self._step_length(state))
