@@ -21,9 +21,7 @@ _FLOOR = 10.0  # under the spectrum, in multiples of its mean
 _FIRMEST, _MULTIPLES = 0.3, (100, 60, 35, 20, 10, 4)  # the greatest strength, and those on the way
 _STEPS_EACH, _STEPS = 6, 60
 _MEMORY, _LONGEST = 8, 100  # pairs
-_AFFORDABLE = (
-    300_000  # pairs in the memory, times the entries of P or the distances that a step takes
-)
+_AFFORDABLE = 300_000  # the memory's pairs, times the entries of P or a step's distances
 
 
 def lbfgs_steps(

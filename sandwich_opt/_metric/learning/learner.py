@@ -138,13 +138,13 @@ class Learner:
 
         def descent(last: State | None, left: float) -> Steps:
             start = last.matrix if last else matrix
-            if early and left > 1:
+            if not early:
+                state = self.state(start, strength, int(left), last)
+            elif left > 1:
                 state = self.state(start, early, int(left) - 1, last)
             else:
-                if early:
-                    start = Sphere(self.anchor).retract(start)
-                    self.gauge = gauge_for(start, settings.terms)
-                state = self.state(start, strength, int(left), last)
+                self.gauge = gauge_for(Sphere(self.anchor).retract(start), settings.terms)
+                state = self.state(self.gauge.anchor, strength, 1, last)
             phase = f"round {rounds + 1 - left:.0f}"
             return stepper.descent(state, settings.tol, phase, first=last is None, last=left == 1)
 

@@ -118,10 +118,10 @@ class Stepper(ABC):
         """A round's start, within the terms. A proximal step clears what blends have left of P₀."""
         self.damping = float(np.clip(self.damping, 0.1, 30))
         goal, found = state.objective, None
-        if self._last and self._last.objective.gauge is not goal.gauge:  # old steps would leave it
+        has_new_gauge = self._last and self._last.objective.gauge is not goal.gauge
+        if has_new_gauge or (again and goal.terms):
             self._recent.clear()
         if again and goal.terms:
-            self._recent.clear()
             found = self._proximal(state, *self._step_length(state))
         if found is None and worst_violation(goal.terms, state.matrix) <= FEASIBLE:
             return state
