@@ -82,8 +82,9 @@ class Adjoint:
             codes = np.flatnonzero(weights)
             weights = weights[codes]
         else:
-            codes, which = np.unique(codes, return_inverse=True)
-            weights = np.bincount(which, self.weights)
+            order = codes.argsort(kind="stable")  # which is quick on runs that are in order
+            starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
+            codes, weights = codes[order[starts]], np.add.reduceat(self.weights[order], starts)
             codes, weights = codes[weights != 0], weights[weights != 0]
         return Adjoint(codes // width + low, codes % width, weights)
 

@@ -29,9 +29,9 @@ from ..step.model import Multipliers
 from ..step.work import DENSE_SIZE, LARGEST_DENSE, Work
 from . import optimality
 from .examination import Examination
-from .residuals import Residuals
+from .residuals import ROUND_OFF, Residuals
 from .search import Search, is_plateau
-from .units import DUST
+from .units import DUST, by_variable
 
 _CHEAP = 1e5  # entries of derivatives that cost less than any solve
 _BLURRED = 1e-4  # entries below this many units may be zeros of a kink
@@ -114,7 +114,9 @@ class Judge:
             return replace(self._of_conic(point, solution.conic), duals=solution.duals)
         try:
             exam = self._examined(point, guess, self._is_exact)
-            return self._of_feasible(exam, guess) if exam.is_feasible else self._of_broken(exam)
+            if exam.is_feasible:
+                return self._of_feasible(exam, guess)
+            return self._of_rounded(point, guess) or self._of_broken(exam)
         except (FloatingPointError, np.linalg.LinAlgError, TooLargeError) as error:
             verdict = Verdict.of(self._examined(point, guess, exact=False))
             return replace(verdict, note=f"the point could not be checked: {error}")
@@ -169,6 +171,17 @@ class Judge:
         if is_optimal:
             return _optimal(verdict, bound)
         return replace(verdict, bound=min(bound, point.objective))
+
+    def _of_rounded(self, point: Point, guess: Multipliers | None) -> Verdict | None:
+        """A success with zeros for round-off, which never meets a row such as x₁ + x₂ = 0."""
+        is_noise = np.abs(point.x) <= ROUND_OFF * by_variable(self.formula, point.x)
+        if not point.x[is_noise].any():
+            return None
+        formula = point.formula
+        rounded = Point(formula, np.clip(point.x * ~is_noise, formula.lower, formula.upper))
+        exam = self._examined(rounded, guess, self._is_exact) if rounded.is_finite else None
+        found = self._of_feasible(exam, guess) if exam and exam.is_feasible else None
+        return found if found and found.status else None
 
     def _of_broken(self, exam: Examination) -> Verdict:
         """The verdict on the least violation of the broken rows, under those that hold."""

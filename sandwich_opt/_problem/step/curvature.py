@@ -72,9 +72,13 @@ def derivatives(
     """
     formula, at = point.formula, multipliers.applied(point)
     outputs, active = active_rows(point, multipliers)
-    offsets, count = values_of(point, outputs, active), active + 1 + len(constraints)
+    offsets, held = values_of(point, outputs, active), outputs[0][1]
     outputs.append((formula.objective, Adjoint.picking(np.zeros(1, dtype=int), active)))
-    outputs.append((formula.rows, Adjoint.picking(constraints, active + 1)))
+    places = np.full(formula.rows.size, -1)  # an active row is differentiated only once
+    places[held.entries] = held.rows
+    idle = Adjoint.picking(constraints[places[constraints] < 0], active + 1)
+    places[idle.entries], count = idle.rows, active + 1 + len(idle)
+    outputs.append((formula.rows, idle))
 
     # δ²L = Σ weights·δu·δv over the atoms, so H = JᵀWJ, where J has a row for each u and v.
     weighed = at.using(at.multipliers, multipliers.squared if order == "newton" else {})
@@ -97,7 +101,7 @@ def derivatives(
         hessian = inner[weights.rows].T @ (weights.weights[:, None] * inner[weights.entries])
     else:
         hessian = inner.T @ (weights.matrix(count - first, count - first) @ inner)
-    gradient, jacobian = dense(slopes[active : active + 1])[0], slopes[active + 1 : first]
+    gradient, jacobian = dense(slopes[active : active + 1])[0], slopes[places[constraints]]
     return Derivatives(gradient, jacobian, slopes[:active], offsets, (hessian + hessian.T) / 2)
 
 

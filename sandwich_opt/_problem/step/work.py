@@ -1,13 +1,13 @@
-"""What a formula's derivatives would cost, by its structure alone."""
+"""What a formula's derivatives would cost, by its structure."""
 
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..graph.formula import Formula
+from ..graph.formula import Formula, Point
 from ..graph.kinks import Hinge, Largest, Spectral
-from ..graph.nodes import Gather, Node
+from ..graph.nodes import Gather, MatMul, Node
 
 #: Rows of a large constraint in a step, beside the active ones. Maxima and hinges follow it.
 WORKING_ROWS = 64
@@ -16,6 +16,7 @@ DENSE_SIZE = 150
 #: Variables up to which a dense step is taken at all.
 LARGEST_DENSE = 500
 _HINGES = 500  # for each variable, past which smoothing them is quicker than a working set
+_SAMPLE = 8  # entries of a product whose gradients stand for all
 _AFFORDABLE = 3e6  # entries of the Jacobians in a step, past which gradients alone are quicker
 
 
@@ -35,14 +36,22 @@ class Work:
 
     def __init__(self, formula: Formula) -> None:
         size = formula.size
-        self.sparsities = _sparsities(formula)
-        self.jacobian, self.hessian = _entries(formula, self.sparsities)
+        curved = [c for c in formula.conditions if c.origin == "stated" and c.function.degree > 1]
+        equations = [each.function for each in curved if each.equality]
+        is_implicit = 2 * sum(each.size for each in equations) >= size > LARGEST_DENSE
+        self.sparsities = _sparsities(formula, _sampled_products(formula) if is_implicit else {})
+        self.jacobian, curvature, elimination = _entries(formula, self.sparsities)
+        self.hessian = curvature + elimination
         maxima = [node for node in formula.nodes if isinstance(node, Largest)]
         self.crowded = [node for node in maxima if node.width > WORKING_ROWS + 2 * node.k]
         # Far from the solution, a step would have to keep most of them.
         hinges = sum(node.size for node in formula.nodes if isinstance(node, Hinge))
         self.has_many_hinges = hinges > _HINGES * size
         is_sparse = self.hessian <= min(_AFFORDABLE, size**2 / 4)
+        # Gradients never meet equations that fix most variables, as Lyapunov's do. So if their
+        # rows are sparse, they are worth whatever eliminating them costs.
+        if is_implicit and all(self.sparsities[each] <= size / 4 for each in equations):
+            is_sparse = curvature <= _AFFORDABLE
         self.affords_hessian = self.jacobian <= _AFFORDABLE and (size <= LARGEST_DENSE or is_sparse)
 
         # Gradients alone converge slowly under many rows, or under a matrix inequality.
@@ -58,18 +67,33 @@ class Work:
         self.suits_steps = self.affords_steps and (is_small or has_many_rows or has_cones)
 
 
-def _sparsities(formula: Formula) -> dict[Node, float]:
+def _sampled_products(formula: Formula) -> dict[Node, float]:
+    """The sparsities of some of their entries. Shapes show neither zeros nor shared variables."""
+    rng, x = np.random.default_rng(0), formula.variables.x
+    point = Point(formula, formula.valid(rng.uniform(0.5, 1.5, formula.size)))
+
+    def sparsity(node: Node) -> int:
+        entry = np.eye(1, node.size, rng.integers(node.size)).reshape(node.shape)
+        return int(np.count_nonzero(point.backward({node: entry})[x]))
+
+    products = [n for n in formula.nodes if isinstance(n, MatMul) and n.size > LARGEST_DENSE]
+    affordable = [each for each in products if each.size * each.inner <= _AFFORDABLE]
+    return {node: sum(sparsity(node) for _ in range(_SAMPLE)) / _SAMPLE for node in affordable}
+
+
+def _sparsities(formula: Formula, sampled: dict[Node, float]) -> dict[Node, float]:
     """About how many coordinates an entry of each node depends on."""
     sparsities: dict[Node, float] = dict.fromkeys(formula.constants, 0.0) | {
         formula.variables.x: 1.0
     }
     for node in formula.nodes:
-        sparsities[node] = min(node.sparsity([sparsities[arg] for arg in node.args]), formula.size)
+        most = node.sparsity([sparsities[arg] for arg in node.args])
+        sparsities[node] = min(sampled.get(node, most), formula.size)
     return sparsities
 
 
-def _entries(formula: Formula, sparsities: dict[Node, float]) -> tuple[float, float]:
-    """About how many entries the Jacobians in a step have, and how many their products have."""
+def _entries(formula: Formula, sparsities: dict[Node, float]) -> tuple[float, float, float]:
+    """About how many entries a step has: in Jacobians, in its curvature, and to eliminate rows."""
     # Of a maximum or a large constraint, a step sees only a working set.
     spare = WORKING_ROWS + 2 * formula.size
     shares = {formula.objective: 1.0}
@@ -77,8 +101,8 @@ def _entries(formula: Formula, sparsities: dict[Node, float]) -> tuple[float, fl
         shares[each.function] = 1.0 if each.equality else min(1, spare / max(each.function.size, 1))
     blocks = [(share * node.size, sparsities[node]) for node, share in shares.items()]
     jacobian = sum(rows * width for rows, width in blocks)
-    elimination = (rows * width * min(rows, width) for rows, width in blocks[1:])
-    hessian = sum(elimination)
+    elimination = sum(rows * width * min(rows, width) for rows, width in blocks[1:])
+    curvature = 0.0
     for node, args in formula.backwards:
         share = shares.get(node, 0.0)
         if isinstance(node, Largest):
@@ -89,5 +113,5 @@ def _entries(formula: Formula, sparsities: dict[Node, float]) -> tuple[float, fl
             if not node.linear:
                 entries = min(1, share * spreads) * arg.size
                 jacobian += entries * sparsities[arg]
-                hessian += entries * sparsities[arg] ** 2
-    return jacobian, hessian
+                curvature += entries * sparsities[arg] ** 2
+    return jacobian, curvature, elimination
