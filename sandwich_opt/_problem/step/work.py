@@ -37,8 +37,8 @@ class Work:
     def __init__(self, formula: Formula) -> None:
         size = formula.size
         curved = [c for c in formula.conditions if c.origin == "stated" and c.function.degree > 1]
-        equations = [each.function for each in curved if each.equality]
-        is_implicit = 2 * sum(each.size for each in equations) >= size > LARGEST_DENSE
+        equations = sum(each.function.size for each in curved if each.equality)
+        is_implicit = 2 * equations >= size > LARGEST_DENSE  # most variables are a state
         self.sparsities = _sparsities(formula, _sampled_products(formula) if is_implicit else {})
         self.jacobian, curvature, elimination = _entries(formula, self.sparsities)
         self.hessian = curvature + elimination
@@ -48,9 +48,7 @@ class Work:
         hinges = sum(node.size for node in formula.nodes if isinstance(node, Hinge))
         self.has_many_hinges = hinges > _HINGES * size
         is_sparse = self.hessian <= min(_AFFORDABLE, size**2 / 4)
-        # Gradients never meet equations that fix most variables, as Lyapunov's do. So if their
-        # rows are sparse, they are worth whatever eliminating them costs.
-        if is_implicit and all(self.sparsities[each] <= size / 4 for each in equations):
+        if is_implicit:  # gradients would never meet the equations, so eliminating them must pay
             is_sparse = curvature <= _AFFORDABLE
         self.affords_hessian = self.jacobian <= _AFFORDABLE and (size <= LARGEST_DENSE or is_sparse)
 
