@@ -170,6 +170,17 @@ def coordinate_scale(point: Point, found: Derivatives, natural: Array, terms: An
     return on_manifolds(formula, np.where(is_zero, radius, np.maximum(sizes, _LEAST_UNIT * radius)))
 
 
+def starting_scale(point: Point, found: Derivatives, natural: Array) -> Array:
+    """A guess of zero takes the widest of its rows' units, as some rows may be all but zero too."""
+    rows, sizes = Adjoint.of(found.jacobian), np.abs(point.x)
+    rows = rows[rows.weights != 0]
+    slopes, largest, widest = np.abs(rows.weights), np.zeros(found.jacobian.shape[0]), 0 * sizes
+    np.maximum.at(largest, rows.rows, slopes * sizes[rows.entries])
+    np.fmax.at(widest, rows.entries, largest[rows.rows] / slopes)
+    widest = np.minimum(widest, by_variable(point.formula, point.x))
+    return np.maximum(coordinate_scale(point, found, natural), widest * (sizes == 0))
+
+
 def units_at(point: Point, scale: Array, found: Derivatives) -> Array:
     """Each coordinate's size now, or its first ``scale`` unless that now dwarfs the others.
 

@@ -12,12 +12,13 @@ from ..graph.nodes import Constant
 from ..graph.own import Reweighted
 from ..graph.printing import show
 from ..methods.run import Iterate, Run
+from ..sets.table import Ball, set_of
 
 _RANDOM = 0.1  # the share of a random start that is kept beside a relaxation's minimum
 
 
 def drawn(formula: Formula, natural: Array, rng: np.random.Generator) -> Array:
-    """Within the bounds, and with each symmetric matrix definite, which most of them must be."""
+    """Within the bounds and balls, and with each symmetric matrix definite, as most must be."""
     x, variables = natural * rng.standard_normal(formula.size), formula.variables
     lower, upper = formula.lower, formula.upper
     if formula.is_bounded:  # reflected, since clipping would make entries coincide
@@ -25,6 +26,9 @@ def drawn(formula: Formula, natural: Array, rng: np.random.Generator) -> Array:
         beyond = np.where(x < lower, lower + np.abs(x), upper - np.abs(x))
         beyond = np.where((lower <= beyond) & (beyond <= upper), beyond, between)
         x = np.where((lower <= x) & (x <= upper), x, beyond)
+    for condition in (c for c in formula.conditions if c.function.degree > 1 and not c.equality):
+        if isinstance(ball := set_of(formula, condition), Ball):
+            x[ball.groups] = ball.project(x[ball.groups])
     kinds = "PSD", "NSD", "symmetric", "hermitian"
     if squares := [v for v in variables.all if any(v.attributes[kind] for kind in kinds)]:
         values, found = variables.unpack(x), {}

@@ -178,8 +178,9 @@ def convexified(hessian: Any, normals: Any, offsets: Array, damping: float) -> Q
     A sparse matrix has no eigenvalues to spare, and that sum would fill it. It is only shifted.
     """
     size = hessian.shape[0]
-    if size > LARGEST_DENSE:
-        hessian = sparse.csr_array(hessian)
+    if size > LARGEST_DENSE:  # rows that are full would fill a sparse factorisation
+        is_full = sparse.csr_array(normals).nnz > size**2 / 2
+        hessian = dense(hessian) if is_full else sparse.csr_array(hessian)
     elif sparse.issparse(hessian) and (size <= DENSE_SIZE or hessian.nnz > size**2 / 20):
         hessian = hessian.toarray()
     is_dense = isinstance(hessian, np.ndarray)

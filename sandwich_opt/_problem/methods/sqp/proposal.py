@@ -10,7 +10,7 @@ from ...._modeling.result import Status
 from ...graph.derivatives import scaled, stacked
 from ...graph.formula import Point
 from ...judge.residuals import Scaling
-from ...judge.units import coordinate_scale, units_at
+from ...judge.units import starting_scale, units_at
 from ...step.builder import Direction, Task
 from ...step.curvature import Derivatives, convexified, derivatives, unit_rows
 from ...step.model import Model, Multipliers
@@ -105,7 +105,7 @@ class Proposer:
             rows = WorkingSet(point, multipliers).constraints()
             order = "first" if self.order == "first" else "convex"
             found = derivatives(point, multipliers, rows, {}, order)
-            scale, gradient = coordinate_scale(point, found, self.run.natural), found.gradient
+            scale, gradient = starting_scale(point, found, self.run.natural), found.gradient
             scaling = Scaling.exact(found, rows, np.maximum(np.abs(point.x), scale), zeros, free)
         return State(
             point=point,
