@@ -135,3 +135,10 @@ def test_a_saddle_beside_the_origin_does_not_pass(shape, size):
 def test_a_flat_saddle_in_a_corner_does_not_pass():
     x = cp.Variable(5, value=np.zeros(5), bounds=[0, 1])
     assert "saddle" in str(so.Problem(cp.Minimize(1 - cp.prod(x))).solve(method=staying).notes)
+
+
+@pytest.mark.parametrize("size", [1e-20, 1e-3])
+def test_round_off_where_zeros_belong_breaks_no_row(size):
+    x = cp.Variable(3, value=[1, size, -1.05 * size])
+    problem = so.Problem(cp.Minimize((x[0] ** 2 - 1) ** 2 + x[1] ** 2), [x[1] + x[2] == 0])
+    assert problem.solve(method=staying).status.ok == (size < 1e-15)

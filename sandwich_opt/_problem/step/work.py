@@ -71,7 +71,7 @@ def _sampled_products(formula: Formula) -> dict[Node, float]:
     point = Point(formula, formula.valid(rng.uniform(0.5, 1.5, formula.size)))
 
     def sparsity(node: Node) -> int:
-        entry = np.eye(1, node.size, rng.integers(node.size)).reshape(node.shape)
+        entry = np.eye(1, node.size, int(rng.integers(node.size))).reshape(node.shape)
         return int(np.count_nonzero(point.backward({node: entry})[x]))
 
     products = [n for n in formula.nodes if isinstance(n, MatMul) and n.size > LARGEST_DENSE]

@@ -29,7 +29,7 @@ class Iteration(Proposer):
     def steps(self, point: Point, may_rescale: bool) -> Ending:
         """Return the last point, and the limit that stopped the solver, if one did."""
         state, refuted, least = self.begin(point), 0, np.inf
-        modelled, length = state, 0.0
+        modelled, length, restarts = state, 0.0, 0 if may_rescale else self.method.rescalings
         while state.damping <= _MOST_DAMPING and refuted < _REFUTED:
             try:
                 proposal, modelled = self.proposal(state), state
@@ -59,6 +59,9 @@ class Iteration(Proposer):
             yield self._iterate(state)
             if may_rescale and state.crawled > _CRAWL:
                 break
+            if restarts and state.damping == _MOST_DAMPING and not self._is_feasible(state):
+                # Its multipliers have run away. Fresh ones save most long chains of rigid links.
+                state, restarts = self.begin(state.point), restarts - 1
         return state.point, ending if ending in (Status.MAX_ITER, Status.TIME_LIMIT) else None
 
     def _iterate(self, state: State, is_settled: bool = False) -> Iterate:

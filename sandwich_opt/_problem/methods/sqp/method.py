@@ -50,7 +50,7 @@ class SQP(Compiled):
     elastic
         An elastic row's penalty, in the objective's variation for one unit of violation.
     rescalings
-        How often a run that is stuck may begin again in whitened variables.
+        How often a run that is stuck may begin again, in whitened variables if they are few.
     """
 
     hessian: str = "auto"
