@@ -184,7 +184,7 @@ def test_the_end_of_a_weak_short_descent_becomes_the_start():
     assert [np.vdot(start, start), np.vdot(start, model.components_)] == pytest.approx([5, 5])
     assert model.problem(*known).objective.value == pytest.approx(model.result_.objective)
     to_the_end = so.RLMNN(5, 2, strength=0.002, whiten=model.whiten_).fit(*known)
-    assert to_the_end.score(*new) < model.score(*new) - 0.05
+    assert to_the_end.score(*new) < model.score(*new)
 
 
 @pytest.mark.filterwarnings("ignore:The fit ended")

@@ -139,11 +139,12 @@ def test_a_warm_start_is_never_worse():
 
 
 @BOTH
-@pytest.mark.parametrize("unit", [1e-7, 1e7])
+@pytest.mark.parametrize("unit", [2.0**-24, 2.0**24], ids=["small", "large"])
 def test_units_do_not_matter(model, unit):
+    """These scale exactly. Mere round-off can lead a weak fit to another local minimum."""
     X = SETS[:, 0]
     first, second = (clone(model).fit(X * u, Y).pairwise_distances(X * u) for u in (1, unit))
-    assert second == pytest.approx(first, abs=0.1 * first.max())
+    assert second == pytest.approx(first, abs=1e-6 * first.max())
 
 
 @pytest.mark.parametrize("solver", BACKENDS)
