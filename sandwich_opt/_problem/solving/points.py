@@ -12,6 +12,7 @@ from ..graph.nodes import Constant
 from ..graph.own import Reweighted
 from ..graph.printing import show
 from ..methods.run import Iterate, Run
+from ..sets.implied import with_smooth_balls
 from ..sets.table import Ball, set_of
 
 _RANDOM = 0.1  # the share of a random start that is kept beside a relaxation's minimum
@@ -26,8 +27,9 @@ def drawn(formula: Formula, natural: Array, rng: np.random.Generator) -> Array:
         beyond = np.where(x < lower, lower + np.abs(x), upper - np.abs(x))
         beyond = np.where((lower <= beyond) & (beyond <= upper), beyond, between)
         x = np.where((lower <= x) & (x <= upper), x, beyond)
-    for condition in (c for c in formula.conditions if c.function.degree > 1 and not c.equality):
-        if isinstance(ball := set_of(formula, condition), Ball):
+    quadratic = [c for c in with_smooth_balls(formula).conditions if c.function.degree == 2]
+    for condition in quadratic:
+        if not condition.equality and isinstance(ball := set_of(formula, condition), Ball):
             x[ball.groups] = ball.project(x[ball.groups])
     kinds = "PSD", "NSD", "symmetric", "hermitian"
     if squares := [v for v in variables.all if any(v.attributes[kind] for kind in kinds)]:
