@@ -50,8 +50,8 @@ def test_a_singular_arc_is_finished():
     assert result.status == "CONVERGED" and result.objective == pytest.approx(-0.04806, abs=2e-5)
 
 
-@pytest.mark.parametrize("n", [300, 310])
-def test_heavy_damping_does_not_run_away_with_the_multipliers(n):
+@pytest.mark.parametrize(("n", "spread"), [(300, 1e-4), (310, 2e-3)])
+def test_heavy_damping_does_not_run_away_with_the_multipliers(n, spread):
     """A chain of rigid links hangs with each in tension, and the same horizontal force in all."""
     t = np.linspace(0, 1, n + 1)
     x, y = cp.Variable(n + 1, value=t), cp.Variable(n + 1, value=-np.sin(np.pi * t) / 2)
@@ -59,7 +59,7 @@ def test_heavy_damping_does_not_run_away_with_the_multipliers(n):
     ends = [x[0] == 0, x[n] == 1, y[[0, n]] == 0]
     assert so.Problem(cp.Minimize(cp.mean(y)), [rigid, *ends]).solve().status == "CONVERGED"
     forces = rigid.dual_value * np.diff(x.value)
-    assert forces.min() > 0 and forces == pytest.approx(forces[0], rel=2e-3)
+    assert forces.min() > 0 and forces == pytest.approx(forces[0], rel=spread)
 
 
 @pytest.mark.parametrize("guess", [None, np.tile([1.0, 0, 0, 0], (121, 1))])

@@ -147,6 +147,13 @@ def block_units(formula: Formula, x: Array, natural: Array, relative: Array) -> 
     return on_manifolds(formula, np.where(sizes > VOID * usual, sizes, usual))
 
 
+def _largest_terms(rows: Adjoint, x: Array, count: int) -> Array:
+    """The largest |slope·coordinate| in each of ``count`` rows."""
+    largest = np.zeros(count)
+    np.maximum.at(largest, rows.rows, np.abs(rows.weights * x[rows.entries]))
+    return largest
+
+
 def coordinate_scale(point: Point, found: Derivatives, natural: Array, terms: Any = 0) -> Array:
     """Each coordinate's own size, unless that says nothing since it is zero or nearly so.
 
@@ -156,8 +163,8 @@ def coordinate_scale(point: Point, found: Derivatives, natural: Array, terms: An
     formula, sizes = point.formula, np.abs(point.x)
     roots = np.sqrt(np.abs(found.hessian.diagonal()))
     rows = Adjoint.of(stacked([np.array([roots, found.gradient * (roots == 0)]), found.jacobian]))
-    slopes, largest = np.abs(rows.weights), np.zeros(found.jacobian.shape[0] + 2)
-    np.maximum.at(largest, rows.rows, slopes * sizes[rows.entries])
+    slopes = np.abs(rows.weights)
+    largest = _largest_terms(rows, point.x, found.jacobian.shape[0] + 2)
     largest[2:] = np.fmax(largest[2:], terms)
     value = abs(point.objective - constant_term(formula.objective))
     largest[1] = max(largest[1], largest[0] ** 2, value)  # all are terms of the objective
@@ -172,13 +179,15 @@ def coordinate_scale(point: Point, found: Derivatives, natural: Array, terms: An
 
 def starting_scale(point: Point, found: Derivatives, natural: Array) -> Array:
     """A guess of zero takes the widest of its rows' units, as some rows may be all but zero too."""
-    rows, sizes = Adjoint.of(found.jacobian), np.abs(point.x)
+    scale = coordinate_scale(point, found, natural)
+    if point.x.all():
+        return scale
+    rows, widest = Adjoint.of(found.jacobian), np.zeros(len(scale))
     rows = rows[rows.weights != 0]
-    slopes, largest, widest = np.abs(rows.weights), np.zeros(found.jacobian.shape[0]), 0 * sizes
-    np.maximum.at(largest, rows.rows, slopes * sizes[rows.entries])
-    np.fmax.at(widest, rows.entries, largest[rows.rows] / slopes)
+    largest = _largest_terms(rows, point.x, found.jacobian.shape[0])
+    np.fmax.at(widest, rows.entries, largest[rows.rows] / np.abs(rows.weights))
     widest = np.minimum(widest, by_variable(point.formula, point.x))
-    return np.maximum(coordinate_scale(point, found, natural), widest * (sizes == 0))
+    return np.maximum(scale, widest * (point.x == 0))
 
 
 def units_at(point: Point, scale: Array, found: Derivatives) -> Array:

@@ -47,10 +47,11 @@ class Work:
         # Far from the solution, a step would have to keep most of them.
         hinges = sum(node.size for node in formula.nodes if isinstance(node, Hinge))
         self.has_many_hinges = hinges > _HINGES * size
-        is_sparse = self.hessian <= min(_AFFORDABLE, size**2 / 4)
         if is_implicit:  # gradients would never meet the equations, so eliminating them must pay
-            is_sparse = curvature <= _AFFORDABLE
-        self.affords_hessian = self.jacobian <= _AFFORDABLE and (size <= LARGEST_DENSE or is_sparse)
+            is_cheap = curvature <= _AFFORDABLE
+        else:
+            is_cheap = self.hessian <= min(_AFFORDABLE, size**2 / 4)
+        self.affords_hessian = self.jacobian <= _AFFORDABLE and (size <= LARGEST_DENSE or is_cheap)
 
         # Gradients alone converge slowly under many rows, or under a matrix inequality.
         has_many_rows = 10 * np.sum(formula.of_origin("stated")) >= size
@@ -67,6 +68,10 @@ class Work:
 
 def _sampled_products(formula: Formula) -> dict[Node, float]:
     """The sparsities of some of their entries. Shapes show neither zeros nor shared variables."""
+    products = [n for n in formula.nodes if isinstance(n, MatMul) and n.size > LARGEST_DENSE]
+    affordable = [each for each in products if each.size * each.inner <= _AFFORDABLE]
+    if not affordable:
+        return {}
     rng, x = np.random.default_rng(0), formula.variables.x
     point = Point(formula, formula.valid(rng.uniform(0.5, 1.5, formula.size)))
 
@@ -74,8 +79,6 @@ def _sampled_products(formula: Formula) -> dict[Node, float]:
         entry = np.eye(1, node.size, int(rng.integers(node.size))).reshape(node.shape)
         return int(np.count_nonzero(point.backward({node: entry})[x]))
 
-    products = [n for n in formula.nodes if isinstance(n, MatMul) and n.size > LARGEST_DENSE]
-    affordable = [each for each in products if each.size * each.inner <= _AFFORDABLE]
     return {node: sum(sparsity(node) for _ in range(_SAMPLE)) / _SAMPLE for node in affordable}
 
 
